@@ -1,0 +1,52 @@
+"""A batch of images in one array, tensor or `.npz` file."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dhd.data.decoding import unreadable
+from dhd.data.image_set import ImageSet
+from dhd.data.pixels import channels_last, is_torch, to_numpy, to_rgb, to_uint8
+from dhd.errors import DhdError
+
+
+class ImageArray(ImageSet):
+    """Images along the first axis of an array or tensor. Grey ones stay grey until they are read."""
+
+    def __init__(self, origin: str, array: Any) -> None:
+        super().__init__(origin)
+        shape = list(array.shape)
+        if len(shape) not in (3, 4):
+            raise DhdError(
+                f"{origin} has shape {shape}, but images are [N, H, W], [N, H, W, C] or [N, C, H, W]."
+            )
+        # A single colour image is [H, W, C] in NumPy and [C, H, W] in torch.
+        if len(shape) == 3 and (shape[2] in (3, 4) or (shape[0] == 3 and is_torch(array, "Tensor"))):
+            raise DhdError(
+                f"{origin} has shape {shape}, which could be one colour image or {shape[0]} grey ones. "
+                "Put one image in a list, or give grey ones a channel axis of length 1."
+            )
+        self._pixels = channels_last(to_uint8(to_numpy(array), origin), origin)
+
+    def __len__(self) -> int:
+        return len(self._pixels)
+
+    def read(self, index: int) -> np.ndarray:
+        """A copy of one image, as RGB."""
+        return to_rgb(self._pixels[index])
+
+
+def read_npz(path: Path, key: str) -> np.ndarray:
+    """One entry of an `.npz` file. No other entry is loaded, and nothing is unpickled."""
+    if not zipfile.is_zipfile(path):
+        raise DhdError(f"{path} is damaged, unreadable or not an .npz file.")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            if key in archive.files:
+                return np.atleast_1d(archive[key])
+            found = ", ".join(archive.files) or "none"
+    except Exception as error:  # zipfile, zlib and NumPy each have their own types.
+        raise unreadable(f"{path}: the entry `{key}`", error) from error
+    raise DhdError(f"{path} has no {key}: there is no entry of that name (found: {found}).")

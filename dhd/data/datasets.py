@@ -1,0 +1,116 @@
+"""Lists, iterables and torch Datasets, whose items are an image or `(image, label)`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from dhd.data.decoding import decode_file, decode_image, unreadable
+from dhd.data.files import file_bytes
+from dhd.data.image_set import ImageSet, pixel_content
+from dhd.data.labels import label_names
+from dhd.data.pixels import channels_last, is_array, is_torch, to_numpy, to_rgb, to_uint8
+from dhd.errors import DhdError
+
+_SPOT_CHECKS = 8
+
+
+class ImageItems(ImageSet):
+    """The images of anything with a length and an index, fetched when they are read."""
+
+    def __init__(self, origin: str, items: Any) -> None:
+        super().__init__(origin)
+        if len(items) == 0:
+            raise DhdError(f"{origin} holds no images.")
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def name(self, index: int) -> str:
+        """The path as it was given in a list, or else the index."""
+        # A Dataset would load an image just to be asked for its name.
+        image = self._image(index) if isinstance(self._items, list | tuple) else None
+        return os.fspath(image) if isinstance(image, str | os.PathLike) else str(index)
+
+    def read(self, index: int) -> np.ndarray:
+        """Fetch one item and convert its image."""
+        return self._decode(self._image(index), index)
+
+    def _content(self, index: int) -> bytes:
+        image = self._image(index)
+        if isinstance(image, str | os.PathLike):
+            return file_bytes(Path(image))
+        return pixel_content(self._decode(image, index))
+
+    def _image(self, index: int) -> Any:
+        item = _item(self._items, index, self.origin)
+        return item[0] if isinstance(item, tuple | list) and item else item
+
+    def _decode(self, image: Any, index: int) -> np.ndarray:
+        origin = f"image {index} of {self.origin}"
+        if isinstance(image, str | os.PathLike):
+            return decode_file(Path(image))
+        if isinstance(image, Image.Image):
+            return decode_image(image, origin)
+        if is_array(image) and image.ndim in (2, 3):
+            return to_rgb(channels_last(to_uint8(to_numpy(image)[None], origin), origin)[0])
+        found = f"shape {list(image.shape)}" if is_array(image) else f"type {type(image).__name__}"
+        raise DhdError(
+            f"{origin} has {found}, but an image is a path, a PIL image or an array of 2 or 3 axes."
+        )
+
+
+def item_labels(items: Any, origin: str, classes: Sequence[Any] | None = None) -> list[str]:
+    """The name of each item's label, looked up in `classes` where those are given."""
+    return label_names((_label(items, index, origin) for index in range(len(items))), origin, classes)
+
+
+def dataset_labels(dataset: Any, origin: str) -> list[str]:
+    """The name of each item's label, without loading the images where that can be trusted."""
+    if is_torch(dataset, "ConcatDataset"):
+        return [name for part in dataset.datasets for name in dataset_labels(part, origin)]
+    if is_torch(dataset, "Subset") and _is_own(dataset, "torch."):
+        names = dataset_labels(dataset.dataset, origin)
+        return [names[int(index)] for index in dataset.indices]
+    if _has_true_targets(dataset, origin):
+        return label_names(dataset.targets, origin, class_names(dataset))
+    return item_labels(dataset, origin, class_names(dataset))
+
+
+def class_names(dataset: Any) -> list[Any] | None:
+    """The Dataset's `classes`, unless a transform has changed what its labels mean."""
+    classes = getattr(dataset, "classes", None)
+    transformed = getattr(dataset, "target_transform", None) is not None
+    return list(classes) if isinstance(classes, list | tuple | np.ndarray) and not transformed else None
+
+
+def _has_true_targets(dataset: Any, origin: str) -> bool:
+    # A subclass or a transform may relabel items, and editing `samples` leaves `targets` stale.
+    if not _is_own(dataset, "torchvision.") or getattr(dataset, "target_transform", None) is not None:
+        return False
+    if len(getattr(dataset, "targets", ())) != len(dataset):
+        return False
+    spots = np.linspace(0, len(dataset) - 1, min(_SPOT_CHECKS, len(dataset)), dtype=int)
+    return all(np.array_equal(_label(dataset, index, origin), dataset.targets[index]) for index in spots)
+
+
+def _is_own(dataset: Any, library: str) -> bool:
+    return bool(type(dataset).__getitem__.__module__.startswith(library))
+
+
+def _item(items: Any, index: int, origin: str) -> Any:
+    try:
+        return items[int(index)]
+    except OSError as error:
+        raise unreadable(f"image {index} of {origin}", error) from error
+
+
+def _label(items: Any, index: int, origin: str) -> Any:
+    item = _item(items, index, origin)
+    if not isinstance(item, tuple | list) or len(item) < 2:
+        raise DhdError(f"{origin} has no labels: item {index} is not a pair (image, label).")
+    return item[1]

@@ -1,0 +1,68 @@
+"""From an image file or a PIL image to uint8 RGB."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from dhd.data.pixels import to_rgb, to_uint8
+from dhd.errors import DhdError
+
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")
+DICOM_ADVICE = "DICOM is not read: convert it to PNG or TIFF first."
+MAX_PIXELS = 80_000_000
+
+
+def decode_file(path: Path) -> np.ndarray:
+    """The first frame of an image file, upright, as uint8 `[H, W, 3]`."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            return decode_image(image, str(path))
+    except DhdError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise _too_large(str(path)) from error
+    except UnidentifiedImageError as error:
+        if is_dicom(path):
+            raise DhdError(f"{path}: {DICOM_ADVICE}") from error
+        raise DhdError(f"{path} is damaged, or is not a JPEG, PNG, TIFF, BMP, WebP or GIF image.") from error
+    except Exception as error:
+        raise unreadable(str(path), error) from error
+
+
+def decode_image(image: Image.Image, origin: str) -> np.ndarray:
+    """A PIL image of any mode, upright, as uint8 `[H, W, 3]`."""
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large(origin)
+    try:
+        image = ImageOps.exif_transpose(image)
+        if not image.mode.startswith(("I", "F")):
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    except Exception as error:  # Pillow's decoders raise many types on damaged input.
+        raise unreadable(origin, error) from error
+    pixels = np.atleast_3d(np.asarray(image))
+    # Pillow holds signed 16-bit and 32-bit grey alike as int32.
+    if image.mode == "I" and pixels.min() >= 0 and pixels.max() < 2**16:
+        pixels = pixels.astype(np.uint16)
+    return to_rgb(to_uint8(pixels[None], origin)[0])
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether the file is DICOM, which scanners often write with no extension."""
+    if path.suffix.lower() in (".dcm", ".dicom"):
+        return True
+    try:
+        with path.open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
+    except OSError:
+        return False
+
+
+def unreadable(origin: str, error: Exception) -> DhdError:
+    """The error for a file that the system or a decoder refused."""
+    return DhdError(f"{origin} cannot be read: {getattr(error, 'strerror', None) or error}.")
+
+
+def _too_large(origin: str) -> DhdError:
+    return DhdError(f"{origin} is over the limit of {MAX_PIXELS:,} pixels an image. Scale it down first.")

@@ -1,0 +1,69 @@
+"""The one view of images that the rest of the package has."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+
+DIGEST_BYTES = 16
+
+
+class ImageSet(ABC):
+    """Images in a fixed order, read on demand, with no labels.
+
+    `origin` says where they came from, for messages: a path, or words such as "the array".
+    """
+
+    def __init__(self, origin: str) -> None:
+        self.origin = origin
+        self._digests: dict[int, bytes] = {}
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of images."""
+
+    @abstractmethod
+    def read(self, index: int) -> np.ndarray:
+        """One image as a new uint8 `[H, W, 3]` RGB array. Raises `DhdError` if it is broken."""
+
+    def name(self, index: int) -> str:
+        """What the user calls this image: its relative or listed path, or else its index."""
+        return str(index)
+
+    def digest(self, index: int) -> bytes:
+        """Sixteen bytes that depend on the image's content alone, never on its name or place."""
+        if index not in self._digests:
+            self._digests[index] = hashlib.sha256(self._content(index)).digest()[:DIGEST_BYTES]
+        return self._digests[index]
+
+    def subset(self, indices: Iterable[int]) -> "ImageSet":
+        """A view of these images, in this order, under the names they have here."""
+        return _Subset(self, [int(index) for index in indices])
+
+    def _content(self, index: int) -> bytes:
+        return pixel_content(self.read(index))
+
+
+def pixel_content(pixels: np.ndarray) -> bytes:
+    """What is digested for an image that has no file: its shape and its pixels."""
+    return str(pixels.shape).encode() + pixels.tobytes()
+
+
+class _Subset(ImageSet):
+    def __init__(self, whole: ImageSet, indices: list[int]) -> None:
+        super().__init__(whole.origin)
+        self._whole = whole
+        self._indices = indices
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def read(self, index: int) -> np.ndarray:
+        return self._whole.read(self._indices[index])
+
+    def name(self, index: int) -> str:
+        return self._whole.name(self._indices[index])
+
+    def digest(self, index: int) -> bytes:
+        return self._whole.digest(self._indices[index])

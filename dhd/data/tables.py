@@ -1,0 +1,76 @@
+"""CSV and TSV files as spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from dhd.data.listings import Entry, read_text
+from dhd.errors import DhdError
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+# In order of preference, without case, spaces or punctuation.
+_PATH_HEADERS = ("path", "filepath", "imagepath", "imgpath", "file", "filename", "imagefile", "image", "img")
+_LABEL_HEADERS = ("label", "class", "classname", "labelname", "category", "target")
+_SEPARATORS = ",;\t|"
+_ROWS_SEARCHED = 50
+_HAS_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+
+
+def read_table(listing: Path) -> list[Entry]:
+    """The entries under the first header that has a column of paths."""
+    text = read_text(listing)
+    try:
+        for separator in _SEPARATORS:
+            top = [cells for _, cells in islice(_rows(text, separator), _ROWS_SEARCHED)]
+            for position, header in enumerate(top):
+                column = _column(header, _PATH_HEADERS)
+                if column is not None and _holds_paths(top[position + 1 :], column):
+                    rows = islice(_rows(text, separator), position + 1, None)
+                    return list(_entries(listing, rows, header, column))
+    except csv.Error as error:
+        raise DhdError(f"{listing} is not a valid table: {error}.") from error
+    raise DhdError(
+        f"{listing} has no column named path, file, filename or image with image files' paths under it."
+    )
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield reader.line_num, cells
+
+
+def _column(header: list[str], wanted: tuple[str, ...]) -> int | None:
+    names = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
+    return next((names.index(name) for name in wanted if name in names), None)
+
+
+def _cell(cells: list[str], column: int | None) -> str:
+    return cells[column] if column is not None and column < len(cells) else ""
+
+
+def _holds_paths(rows: list[list[str]], column: int) -> bool:
+    first = next(filter(None, (_cell(cells, column) for cells in rows)), "")
+    return bool(_HAS_EXTENSION.search(first))
+
+
+def _entries(
+    listing: Path, rows: Iterator[tuple[int, list[str]]], header: list[str], path_column: int
+) -> Iterator[Entry]:
+    label_column = _column(header, _LABEL_HEADERS)
+    for line, cells in rows:
+        if cells == header:  # Tables that were joined end to end.
+            continue
+        if any(cells[len(header) :]):
+            raise DhdError(f"{listing}, line {line}: more cells than the header. Quote any with a separator.")
+        if any("\n" in _cell(cells, column) for column in (path_column, label_column)):
+            raise DhdError(f"{listing}, line {line}: a path or label spans lines. Is a quote left open?")
+        if not _cell(cells, path_column):
+            raise DhdError(f"{listing}, line {line}: the column {header[path_column]} is empty.")
+        yield Entry(line, cells[path_column], _cell(cells, label_column))
