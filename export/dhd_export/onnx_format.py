@@ -1,0 +1,40 @@
+"""ONNX, through torch's dynamo exporter."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from onnxscript import ir
+
+from dhd_export.graph import Graph
+from dhd_export.sessions import open_session
+
+SUFFIX = ".onnx"
+OPSET = 20
+
+
+def write(graph: Graph, path: Path) -> None:
+    """Write one self-contained file."""
+    program = torch.onnx.export(
+        graph.module,
+        (graph.example,),
+        input_names=[graph.input],
+        output_names=list(graph.outputs),
+        dynamic_shapes=(dict(graph.free_axes),),
+        opset_version=OPSET,
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    # Every node carries the stack trace that made it.
+    ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
+    program.model.metadata_props.update(graph.metadata)
+    # Unlike `program.save`, this fails on weights over 2 GB instead of moving them to a second file.
+    path.write_bytes(program.model_proto.SerializeToString())
+
+
+def load(path: Path) -> Callable[[torch.Tensor], Sequence[torch.Tensor]]:
+    """The file as a function, run by ONNX Runtime."""
+    session = open_session(path, "cpu")
+    name = session.get_inputs()[0].name
+    return lambda batch: [torch.from_numpy(output) for output in session.run(None, {name: batch.numpy()})]

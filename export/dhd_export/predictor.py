@@ -1,0 +1,100 @@
+"""Run an exported `model.onnx` without torch."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, TASK_OUTPUTS
+from dhd_export.errors import ExportError, root_cause
+from dhd_export.sessions import open_session
+
+_BATCH_IMAGES = 32
+# The graph turns a batch into floats before it shrinks it.
+_BATCH_PIXELS = 4_000_000
+
+
+class Outputs(NamedTuple):
+    """One row an image: `probabilities` `[N, classes]`, `features` `[N, D]` and `drift` `[N]`."""
+
+    probabilities: np.ndarray
+    features: np.ndarray
+    drift: np.ndarray
+
+
+class Predictor:
+    """A `model.onnx` in ONNX Runtime, on `auto`, `cpu`, `cuda` or `cuda:N`.
+
+    Attributes:
+        classes: The names of the probabilities' columns.
+        provider: The execution provider that really loaded, such as `CPUExecutionProvider`.
+        metadata: Every key that was stored with the graph.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], device: str = "auto") -> None:
+        self._path = Path(path)
+        self._session = open_session(self._path, device)
+        self.provider: str = self._session.get_providers()[0]
+        self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
+        self._check_signature()
+        self.classes: list[str] = self._read_classes()
+
+    def predict(self, images: Iterable[np.ndarray]) -> Outputs:
+        """The outputs for uint8 `[H, W, 3]` RGB images of any sizes, in order.
+
+        `images` is consumed a batch at a time, so it can be a generator over more than fits in memory.
+        """
+        results = [self._run(batch) for batch in _batches(images)]
+        if not results:
+            return Outputs(*(output[:0] for output in self._run(np.zeros((1, 1, 1, 3), np.uint8))))
+        return Outputs(*(np.concatenate(parts) for parts in zip(*results, strict=True)))
+
+    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
+        try:
+            return self._session.run(list(TASK_OUTPUTS), {IMAGES: batch})
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise ExportError(
+                f"{self._path} failed on images of shape {list(batch.shape)}: {root_cause(error)}"
+            ) from error
+
+    def _check_signature(self) -> None:
+        inputs = [value.name for value in self._session.get_inputs()]
+        outputs = [value.name for value in self._session.get_outputs()]
+        if inputs != [IMAGES] or not set(TASK_OUTPUTS) <= set(outputs):
+            advice = " Pass model.onnx, not the discriminators." if inputs == [FEATURES] else ""
+            raise ExportError(
+                f"{self._path} is not a model from `dhd export`: it maps {inputs} to {outputs}, "
+                f"not {[IMAGES]} to {list(TASK_OUTPUTS)}.{advice}"
+            )
+
+    def _read_classes(self) -> list[str]:
+        try:
+            classes = json.loads(self.metadata[CLASSES_KEY])
+        except (KeyError, ValueError):
+            classes = None
+        if not isinstance(classes, list) or not all(isinstance(name, str) for name in classes):
+            raise ExportError(
+                f"{self._path} is not a model from `dhd export`: its metadata has no list of `{CLASSES_KEY}`."
+            )
+        return classes
+
+
+def _batches(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Runs of images of one size, each stacked into a bounded batch."""
+    run: list[np.ndarray] = []
+    for index, given in enumerate(images):
+        image = np.array(given)  # A camera may fill the same buffer again.
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
+            raise ExportError(f"Image {index} is {image.dtype} {list(image.shape)}, not uint8 [H, W, 3].")
+        if run and run[0].shape != image.shape:
+            yield np.stack(run)
+            run = []
+        run.append(image)
+        if len(run) == _BATCH_IMAGES or (len(run) + 1) * image.shape[0] * image.shape[1] > _BATCH_PIXELS:
+            yield np.stack(run)
+            run = []
+    if run:
+        yield np.stack(run)
