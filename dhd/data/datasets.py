@@ -73,7 +73,7 @@ def dataset_labels(dataset: Any, origin: str) -> list[str]:
     """The name of each item's label, without loading the images where that can be trusted."""
     if is_torch(dataset, "ConcatDataset"):
         return [name for part in dataset.datasets for name in dataset_labels(part, origin)]
-    if is_torch(dataset, "Subset") and _is_own(dataset, "torch."):
+    if is_torch(dataset, "Subset") and _indexed_by(dataset, "torch."):
         names = dataset_labels(dataset.dataset, origin)
         return [names[int(index)] for index in dataset.indices]
     if _has_true_targets(dataset, origin):
@@ -90,7 +90,7 @@ def class_names(dataset: Any) -> list[Any] | None:
 
 def _has_true_targets(dataset: Any, origin: str) -> bool:
     # A subclass or a transform may relabel items, and editing `samples` leaves `targets` stale.
-    if not _is_own(dataset, "torchvision.") or getattr(dataset, "target_transform", None) is not None:
+    if not _indexed_by(dataset, "torchvision.") or getattr(dataset, "target_transform", None) is not None:
         return False
     if len(getattr(dataset, "targets", ())) != len(dataset):
         return False
@@ -98,8 +98,8 @@ def _has_true_targets(dataset: Any, origin: str) -> bool:
     return all(np.array_equal(_label(dataset, index, origin), dataset.targets[index]) for index in spots)
 
 
-def _is_own(dataset: Any, library: str) -> bool:
-    return bool(type(dataset).__getitem__.__module__.startswith(library))
+def _indexed_by(dataset: Any, library: str) -> bool:
+    return getattr(type(dataset).__getitem__, "__module__", "").startswith(library)
 
 
 def _item(items: Any, index: int, origin: str) -> Any:

@@ -21,14 +21,14 @@ def write_predictions(
 ) -> None:
     """Write the columns image, label, confidence and drift, then `p_<class>` for any `probabilities`.
 
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    Open `stream` with `newline=""`. Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     header = ["image", "label", "confidence", "drift"]
     if probabilities is not None:
         if classes is None:
             raise ValueError("`probabilities` needs `classes`, which name its columns.")
         header += [f"p_{name}" for name in classes]
-    writer = csv.writer(stream, lineterminator="\n")
+    writer = csv.writer(stream)
     writer.writerow(header)
     rows = zip(names, labels, confidence, drift, strict=True)
     shares = repeat(()) if probabilities is None else probabilities
