@@ -1,5 +1,7 @@
 """Images that are files."""
 
+import os
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +26,12 @@ class ImageFiles(ImageSet):
         return self._names[index]
 
     def path(self, index: int) -> Path:
-        """Where the file is. A list written on Windows finds its files on any system."""
-        path = self._folder / self._names[index]
-        if "\\" in self._names[index] and not path.exists():
-            return self._folder / self._names[index].replace("\\", "/")
-        return path
+        """Where the file is. A list may spell it with Windows's backslashes or macOS's accents."""
+        name = self._names[index]
+        portable = unicodedata.normalize("NFC", name.replace("\\", "/"))
+        if portable != name and not os.path.lexists(self._folder / name):
+            name = portable
+        return self._folder / name
 
     def read(self, index: int) -> np.ndarray:
         """Decode the file. Safe to call from several threads."""

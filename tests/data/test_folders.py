@@ -1,0 +1,98 @@
+import subprocess
+import sys
+import warnings
+
+import pytest
+from PIL import Image
+
+from dhd.data import open_images, open_labelled
+from dhd.errors import DhdError
+
+
+def fill(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2)).save(folder / name, format="PNG")
+
+
+def names(images):
+    return [images.name(index) for index in range(len(images))]
+
+
+def test_the_class_is_the_first_level_folder(tmp_path):
+    fill(tmp_path, "dog/b.png", "cat/day 1/a.JPG", "cafe\u0301/c.png")
+    data = open_labelled(str(tmp_path))
+    assert names(data.images)[1:] == ["cat/day 1/a.JPG", "dog/b.png"]
+    assert data.labels == ["caf\u00e9", "cat", "dog"]
+    assert open_images(data) is data.images
+    assert open_labelled(data) is data
+
+
+def test_junk_is_ignored_in_silence(tmp_path):
+    fill(tmp_path, "a.png", "._a.png", ".DS_Store", "Thumbs.db", "__MACOSX/b.png", ".cache/c.png")
+    with warnings.catch_warnings(action="error"):
+        assert names(open_images(tmp_path)) == ["a.png"]
+
+
+def test_other_formats_are_counted(tmp_path):
+    fill(tmp_path, "a.png", "b.heic", "deep/c.HEIC", "d.pdf")
+    with pytest.warns(UserWarning, match=r"Skipped 3 file.*2 \.heic, 1 \.pdf"):
+        assert len(open_images(tmp_path)) == 1
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    fill(tmp_path, "set/cat/a.png", "elsewhere/b.png", "outside.png")
+    (tmp_path / "set/dog").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "set/cat/link.png").symlink_to(tmp_path / "outside.png")
+    (tmp_path / "set/cat/up").symlink_to(tmp_path)
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "set")
+    assert names(open_images(tmp_path / "set")) == ["cat/a.png", "cat/link.png", "dog/b.png"]
+
+
+def test_a_dangling_link_is_named(tmp_path):
+    (tmp_path / "gone.png").symlink_to(tmp_path / "nothing")
+    images = open_images(tmp_path)
+    for use in (images.read, images.digest):
+        with pytest.raises(DhdError, match=r"gone\.png cannot be read: No such file"):
+            use(0)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"), [(["a.png"], "has no labels"), (["cat/a.png", "stray.png"], r"such as stray\.png")]
+)
+def test_loose_images_matter_only_when_labels_are_needed(tmp_path, files, message):
+    fill(tmp_path, *files)
+    assert names(open_images(tmp_path)) == files
+    with pytest.raises(DhdError, match=message):
+        open_labelled(tmp_path)
+
+
+def test_paths_that_are_not_data(tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "a.zip").touch()
+    for name, cause in [
+        ("nope", "does not exist"),
+        ("empty", "holds no images"),
+        ("a.zip", "is not a folder"),
+    ]:
+        with pytest.raises(DhdError, match=f"{name} {cause}"):
+            open_images(tmp_path / name)
+    with pytest.raises(DhdError, match="path is empty"):
+        open_images("")
+
+
+def test_a_digest_follows_the_content_and_is_remembered(tmp_path):
+    fill(tmp_path, "cat/a.png", "dog/b.png")
+    Image.new("L", (2, 2), 1).save(tmp_path / "other.png")
+    images = open_images(tmp_path)
+    first, twin, other = map(images.digest, range(3))
+    assert len(first) == 16
+    assert first == twin == open_images([tmp_path / "cat/a.png"]).digest(0) != other
+    (tmp_path / "other.png").unlink()
+    assert images.subset([2]).digest(0) == other
+
+
+def test_reading_imports_no_torch(tmp_path):
+    fill(tmp_path, "cat/a.png")
+    code = "import sys, dhd.data as d; d.open_images([d.open_images(sys.argv[1]).read(0)]).read(0)"
+    subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules", tmp_path], check=True)
