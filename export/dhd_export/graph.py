@@ -47,7 +47,7 @@ class OfFeatures(_Wrapper):
 
 
 def refuse_custom_ops(operators: Iterable[str]) -> None:
-    """Raise if any `namespace::name` is not torch's own, since the file would load only beside its library."""
+    """Raise if any `namespace::name` is not torch's own, since the file would need its library."""
     custom = sorted({name for name in operators if name.partition("::")[0] not in _TORCH_NAMESPACES})
     if custom:
         raise ExportError(f"it calls the custom op {', '.join(custom)}")

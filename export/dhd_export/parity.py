@@ -56,7 +56,7 @@ def check_parity(graph: Graph, exported: Callable[[Tensor], Sequence[Tensor]]) -
             allowed = _ABSOLUTE_TOLERANCES.get(name, _RELATIVE_TOLERANCE * max(1.0, float(ours.abs().max())))
             if difference > allowed:
                 raise ExportError(
-                    f"`{name}` differs from torch by {difference:.2g}, over the limit of {allowed:.2g}, {where}"
+                    f"`{name}` differs from torch by {difference:.2g} (limit {allowed:.2g}) {where}"
                 )
             largest[name] = max(largest[name], difference)
     return largest
