@@ -1,0 +1,30 @@
+// Every loss for one instruction set. CMakeLists.txt compiles this file once for each.
+#include "common/run.h"
+#include "cpu/parallel.h"
+#include "cpu/team.h"
+
+namespace dhd::DHD_TARGET {
+namespace {
+
+// Flattened, so that no vector crosses a call. The copies cannot alias the outputs, so they stay in
+// registers.
+template <class Stage, class T>
+__attribute__((flatten, noinline)) void run_items(Stage stage, Problem<T> problem, int begin, int end) {
+  for (int item = begin; item < end; ++item) stage(SimdTeam<RealOf<T>>{}, problem, item);
+}
+
+struct Cpu {
+  int threads;
+
+  template <class Stage, class T>
+  void launch(Stage stage, const Problem<T>& problem, int items, int64_t width, int64_t depth = 1) const {
+    parallel_for(items, width * depth, threads,
+                 [&](int begin, int end) { run_items(stage, problem, begin, end); });
+  }
+};
+
+}  // namespace
+
+bool run_loss(const Call& call, int threads) { return run(Cpu{threads}, call); }
+
+}  // namespace dhd::DHD_TARGET

@@ -1,0 +1,110 @@
+"""The choice, on each call, among a kernel's eager path, its registered operator and the reference."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+from torch.overrides import has_torch_function_variadic
+
+from dhd_kernels import _registered
+from dhd_kernels._backend import DEVICE_TYPES, launcher_for
+from dhd_kernels._kernel import Kernel
+
+_PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter, type(None)})
+_warned_about: set[torch.device] = set()
+
+
+def _addresses_suffice(first: Tensor | None, second: Tensor | None, third: Tensor | None) -> bool:
+    """Whether the tensors are ordinary memory, and nothing is recording or overriding torch's operators."""
+    return not (
+        is_compiling()
+        or not _PLAIN_TYPES.issuperset((type(first), type(second), type(third)))
+        or _len_torch_dispatch_stack()
+        or _is_tracing()
+        or _are_functorch_transforms_active()
+        or has_torch_function_variadic(first, second, third)
+    )
+
+
+def _eager_function(kernel: Kernel, backward_operator: Any) -> Any:
+    """An autograd function that skips the dispatcher, which costs more than a small batch's whole loss."""
+
+    def forward(ctx: Any, head: Tensor, prior: Tensor | None, rest: tuple[Any, ...]) -> tuple[Tensor, ...]:
+        ctx.launch, task, ctx.scalars = rest
+        *outputs, saved = kernel.forward(ctx.launch, task, head, prior, *ctx.scalars)
+        ctx.save_for_backward(saved, head, prior)
+        return tuple(outputs)
+
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        for_head, for_prior, _ = ctx.needs_input_grad
+        # Gradients are enabled here under create_graph, and the operator then refuses a second derivative.
+        if torch.is_grad_enabled() or not _addresses_suffice(grads[0], grads[-1], None):
+            return *_registered.gradients(backward_operator, grads, ctx, for_head, for_prior), None
+        return *kernel.backward(
+            ctx.launch, grads, *ctx.saved_tensors, *ctx.scalars, for_head, for_prior
+        ), None
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type(kernel.name.title().replace("_", ""), (torch.autograd.Function,), methods)
+
+
+class FusedOp:
+    """A differentiable kernel. `reference` computes the same from the same six arguments."""
+
+    def __init__(self, kernel: Kernel, reference: Callable[..., Any]) -> None:
+        self.kernel = kernel
+        self.reference = reference
+        self.operator, backward_operator = _registered.register(kernel)
+        self.apply_eagerly = _eager_function(kernel, backward_operator).apply
+
+    def run(
+        self,
+        task: Tensor | None,
+        head: Tensor,
+        prior: Tensor | None,
+        num_source: int,
+        gamma: float,
+        constant: float,
+    ) -> Any:
+        """The op's outputs, as a tuple."""
+        if not isinstance(head, Tensor):
+            raise TypeError(
+                f"{self.kernel.name}: {self.kernel.head_name} must be a tensor, not {type(head).__name__}"
+            )
+        self.kernel.check(task, head, prior, num_source)
+        scalars = (num_source, gamma, constant)
+        # Custom operators have no forward-mode rule and no batching rule, and plain torch has both.
+        transformed = forward_ad._current_level >= 0 or _are_functorch_transforms_active()
+        if not transformed:
+            if _addresses_suffice(task, head, prior) and (launch := launcher_for(head.device)):
+                # Inside a tuple, `task` stays out of the autograd graph.
+                return self.apply_eagerly(head, prior, (launch, task, scalars))
+            if _operator_serves(head):
+                return self.operator(None if task is None else task.detach(), head, prior, *scalars)[:-1]
+        outputs = self.reference(task, head, prior, *scalars)
+        return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def _operator_serves(head: Tensor) -> bool:
+    """Whether the registered operator runs on this tensor's device. If not, the user is told once."""
+    device = head.device
+    if device.type == "meta":
+        return True
+    # A traced or fake tensor's device may not exist in this process, so it cannot be probed.
+    if is_compiling() or type(head) not in _PLAIN_TYPES:
+        return device.type in DEVICE_TYPES
+    if launcher_for(device) is not None:
+        return True
+    if device not in _warned_about:
+        _warned_about.add(device)
+        warnings.warn(
+            f"dhd_kernels has no compiled back end for {device}, so its losses run in plain torch, "
+            "which is slower. dhd_kernels.backends() lists what was built.",
+            stacklevel=4,
+        )
+    return False

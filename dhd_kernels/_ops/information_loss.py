@@ -1,0 +1,35 @@
+import torch
+from torch import Tensor
+
+from dhd_kernels import reference
+from dhd_kernels._dispatch import FusedOp
+from dhd_kernels._kernel import Kernel
+
+_OP = FusedOp(
+    Kernel(
+        "information_loss",
+        lambda rows, classes: ((), (classes,)),
+        saved_per_row=3,
+        task_name=None,
+        head_name="logits",
+        # Enough groups of rows to fill a GPU, each large enough that its totals are small beside it.
+        workspace_rows=lambda rows: min((rows + 7) // 8, 256),
+    ),
+    lambda _, logits, *__: reference.information_loss(logits),
+)
+
+
+def information_loss(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The two ingredients of information maximisation (Liang et al., ICML 2020).
+
+    With `p = softmax(logits)`, `[rows, classes]`:
+
+        mean_entropy    = mean over rows of -sum(p * log p)
+        mean_prediction = mean over rows of p, `[classes]`
+
+    The loss is `mean_entropy` minus the entropy of `mean_prediction`, which several processes should average
+    first. Both are differentiable, and both are 0 where there are no rows.
+    """
+    if torch.jit.is_scripting():
+        return torch.ops.dhd_kernels.information_loss(None, logits, None, 0, 0.0, 0.0)[:2]
+    return _OP.run(None, logits, None, 0, 0.0, 0.0)

@@ -1,0 +1,103 @@
+"""A kernel as the torch operators `dhd_kernels::<name>` and `dhd_kernels::<name>_backward`.
+
+These are what compilers, tracers and tensor subclasses see. Anyone can call them, so they check everything.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from dhd_kernels._backend import Launcher, launcher_for
+from dhd_kernels._kernel import Kernel
+
+_SHARED = "Tensor head, Tensor? prior, SymInt num_source, float gamma, float constant"
+
+
+def register(kernel: Kernel) -> tuple[Any, Any]:
+    """Define the two operators, and return them."""
+    results = ", ".join(["Tensor"] * (len(kernel.output_shapes(0, 0)) + 1))
+    forward = torch.library.custom_op(
+        f"dhd_kernels::{kernel.name}",
+        partial(_forward, kernel),
+        mutates_args=(),
+        schema=f"(Tensor? task, {_SHARED}) -> ({results})",
+    )
+    backward = torch.library.custom_op(
+        f"dhd_kernels::{kernel.name}_backward",
+        partial(_backward, kernel),
+        mutates_args=(),
+        schema=f"(Tensor[] grads, Tensor saved, {_SHARED}, bool for_head, bool for_prior) -> Tensor[]",
+    )
+    forward.register_fake(partial(_fake_forward, kernel))
+    backward.register_fake(_fake_backward)
+    operators = torch.ops.dhd_kernels
+    backward_operator = getattr(operators, f"{kernel.name}_backward").default
+    forward.register_autograd(partial(_differentiate, backward_operator), setup_context=_save)
+    backward.register_autograd(partial(_refuse_second_derivative, kernel.name))
+    return getattr(operators, kernel.name).default, backward_operator
+
+
+def gradients(
+    operator: Any, grads: Sequence[Tensor], ctx: Any, for_head: bool, for_prior: bool
+) -> tuple[Tensor | None, Tensor | None]:
+    """The gradients of `head` and `prior`, through the backward operator."""
+    found = operator(list(grads), *ctx.saved_tensors, *ctx.scalars, for_head, for_prior)
+    return found[0] if for_head else None, found[-1] if for_prior else None
+
+
+def _launcher(kernel: Kernel, device: torch.device) -> Launcher:
+    launch = launcher_for(device)
+    if launch is None:
+        raise RuntimeError(
+            f"dhd_kernels has no back end for {device}: use dhd_kernels.reference.{kernel.name}"
+        )
+    return launch
+
+
+def _forward(kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any) -> Any:
+    kernel.check(task, head, prior, scalars[0])
+    task = task if kernel.task_name else None
+    return tuple(kernel.forward(_launcher(kernel, head.device), task, head, prior, *scalars))
+
+
+def _fake_forward(
+    kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any
+) -> Any:
+    kernel.check(task, head, prior, scalars[0])
+    return tuple(kernel.allocate(head))
+
+
+def _backward(
+    kernel: Kernel, grads: list[Tensor], saved: Tensor, head: Tensor, prior: Tensor | None, *rest: Any
+) -> list[Tensor]:
+    kernel.check(head, head, prior, rest[0])
+    expected = [(tensor.shape, tensor.dtype, tensor.device) for tensor in kernel.allocate(head)]
+    if [(tensor.shape, tensor.dtype, tensor.device) for tensor in (*grads, saved)] != expected:
+        raise ValueError(f"{kernel.name}_backward: grads and saved do not match what forward returns")
+    found = kernel.backward(_launcher(kernel, head.device), grads, saved, head, prior, *rest)
+    pairs = zip(found, (head, prior), strict=True)
+    return [grad.to(logits.dtype) for grad, logits in pairs if grad is not None and logits is not None]
+
+
+def _fake_backward(
+    grads: list[Tensor], saved: Tensor, head: Tensor, prior: Tensor | None, *rest: Any
+) -> list[Tensor]:
+    pairs = zip(rest[-2:], (head, prior), strict=True)
+    return [logits.new_empty(logits.shape) for wanted, logits in pairs if wanted and logits is not None]
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(output[-1], inputs[1], inputs[2])
+    ctx.scalars = inputs[3:]
+    ctx.mark_non_differentiable(output[-1])
+
+
+def _differentiate(operator: Any, ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+    return None, *gradients(operator, grads[:-1], ctx, *ctx.needs_input_grad[1:3]), None, None, None
+
+
+def _refuse_second_derivative(name: str, ctx: Any, *grads: Any) -> NoReturn:
+    raise RuntimeError(f"dhd_kernels.{name} has no second derivative: use dhd_kernels.reference.{name}")
