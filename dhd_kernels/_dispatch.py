@@ -45,9 +45,8 @@ def _eager_function(kernel: Kernel, backward_operator: Any) -> Any:
         # Gradients are enabled here under create_graph, and the operator then refuses a second derivative.
         if torch.is_grad_enabled() or not _addresses_suffice(grads[0], grads[-1], None):
             return *_registered.gradients(backward_operator, grads, ctx, for_head, for_prior), None
-        return *kernel.backward(
-            ctx.launch, grads, *ctx.saved_tensors, *ctx.scalars, for_head, for_prior
-        ), None
+        arguments = (*ctx.saved_tensors, *ctx.scalars, for_head, for_prior)
+        return *kernel.backward(ctx.launch, grads, *arguments), None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(kernel.name.title().replace("_", ""), (torch.autograd.Function,), methods)
@@ -76,12 +75,15 @@ class FusedOp:
             raise TypeError(
                 f"{self.kernel.name}: {self.kernel.head_name} must be a tensor, not {type(head).__name__}"
             )
-        self.kernel.check(task, head, prior, num_source)
+        direct = _addresses_suffice(task, head, prior)
+        # The operator checks for itself, and a trace would warn about each comparison of sizes here.
+        if direct or not torch.jit.is_tracing():
+            self.kernel.check(task, head, prior, num_source)
         scalars = (num_source, gamma, constant)
         # Custom operators have no forward-mode rule and no batching rule, and plain torch has both.
         transformed = forward_ad._current_level >= 0 or _are_functorch_transforms_active()
         if not transformed:
-            if _addresses_suffice(task, head, prior) and (launch := launcher_for(head.device)):
+            if direct and (launch := launcher_for(head.device)):
                 # Inside a tuple, `task` stays out of the autograd graph.
                 return self.apply_eagerly(head, prior, (launch, task, scalars))
             if _operator_serves(head):

@@ -41,8 +41,8 @@ def backends() -> dict[str, Any]:
 def check_backends() -> dict[str, dict[str, Any]]:
     """`{"cpu": {"max_difference", "passed"}}`, and likewise `"cuda"` if the current GPU can run the kernels.
 
-    `max_difference` is the largest `|fused - reference|` over every op's float32 values and gradients, with the
-    reference in float64 on the CPU. A back end passes at 1e-4 or less. None stands for a result that is not finite.
+    `max_difference` is the largest `|fused - reference|` over every op's float32 values and gradients, or
+    None if that is not finite. The reference runs in float64 on the CPU. A back end passes at 1e-4 or less.
     """
     devices = [torch.device("cpu")]
     if _backend.CUDA_IS_BUILT and torch.cuda.is_available():

@@ -77,12 +77,16 @@ class Kernel:
     def _about(self, argument: str, complaint: str) -> str:
         return f"{self.name}: {argument} {complaint}"
 
+    def _size(self, head: Tensor) -> tuple[int, ...]:
+        return (head.shape[0], 1) if self.one_logit_per_row else head.shape
+
     def allocate(self, head: Tensor) -> list[Tensor]:
         """Empty outputs, followed by room for the values that backward needs."""
-        rows, classes = head.shape[0], 1 if self.one_logit_per_row else head.shape[1]
-        dtype, device = result_dtype(head), head.device
+        rows, classes = self._size(head)
+        dtype, device = torch.float64 if head.dtype is torch.float64 else torch.float32, head.device
         shapes = (*self.output_shapes(rows, classes), (self.saved_per_row, rows))
-        return [torch.empty(shape, dtype=dtype, device=device) for shape in shapes]
+        # Passing the size by name spares torch a failed overload, a third of the call.
+        return [torch.empty(size=shape, dtype=dtype, device=device) for shape in shapes]
 
     def forward(
         self,
@@ -99,18 +103,20 @@ class Kernel:
         dtype = head.dtype
         if (task is not None and task.dtype is not dtype) or (prior is not None and prior.dtype is not dtype):
             dtype = torch.float32
-        rows, classes = head.shape[0], 1 if self.one_logit_per_row else head.shape[1]
+        rows, classes = self._size(head)
         workspace, workspace_rows = None, 0
         if self.workspace_rows is not None:
             workspace_rows = self.workspace_rows(rows)
-            workspace = results[0].new_empty((workspace_rows, classes))
+            workspace = results[0].new_empty(workspace_rows, classes)
         copies: list[Tensor] = []
         launch(
             self.name, False, DTYPES[dtype], rows, classes,
-            self._locate(task, dtype, copies), self._locate(head, dtype, copies), self._locate(prior, dtype, copies),
+            self._locate(task, dtype, copies),
+            self._locate(head, dtype, copies),
+            self._locate(prior, dtype, copies),
             num_source, gamma, constant,
             results[-1].data_ptr(), results[0].data_ptr(), results[-2].data_ptr(),
-            0, 0, 0 if workspace is None else workspace.data_ptr(), workspace_rows,
+            0, 0, _address(workspace), workspace_rows,
         )  # fmt: skip
         return results
 
@@ -130,17 +136,16 @@ class Kernel:
         """The gradients of `head` and `prior` where asked for, in float32 if their dtypes differ."""
         shape, device = head.shape, head.device
         dtype = head.dtype if prior is None or prior.dtype is head.dtype else torch.float32
-        grad_head = torch.empty(shape, dtype=dtype, device=device) if for_head else None
-        grad_prior = torch.empty(shape, dtype=dtype, device=device) if for_prior else None
+        grad_head = torch.empty(size=shape, dtype=dtype, device=device) if for_head else None
+        grad_prior = torch.empty(size=shape, dtype=dtype, device=device) if for_prior else None
         saved, first, last = saved.contiguous(), grads[0].contiguous(), grads[-1].contiguous()
         copies: list[Tensor] = []
         launch(
-            self.name, True, DTYPES[dtype], shape[0], 1 if self.one_logit_per_row else shape[1],
+            self.name, True, DTYPES[dtype], *self._size(head),
             _ABSENT, self._locate(head, dtype, copies), self._locate(prior, dtype, copies),
             num_source, gamma, constant,
             saved.data_ptr(), first.data_ptr(), last.data_ptr(),
-            0 if grad_head is None else grad_head.data_ptr(), 0 if grad_prior is None else grad_prior.data_ptr(),
-            0, 0,
+            _address(grad_head), _address(grad_prior), 0, 0,
         )  # fmt: skip
         return grad_head, grad_prior
 
@@ -159,6 +164,5 @@ class Kernel:
         return address, strides[0]
 
 
-def result_dtype(head: Tensor) -> torch.dtype:
-    """The dtype in which an op accumulates and returns."""
-    return torch.float64 if head.dtype is torch.float64 else torch.float32
+def _address(buffer: Tensor | None) -> int:
+    return 0 if buffer is None else buffer.data_ptr()

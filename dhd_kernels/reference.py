@@ -44,12 +44,13 @@ def mdd_loss(
 
     `p = softmax(head + gamma * prior)` and `y = argmax(task)`.
     """
-    log_p = _ensemble(head, prior, gamma).log_softmax(1)
-    label = task.argmax(1, keepdim=True)
-    source = -log_p[:num_source].gather(1, label[:num_source])
+    sides = [num_source, head.shape[0] - num_source]
+    source_log_p, log_p = _ensemble(head, prior, gamma).log_softmax(1).split(sides)
+    source_label, label = task.argmax(1, keepdim=True).split(sides)
+    source = -source_log_p.gather(1, source_label)
     # 1 - p[y] is summed from the other classes, since the subtraction loses every digit as p[y] nears 1.
     # The filler is finite so that a row whose other classes are all masked has a gradient.
-    others = log_p[num_source:].scatter(1, label[num_source:], torch.finfo(log_p.dtype).min)
+    others = log_p.scatter(1, label, torch.finfo(log_p.dtype).min)
     log_eps = log_p.new_full((), math.log(eps) if eps > 0 else -math.inf)
     target = -torch.logaddexp(others.logsumexp(1), log_eps)
     return _mean(source.squeeze(1)), _mean(target)

@@ -22,7 +22,7 @@ DHD_DEVICE void measure(const Team& team, const Problem<T>& problem, int row) {
   using Real = RealOf<T>;
   const int label = team.argmax(problem.task_row(row), kNoColumn).column;
   const Row<T> logits = problem.logits_row(row);
-  const Softmax<Real> others = team.softmax(logits, label);
+  const Softmax<Real> others = team.softmax(logits, label, problem.after(row));
   if (!team.leads()) return;
   // A softmax over +infinity is NaN in torch, and loss scalers rely on seeing it.
   const Real own = logits[label] == kInfinity<Real> ? kNaN<Real> : logits[label];

@@ -5,16 +5,16 @@
 // elements. A team is the SIMD lanes of one CPU thread, or a group of CUDA threads. All its members make the
 // same calls and get the same answers:
 //
-//   team.argmax(row, skip)        Best: the first largest value, or the first NaN
-//   team.softmax(row, skip)       Softmax: the largest value, and the sum of e^(a - largest)
-//   team.sum(row, f)              the sum of f(a, at)
-//   team.write(row, gradient, f)  stores f(a, at); `row` may be a Blank
-//   team.each(count, f)           calls f(at)
-//   team.leads()                  true for the one member that stores the item's scalars
+//   team.argmax(row, skip)             Best: the first largest value, or the first NaN
+//   team.softmax(row, skip, upcoming)  Softmax: the largest value, and the sum of e^(a - largest)
+//   team.sum(row, f)                   the sum of f(a, at)
+//   team.write(row, gradient, f)       stores f(a, at); `row` may be a Blank
+//   team.each(count, f)                calls f(at)
+//   team.leads()                       true for the one member that stores the item's scalars
 //
-// Column `skip` counts as -infinity. `a` is a scalar or a vector, and `at` is where it lies: `at.is(column)`,
-// `at.load(array)`, `at.store(array, value)`, `at.add(array, value)`. No order of summation depends on
-// scheduling, so results repeat exactly.
+// Column `skip` counts as -infinity. `a` is a scalar or a vector, and `at` is where it lies:
+// `at.is(column)`, `at.load(array)`, `at.store(array, value)`, `at.add(array, value)`. No order of
+// summation depends on scheduling, so results repeat exactly.
 #pragma once
 
 #include "common/call.h"
@@ -70,6 +70,14 @@ struct Row {
   }
 };
 
+// The inputs' next rows, which a team may start to fetch. `task` and `prior` may be null.
+template <class T>
+struct Upcoming {
+  const T* task;
+  const T* head;
+  const T* prior;
+};
+
 // A row of zeros, for a gradient that does not depend on the logits.
 struct Blank {
   int count;
@@ -92,6 +100,11 @@ struct Problem : Call {
 
   DHD_DEVICE Row<T> logits_row(int row) const {
     return {start_of(head, row), classes, start_of(prior, row), static_cast<Real>(gamma)};
+  }
+
+  DHD_DEVICE Upcoming<T> after(int row) const {
+    const int next = smaller(row + 1, rows - 1);
+    return {start_of(task, next), start_of(head, next), start_of(prior, next)};
   }
 
   DHD_DEVICE Gradient<T> gradient_row(int row) const {

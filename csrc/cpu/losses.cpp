@@ -1,5 +1,6 @@
 // Every loss for one instruction set. CMakeLists.txt compiles this file once for each.
 #include "common/run.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
 #include "cpu/team.h"
 
@@ -25,6 +26,11 @@ struct Cpu {
 
 }  // namespace
 
-bool run_loss(const Call& call, int threads) { return run(Cpu{threads}, call); }
+bool run_loss(const Call& call, int threads) {
+  const uint64_t element = call.dtype == Dtype::kFloat64 ? 8 : call.dtype == Dtype::kFloat32 ? 4 : 2;
+  prefer_huge_pages(call.grad_head, element * call.rows * call.classes);
+  prefer_huge_pages(call.grad_prior, element * call.rows * call.classes);
+  return run(Cpu{threads}, call);
+}
 
 }  // namespace dhd::DHD_TARGET

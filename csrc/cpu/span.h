@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/problem.h"
+#include "cpu/memory.h"
 #include "cpu/simd.h"
 
 namespace dhd::DHD_TARGET {
@@ -37,7 +38,12 @@ struct Span {
 
   template <class T>
   Value load(const Row<T>& row) const {
-    return row.prior ? row.combine(load(row.head), load(row.prior)) : load(row.head);
+    // The processor's own prefetcher stops at each page boundary.
+    constexpr int kAhead = 2048 / sizeof(T);
+    prefetch(row.head, start + kAhead);
+    if (!row.prior) return load(row.head);
+    prefetch(row.prior, start + kAhead);
+    return row.combine(load(row.head), load(row.prior));
   }
 
   Value load(Blank) const { return Value{}; }

@@ -39,13 +39,18 @@ class SimdTeam {
 
   // Two passes: the second finds the row in cache, and an online softmax would take more exponentials.
   template <class T>
-  Softmax<Real> softmax(Row<T> row, int skip) const {
+  Softmax<Real> softmax(Row<T> row, int skip, Upcoming<T> upcoming) const {
     Value best = broadcast(kLowest<Real>);
     each(row.count,
          [&](auto at) { best = larger(at.only_new(load_without(at, row, skip), kLowest<Real>), best); });
     const Value top = across_lanes(best, [](Value a, Value b) { return larger(a, b); });
-    return {top[0],
-            total(row.count, [&](auto at) { return exp_nonpositive(load_without(at, row, skip) - top); })};
+    return {top[0], total(row.count, [&](auto at) {
+              // Memory would otherwise idle during this pass.
+              prefetch(upcoming.head, at.start);
+              if (upcoming.task) prefetch(upcoming.task, at.start);
+              if (upcoming.prior) prefetch(upcoming.prior, at.start);
+              return exp_nonpositive(load_without(at, row, skip) - top);
+            })};
   }
 
   template <class T, class F>

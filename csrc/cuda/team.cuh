@@ -40,7 +40,7 @@ class ThreadTeam {
 
   // One pass: each thread rescales its sum whenever its maximum grows.
   template <class T>
-  DHD_DEVICE Softmax<Real> softmax(Row<T> row, int skip) const {
+  DHD_DEVICE Softmax<Real> softmax(Row<T> row, int skip, Upcoming<T>) const {
     Softmax<Real> own{kLowest<Real>, 0};
     walk(row, Gradient<T>{}, [&](auto pack, int start) {
       Real largest = own.largest;

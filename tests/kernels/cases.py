@@ -13,7 +13,7 @@ def _column(logits):
     return None if logits is None else logits[:, 0]
 
 
-# `ops` is dhd_kernels, its reference or the formulas. gamma = 1/2 scales exactly, so ties are ties in all three.
+# `ops` is dhd_kernels, its reference or the formulas. gamma = 1/2 is exact, so all three see the same ties.
 OPS = {
     "mdd_loss": lambda ops, task, head, prior: ops.mdd_loss(task, head, prior, len(head) // 2, 0.5),
     "margin": lambda ops, task, head, prior: ops.margin(task, head, prior, 0.5),
@@ -58,7 +58,7 @@ def differentiate(function, *logits):
 
 
 def assert_close(actual, expected, floor=1.0):
-    """Within the rounding of `actual`'s dtype, plus accumulated error relative to the largest value or `floor`."""
+    """Within `actual`'s rounding, plus accumulated error relative to the largest value or to `floor`."""
     info = torch.finfo(actual.dtype)
     accumulated = 1e-12 if actual.dtype == torch.float64 else 1e-5
     expected = expected.cpu().double()

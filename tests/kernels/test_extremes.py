@@ -1,4 +1,4 @@
-"""Sizes and values at the edges. Where the textbook formula breaks down, torch's own operators are the judge."""
+"""Sizes and values at the edges. Where the textbook formula breaks down, torch's operators are the judge."""
 
 import pytest
 import torch

@@ -1,7 +1,7 @@
 """Runs every test that takes `backend` again, on the sources built with AddressSanitizer and UBSan.
 
-The builds are each instruction set that this processor has, AVX-512's width if it has not, and the CUDA source
-on host threads (host/cuda_runtime.h). A child pytest runs them, since the sanitizer must load before Python.
+The builds are each instruction set that this processor has, sixteen lanes if it lacks AVX-512, and the CUDA
+source on host threads. A child pytest runs them, since the sanitizer must load before Python does.
 """
 
 import os

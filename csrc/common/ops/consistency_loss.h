@@ -13,7 +13,7 @@ struct ConsistencyLoss {
     template <class Team, class T>
     DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int row) const {
       using Real = RealOf<T>;
-      const Real sum = team.softmax(problem.task_row(row), kNoColumn).sum;
+      const Real sum = team.softmax(problem.task_row(row), kNoColumn, problem.after(row)).sum;
       if (sum > 0 && 1 / sum >= static_cast<Real>(problem.constant)) {
         log_odds::measure(team, problem, row);
         return;

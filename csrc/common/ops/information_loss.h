@@ -37,7 +37,7 @@ struct InformationLoss {
       };
       for (int row = first_row(group), end = first_row(group + 1); row < end; ++row) {
         const Row<T> logits = problem.logits_row(row);
-        const Softmax<Real> softmax = team.softmax(logits, kNoColumn);
+        const Softmax<Real> softmax = team.softmax(logits, kNoColumn, problem.after(row));
         const Real log_sum = logarithm(softmax.sum);
         const Real entropy = team.sum(logits, [=](auto a, auto at) {
           const auto log_p = (a - softmax.largest) - log_sum;

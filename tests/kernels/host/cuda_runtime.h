@@ -22,7 +22,7 @@ struct dim3 {
   constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 };
 
-struct alignas(16) __attribute__((may_alias)) uint4 {
+struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 

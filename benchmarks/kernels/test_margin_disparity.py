@@ -1,0 +1,14 @@
+from benchmarks.kernels.harness import Bench, every_contender, every_size
+
+
+@every_contender
+@every_size
+def test_margin_disparity(bench: Bench, size: tuple[int, int], contender: str) -> None:
+    inputs = bench.logits(size, grad=False), bench.logits(size)
+    bench.run(
+        "margin_disparity",
+        contender,
+        lambda ops, *logits: ops.margin_disparity(*logits),
+        inputs,
+        rereads=False,
+    )
