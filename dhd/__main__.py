@@ -1,0 +1,3 @@
+from dhd.cli import main
+
+main()

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, open_classifier
+from dhd.cli.output import percent, show, table
+
+
+def evaluate(
+    model: AnyModelFile,
+    data: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
+    module: Module = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score a model on labelled images."""
+    scores = open_classifier(model, module, device).evaluate(data, device=device)
+    low, high = map(percent, scores.accuracy_interval)
+    rows = [(name, one.n, percent(one.recall), percent(one.precision)) for name, one in scores.per_class.items()]
+    text = [
+        *table([("class", "images", "recall", "precision"), *rows]),
+        f"Accuracy {percent(scores.accuracy)} on {scores.n} images (95% interval {low} to {high}).",
+        f"Mean class accuracy {percent(scores.mean_class_accuracy)}.",
+    ]
+    show(scores, text, as_json)

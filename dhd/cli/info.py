@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dhd.cli.options import Json
+from dhd.cli.output import percent, show
+
+_CLASSES_SHOWN = 40
+
+
+def info(
+    model: Annotated[Path | None, typer.Argument(metavar="[M.dhd]", help="A model file.")] = None, as_json: Json = False
+) -> None:
+    """Show what a model file holds, or else the installation and its back ends."""
+    if model is None:
+        from dhd.workflows.installation import describe_installation
+
+        facts = describe_installation()
+        show(facts, _installation_text(facts), as_json)
+    else:
+        from dhd.model.file import describe_file
+
+        facts = describe_file(model)
+        show(facts, _model_text(facts), as_json)
+
+
+def source_accuracy(facts: dict[str, Any]) -> str:
+    """How the first network did on its source, in a sentence."""
+    kind = "held-out" if facts["held_out"] else "training"
+    return f"Source accuracy: {percent(facts['source_accuracy'])} on {facts['source_images_scored']} {kind} images."
+
+
+def _model_text(facts: dict[str, Any]) -> Iterator[str]:
+    classes, preprocessing = facts["classes"], facts["preprocessing"]
+    height, width = preprocessing["crop"] or preprocessing["size"]
+    yield f"Backbone: {facts['backbone']}, on {height}x{width} images. Format version {facts['format_version']}."
+    yield f"{len(classes)} classes: {', '.join(classes[:_CLASSES_SHOWN])}{', ...' * (len(classes) > _CLASSES_SHOWN)}"
+    yield f"Augmentation: {', '.join(facts['augment']) or 'none'}."
+    if facts["images"]:
+        yield (
+            f"It holds {facts['images']} images, of which {facts['check_images']} are check images "
+            f"and {facts['target_images']} come from targets."
+        )
+    else:
+        yield "It holds no images."
+    for number, stage in enumerate(facts["history"], start=1):
+        line = f"{number}. {stage['verb']} on {stage['images']} images with seed {stage['seed']}"
+        yield (
+            f"{line}, by {stage['method']}: {stage['outcome']}."
+            if "outcome" in stage
+            else f"{line}. {source_accuracy(facts)}"
+        )
+
+
+def _installation_text(facts: dict[str, Any]) -> Iterator[str]:
+    yield ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
+    cpu, cuda = facts["backends"]["cpu"], facts["backends"]["cuda"]
+    threads = f"{facts['threads']} OpenMP threads" if cpu["openmp"] else "no OpenMP"
+    yield f"CPU kernels: {cpu['instruction_set']}, {threads}. {_check_text(facts, 'cpu')}"
+    if cuda["built"]:
+        yield f"CUDA kernels: built for {', '.join(cuda['architectures'])}. {_check_text(facts, 'cuda')}"
+    else:
+        yield "CUDA kernels: not built."
+    yield f"Feature cache: {facts['cache']}"
+
+
+def _check_text(facts: dict[str, Any], backend: str) -> str:
+    if backend not in facts["checks"]:
+        return "Not checked: no GPU here runs them."
+    check = facts["checks"][backend]
+    if not check["passed"]:
+        return f"They DIFFER from the reference, by {check['max_difference']}."
+    return f"They match the reference within {check['max_difference']:.1e}."

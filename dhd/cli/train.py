@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dhd
+from dhd.cli.info import source_accuracy
+from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, Precision, Seed
+from dhd.cli.output import saved, show
+from dhd.files import check_writable
+
+
+def train(
+    source: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
+    out: Annotated[Path, typer.Option(metavar="M.dhd", help="The model file to write.")],
+    backbone: Annotated[
+        str | None,
+        typer.Option(
+            help="small, a timm name or a Hugging Face id. Default: small up to 64 px, else facebook/dinov2-small."
+        ),
+    ] = None,
+    fine_tune: FineTune = False,
+    epochs: Annotated[int | None, typer.Option(help="Passes over the source. Default: about 15.")] = None,
+    memory: Annotated[int, typer.Option(help="Images a class to keep in the file. With 0 it holds none.")] = 10,
+    seed: Seed = 0,
+    size: Annotated[str | None, typer.Option(metavar="HxW", help="The network's input size.")] = None,
+    augment: Annotated[
+        str | None,
+        typer.Option(help="The changes that keep the class: any of affine,flip,colour,invert,erase, or none."),
+    ] = None,
+    device: Device = "auto",
+    precision: Precision = "fp32",
+    as_json: Json = False,
+) -> None:
+    """Train a classifier on labelled images, and keep what adapting it later needs."""
+    check_writable(out, inputs=[source])
+    model = dhd.train(
+        source, backbone=backbone, fine_tune=fine_tune, epochs=epochs, memory=memory, seed=seed,
+        size=size, augment=augment, device=device, precision=precision,
+    )  # fmt: skip
+    model.save(out)
+    info = model.info()
+    text = [f"Trained {info['backbone']} on {len(model.classes)} classes.", source_accuracy(info), saved(out, info)]
+    show({"out": out, **info}, text, as_json)

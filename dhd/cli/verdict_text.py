@@ -1,0 +1,55 @@
+"""A verdict in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dhd.cli.output import percent, table
+
+if TYPE_CHECKING:
+    from dhd.diagnostics.metrics import Evaluation
+    from dhd.diagnostics.verdict import Change, Verdict
+
+_SHARES_SHOWN = 5
+
+
+def verdict_text(verdict: "Verdict") -> Iterator[str]:
+    """The outcome, and then its evidence."""
+    yield f"Verdict: {verdict.outcome}. {verdict.reason}"
+    yield f"{percent(verdict.changed)} of the predictions changed, on {verdict.images} target images."
+    error = "" if verdict.estimate_error is None else f" (typically off by {100 * verdict.estimate_error:.0f} points)"
+    before, after = verdict.class_shares.before, verdict.class_shares.after
+    moved = sorted(before, key=lambda name: (-abs(after[name] - before[name]), -before[name]))[:_SHARES_SHOWN]
+    yield from table(
+        [
+            ("", "before", "after"),
+            (f"Estimated accuracy{error}", *_pair(verdict.estimated_accuracy)),
+            (f"Source accuracy on {verdict.check_images} check images", *_pair(verdict.source_accuracy)),
+            ("Mean drift (0.5 is familiar)", f"{verdict.drift.before:.2f}", f"{verdict.drift.after:.2f}"),
+            *((f"Share of class {name}", percent(before[name]), percent(after[name])) for name in moved),
+        ]
+    )
+    if verdict.labelled:
+        yield from _labelled(verdict.labelled.before, verdict.labelled.after)
+    if verdict.step:
+        yield "Adapting sharpens probabilities: refit any decision threshold that you have set on them."
+
+
+def _pair(change: "Change[float] | None") -> tuple[str, str]:
+    return ("unavailable", "unavailable") if change is None else (percent(change.before), percent(change.after))
+
+
+def _labelled(*scores: "Evaluation") -> Iterator[str]:
+    yield f"True scores on {scores[0].n} labelled images, which decided nothing:"
+    rows = [
+        ("", "before", "after"),
+        ("Accuracy", *(percent(one.accuracy) for one in scores)),
+        ("Its 95% interval", *(" to ".join(map(percent, one.accuracy_interval)) for one in scores)),
+        ("Mean class accuracy", *(percent(one.mean_class_accuracy) for one in scores)),
+        ("Calibration error", *(percent(one.calibration_error) for one in scores)),
+    ]
+    for name in scores[0].per_class:
+        classes = [one.per_class[name] for one in scores]
+        if any(one.n or one.precision is not None for one in classes):
+            cells = (f"{percent(one.recall)} / {percent(one.precision)}" for one in classes)
+            rows.append((f"Recall / precision of {name}", *cells))
+    yield from table(rows)

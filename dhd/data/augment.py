@@ -1,0 +1,87 @@
+"""Weak and strong views of whole batches: of images, or of a frozen backbone's embeddings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from dhd.data.distortions import distort, random_colours, random_warps
+from dhd.errors import DhdError, did_you_mean
+
+KINDS = ("affine", "flip", "colour", "invert", "erase")
+# The defaults. Small images are often glyphs, whose mirror image is another class or none.
+SMALL_KINDS = ("affine", "colour", "invert", "erase")
+PHOTO_KINDS = ("affine", "flip", "colour")
+
+_WEAK_WARP = 0.3
+_DROPPED = 0.75
+
+
+def parse_kinds(kinds: str | Iterable[str]) -> tuple[str, ...]:
+    """The allowed kinds in a fixed order, from names, a comma-separated string or "none"."""
+    names = kinds.split(",") if isinstance(kinds, str) else kinds
+    chosen = {name.strip().lower().replace("color", "colour") for name in names} - {""}
+    if chosen == {"none"}:
+        return ()
+    if unknown := min(chosen - set(KINDS), default=None):
+        hint = did_you_mean(unknown, KINDS)
+        raise DhdError(f"augment takes any of {', '.join(KINDS)}, or none alone, not {unknown!r}.{hint}")
+    return tuple(kind for kind in KINDS if kind in chosen)
+
+
+class Views(Protocol):
+    """Turns samples on the CPU into a network's inputs on its device."""
+
+    def plain(self, samples: Tensor) -> Tensor:
+        """The samples as they are."""
+
+    def weak(self, samples: Tensor) -> Tensor:
+        """A slight warp."""
+
+    def warped(self, samples: Tensor) -> Tensor:
+        """The strong view's warp, in the samples' own colours."""
+
+    def strong(self, samples: Tensor) -> Tensor:
+        """Everything that is allowed, at full strength."""
+
+
+@dataclass(frozen=True)
+class ImageViews:
+    """uint8 [N, H, W, 3] to float [N, 3, H, W] from 0 to 255, by the allowed `kinds` alone."""
+
+    kinds: tuple[str, ...]
+    device: torch.device
+
+    def plain(self, samples: Tensor) -> Tensor:
+        return samples.to(self.device, non_blocking=True).permute(0, 3, 1, 2).float()
+
+    def weak(self, samples: Tensor) -> Tensor:
+        return self._send(distort(samples, random_warps(samples, self.kinds, _WEAK_WARP)))
+
+    def warped(self, samples: Tensor) -> Tensor:
+        return self._send(distort(samples, random_warps(samples, self.kinds, 1.0)))
+
+    def strong(self, samples: Tensor) -> Tensor:
+        warps = random_warps(samples, self.kinds, 1.0)
+        return self._send(distort(samples, warps, random_colours(len(samples), self.kinds)))
+
+    def _send(self, pixels: Tensor) -> Tensor:
+        return pixels.to(self.device, non_blocking=True)
+
+
+@dataclass(frozen=True)
+class EmbeddingViews:
+    """A frozen backbone never sees the images again, so the strong view drops embedding entries."""
+
+    device: torch.device
+
+    def plain(self, samples: Tensor) -> Tensor:
+        return samples.to(self.device, non_blocking=True)
+
+    weak = warped = plain
+
+    def strong(self, samples: Tensor) -> Tensor:
+        embeddings = self.plain(samples)
+        return embeddings * (torch.rand_like(embeddings) >= _DROPPED) / (1 - _DROPPED)

@@ -1,0 +1,34 @@
+"""Choosing the device, and seeding without disturbing the caller's random numbers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from dhd.errors import DhdError, check_range
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    """The device of that name, which has to work. For "auto", a GPU where there is one."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).strip().splitlines()[0].split(". ")[0]
+        raise DhdError(f"The device {name!r} cannot be used: {cause}") from error
+    return device
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for the block, which also records gradients whatever mode the caller is in."""
+    check_range("seed", seed, 0, 2**63 - 1)
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,29 @@
+"""What the label-free scores are functions of."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One network's view of n images.
+
+    `points` [n, d] place the images in a space where near means alike, and `landmarks` [classes, d]
+    are the source classes' centres there. `margins` [n] are the source head's.
+    """
+
+    points: Tensor
+    landmarks: Tensor
+    logits: Tensor
+    margins: Tensor
+
+    @property
+    def predicted(self) -> Tensor:
+        """Each image's most probable class."""
+        return self.logits.argmax(1)
+
+    @property
+    def confidence(self) -> Tensor:
+        """The probability of that class."""
+        return self.logits.softmax(1).amax(1)

@@ -1,0 +1,49 @@
+"""What an adaptation says about itself."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from dhd.diagnostics.metrics import Evaluation
+
+Value = TypeVar("Value")
+Outcome = Literal["helped", "unsure", "kept the original"]
+
+
+@dataclass(frozen=True)
+class Change(Generic[Value]):
+    """One measurement of the model that went in, and of the model that came out."""
+
+    before: Value
+    after: Value
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether adapting helped, why, and the evidence. Shares and accuracies go from 0 to 1.
+
+    Attributes:
+        outcome: "helped", "unsure" or "kept the original".
+        reason: One sentence.
+        step: The step whose weights were returned, or 0 for the original's.
+        images: How many target images the evidence comes from.
+        changed: The share of them whose predicted class changed.
+        class_shares: The share predicted as each class.
+        drift: Their mean drift, which is about 0.5 for familiar images.
+        source_accuracy: On the `check_images` source images that nothing trains on. None without any.
+        estimated_accuracy: On the target, without labels. None without held-out source images.
+        estimate_error: That estimate's mean absolute error on the project's benchmarks.
+        labelled: True scores, if labelled images were given. They decide nothing.
+    """
+
+    outcome: Outcome
+    reason: str
+    step: int
+    images: int
+    changed: float
+    class_shares: Change[dict[str, float]]
+    drift: Change[float]
+    source_accuracy: Change[float] | None
+    check_images: int
+    estimated_accuracy: Change[float] | None
+    estimate_error: float | None
+    labelled: Change[Evaluation] | None = None

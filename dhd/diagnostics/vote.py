@@ -1,0 +1,83 @@
+"""A second opinion on each target image, from the company it keeps.
+
+A shifted classifier errs on single images more than on whole clusters. So each image's class is put
+to a vote among the classifier, the nearest class centres and the image's mutual nearest neighbours,
+and the centres and neighbours are updated until they settle:
+
+    q_i = softmax(a·log p_i + τ·cos(x_i, centre) + λ·Σ_neighbours q_j / k + η·log(count + 3))
+
+The centres follow SHOT (Liang et al., 2020) and the neighbours NRC (Yang et al., 2021). The last term
+is the estimated class shares, as in EM (Saerens et al., 2002). It grows with the target's skew, as
+does a, so that absent classes cannot claim a part of a present one.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dhd.diagnostics.class_shares import skew
+from dhd.diagnostics.outputs import Outputs
+
+_ROUNDS = 12
+_NEIGHBOURS = 8
+_CLASSIFIER_WEIGHT, _CENTRE_WEIGHT, _NEIGHBOUR_WEIGHT, _SHARE_WEIGHT = 0.15, 14.0, 3.0, 2.0
+# How many images a source class's centre, and the prior on each class's count, stand for.
+_LANDMARK_IMAGES, _PRIOR_IMAGES = 5.0, 3.0
+# Neighbours are sought within blocks of this many images, which keeps the time linear.
+_BLOCK = 4096
+_MAX_WIDTH = 2048
+
+
+@torch.no_grad()
+def vote(logits: Tensor, spaces: Sequence[Outputs]) -> Tensor:
+    """Class probabilities [n, classes] from `logits` and from where the images lie in all `spaces`."""
+    count, classes = logits.shape
+    whitened = zip(*map(_whiten, spaces), strict=True)
+    points, landmarks = (functional.normalize(torch.cat(parts, 1)) for parts in whitened)
+    neighbours, mutual = _neighbours(points)
+
+    def around(values: Tensor) -> Tensor:
+        return functional.embedding_bag(neighbours, values, mode="sum", per_sample_weights=mutual / _NEIGHBOURS)
+
+    points = functional.normalize(points + around(points))
+    skewed = skew(logits.argmax(1), classes)
+    # With few images a class, clusters say little and the classifier keeps the last word.
+    opinion = (_CLASSIFIER_WEIGHT + skewed + classes / count) * logits.log_softmax(1)
+    votes = logits.softmax(1)
+    for _ in range(_ROUNDS):
+        centres = functional.normalize(votes.T @ points + _LANDMARK_IMAGES * landmarks)
+        shares = _SHARE_WEIGHT * skewed * (votes.sum(0) + _PRIOR_IMAGES).log()
+        company = _CENTRE_WEIGHT * points @ centres.T + _NEIGHBOUR_WEIGHT * around(votes)
+        votes = (opinion + company + shares).softmax(1)
+    return votes
+
+
+def _whiten(space: Outputs) -> tuple[Tensor, Tensor]:
+    """Unit vectors in which the few strongest directions, often the domain's, no longer dominate."""
+    rows = torch.cat([space.points, space.landmarks])
+    if rows.shape[1] > _MAX_WIDTH:
+        rows = functional.adaptive_avg_pool1d(rows, _MAX_WIDTH)
+    count, width = len(space.points), rows.shape[1]
+    rows = functional.normalize(rows - rows[count:].mean(0))
+    scatter = rows[:count].T @ rows[:count] + _LANDMARK_IMAGES * rows[count:].T @ rows[count:]
+    shrunk = scatter / scatter.diagonal().mean().clamp(min=1e-12) + torch.eye(width)
+    rows = torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk).T, rows, upper=True, left=False)
+    rows = functional.normalize(rows)
+    return rows[:count], rows[count:]
+
+
+def _neighbours(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Each point's nearest others, and 1 for those that count it among theirs.
+
+    A rare class's nearest neighbours belong to a common one, but they do not return the favour.
+    """
+    found = []
+    blocks = torch.arange(len(points)).tensor_split(-(-len(points) // _BLOCK))
+    for block in blocks:
+        similarity = (points[block] @ points[block].T).fill_diagonal_(-2)
+        found.append(block[similarity.topk(max(1, min(_NEIGHBOURS, len(block) - 1))).indices])
+    neighbours = torch.cat(found)
+    own = torch.arange(len(points))[:, None, None]
+    return neighbours, (neighbours[neighbours] == own).any(2).float()

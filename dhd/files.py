@@ -1,0 +1,44 @@
+"""Writing output files so that a failure never damages what was there."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dhd.errors import DhdError
+
+StrPath = str | os.PathLike[str]
+
+
+def check_writable(path: StrPath, *, folder: bool = False, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse an output path before any work is spent on it. Creates nothing."""
+    path = Path(path)
+    try:
+        if path.exists() and path.is_dir() != folder:
+            wanted, found = ("folder", "file") if folder else ("file", "folder")
+            raise DhdError(f"{path}: is a {found}, and the output is a {wanted}.")
+        if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
+            raise DhdError(f"{path}: is an input too, and would be overwritten.")
+        start = path.absolute() if folder else path.absolute().parent
+        nearest = next(place for place in (start, *start.parents) if place.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise DhdError(f"{path}: cannot be written ({error.strerror}).") from error
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` once the block has succeeded."""
+    check_writable(path)
+    destination = Path(path).resolve()
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".dhd-") as scratch:
+            draft = Path(scratch, destination.name)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(destination)
+    except OSError as error:
+        raise DhdError(f"{path}: cannot be written ({error.strerror}).") from error

@@ -1,0 +1,95 @@
+"""The default method: the double head, with terms that learn from the target and keep the source."""
+
+import copy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, kl_div
+
+from dhd.data.batch import Batch, mix
+from dhd.diagnostics.outputs import Outputs
+from dhd.diagnostics.vote import vote
+from dhd.methods.base import Losses, Setup
+from dhd.methods.double_head_paper import DoubleHeadPaper, PaperSettings
+from dhd.methods.settings import setting
+from dhd.methods.source import LABEL_SMOOTHING
+from dhd_kernels import consistency_loss, information_loss
+
+_TEMPERATURE = 2.0
+
+
+@dataclass(frozen=True)
+class DoubleHeadSettings(PaperSettings):
+    """A weight of 0 turns its term off. docs/methods.md explains each."""
+
+    lr: float = setting(2e-3, fine_tuned=1e-3)
+    source_batch: int = setting(10, frozen=32, within=(1, 65536))
+    target_batch: int = setting(32, frozen=64, fine_tuned=16, within=(1, 65536))
+    imagined: int = setting(10, frozen=32, within=(1, 65536))
+    information: float = setting(0.3, frozen=0.1)
+    consistency: float = setting(1.0, frozen=0.2)
+    threshold: float = setting(0.6, frozen=0.8, fine_tuned=0.8, within=(0, 1))
+    vote: float = setting(0.0, frozen=1.0, fine_tuned=1.0)
+    refreshes: int = setting(1, within=(1, 1000))
+    distillation: float = setting(2.0)
+
+
+class DoubleHead(DoubleHeadPaper):
+    """Adds information maximisation, weak-to-strong consistency, the vote, and distillation."""
+
+    Settings = DoubleHeadSettings
+    selects = True
+    needs_memory = False
+    shares: Tensor
+    votes: Tensor
+
+    def __init__(self, setup: Setup, settings: DoubleHeadSettings) -> None:
+        super().__init__(setup, settings)
+        self.settings = settings
+        self.statistics = setup.statistics
+        self.original = copy.deepcopy(setup.network).requires_grad_(False)
+        self.register_buffer("shares", None)
+        self.register_buffer("votes", None)
+
+    def train(self, mode: bool = True) -> "DoubleHead":
+        """Stay in eval mode: batch statistics of a skewed or tiny target would mislead batch norm."""
+        return super().train(False)
+
+    @property
+    def refreshes(self) -> int:
+        return self.settings.refreshes
+
+    def refresh(self, outputs: Outputs) -> None:
+        self.votes = vote(outputs.logits, [outputs]).to(next(self.parameters()).device)
+        self.shares = self.votes.mean(0).clamp(min=1e-4)
+
+    def losses(self, batch: Batch) -> Losses:
+        weights, views = self.settings, batch.views
+        # Embeddings drawn from the class statistics stand in for the source beside the memory, or without one.
+        imagined, imagined_labels = (part.to(batch.labels.device) for part in self.statistics.sample(weights.imagined))
+        labels = torch.cat([imagined_labels, batch.labels])
+        # Mixtures lie between the classes, where the original's boundaries are.
+        mixed, mixed_imagined = mix(views.warped(batch.source)), mix(imagined)
+        inputs = [views.strong(batch.source), views.weak(batch.target), views.strong(batch.target), mixed]
+        features = self.network.neck(torch.cat([imagined, self.network.encoder(torch.cat(inputs)), mixed_imagined]))
+        logits = self.network.classifier(features)
+        source, weak, strong, between = logits.split([len(labels), len(batch.target), len(batch.target), len(labels)])
+        seen = len(source) + len(weak)
+        entropy, mean = information_loss(weak)
+        return {
+            "task": cross_entropy(source, labels, label_smoothing=LABEL_SMOOTHING),
+            **self.double_head(features[:seen], logits[:seen], len(source)),
+            "information": weights.information * (entropy + (mean * (mean / self.shares + 1e-8).log()).sum()),
+            "consistency": weights.consistency * consistency_loss(weak, strong, weights.threshold),
+            "vote": weights.vote * cross_entropy(strong, self.votes[batch.indices]),
+            "distillation": weights.distillation * self._distil(between, mixed, mixed_imagined),
+        }
+
+    def _distil(self, logits: Tensor, samples: Tensor, embeddings: Tensor) -> Tensor:
+        """KL from the original's softened predictions on `samples` and then `embeddings`."""
+        if len(samples):
+            embeddings = torch.cat([self.original.encoder(samples), embeddings])
+        taught = self.original.classifier(self.original.neck(embeddings))
+        student, teacher = ((part / _TEMPERATURE).log_softmax(1) for part in (logits, taught))
+        return _TEMPERATURE**2 * kl_div(student, teacher, reduction="batchmean", log_target=True)

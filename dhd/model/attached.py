@@ -1,0 +1,85 @@
+"""A user's own features and classifier, fitted into a `Network` without changing what they compute."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dhd.data.preprocessing import Preprocessing
+from dhd.errors import DhdError
+from dhd.model.backbones import Architecture
+from dhd.model.encoder import Encoder
+from dhd.model.network import Network
+
+Modules = tuple[nn.Module, nn.Module]
+ModuleSource = Modules | Callable[[], Modules]
+
+_ADAPTER_WIDTH = 256
+
+
+def own_copies(modules: object) -> Modules:
+    """Float32 copies in eval mode of a `ModuleSource`'s pair, so that the user's are never touched."""
+    if callable(modules) and not isinstance(modules, nn.Module):
+        modules = modules()
+    pair = modules if isinstance(modules, tuple | list) else (modules,)
+    if len(pair) != 2 or not all(isinstance(module, nn.Module) for module in pair):
+        found = ", ".join(type(module).__name__ for module in pair)
+        raise DhdError(f"Two torch modules are needed, the features and the classifier, not ({found}).")
+    features, classifier = (copy.deepcopy(module).cpu().float().eval().requires_grad_() for module in pair)
+    return features, classifier
+
+
+def attached_network(modules: Modules, architecture: Architecture, preprocessing: Preprocessing) -> Network:
+    """A network that computes what `modules` do. The architecture's config says how they meet."""
+    shape, single_logit = architecture.config["feature_shape"], architecture.config["single_logit"]
+    encoder = Encoder(AttachedBackbone(modules[0]), architecture, preprocessing)
+    return Network(encoder, Adapter(math.prod(shape)), AttachedClassifier(modules[1], shape, single_logit)).eval()
+
+
+class AttachedBackbone(nn.Module):
+    """A user's features. Their inputs are contiguous, since their code may call `view`."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.module(pixels.contiguous())
+
+
+class AttachedClassifier(nn.Module):
+    """A user's classifier, on features of the `shape` it expects, giving one logit a class."""
+
+    def __init__(self, module: nn.Module, shape: Sequence[int], single_logit: bool) -> None:
+        super().__init__()
+        self.module = module
+        self.shape = tuple(shape)
+        self.single_logit = single_logit
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits = self.module(features.unflatten(1, self.shape))
+        if self.single_logit:
+            # softmax([0, x]) = [1 − σ(x), σ(x)]
+            return functional.pad(logits.reshape(-1, 1), (1, 0))
+        return logits.flatten(1)
+
+
+class Adapter(nn.Module):
+    """A neck that starts as the identity, so that features can adapt behind a frozen backbone."""
+
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.down = nn.Linear(width, _ADAPTER_WIDTH)
+        self.up = nn.Linear(_ADAPTER_WIDTH, width)
+        nn.init.zeros_(self.up.weight)
+        nn.init.zeros_(self.up.bias)
+        # The embeddings' typical size, which lets one learning rate suit every backbone.
+        self.register_buffer("scale", torch.ones(()))
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return embeddings + self.scale * self.up(self.down(embeddings / self.scale).relu())

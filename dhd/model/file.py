@@ -1,0 +1,167 @@
+"""The `.dhd` file: safetensors, with one JSON record. docs/file-format.md describes it."""
+
+import json
+import os
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from dhd.data.preprocessing import Preprocessing
+from dhd.errors import DhdError
+from dhd.files import StrPath, replacing
+from dhd.model.attached import ModuleSource, attached_network, own_copies
+from dhd.model.backbones import ATTACHED, Architecture
+from dhd.model.encoder import Encoder
+from dhd.model.heads import two_layer_head
+from dhd.model.memory import Memory
+from dhd.model.model import Model
+from dhd.model.network import fresh_network
+from dhd.model.profile import ClassStatistics, SourceProfile
+
+FORMAT_VERSION = 1
+_KEY = "dhd"
+
+
+def save(model: Model, path: StrPath) -> None:
+    """Write `model` under a temporary name, and rename it."""
+    groups = {
+        "weights": model.modules.state_dict(),
+        "memory": model.memory.tensors(),
+        "statistics": vars(model.statistics),
+        "profile": vars(model.profile),
+    }
+    # Copies, since safetensors refuses tied weights and channels-last strides.
+    tensors = {
+        f"{group}.{name}": tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for group, members in groups.items()
+        for name, tensor in members.items()
+    }
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(_record(model))}))
+
+
+def load(path: StrPath, module: ModuleSource | None = None) -> Model:
+    """Open a `.dhd` file. It runs no code from the file and fetches nothing.
+
+    A model made by `attach` needs `module`: its (features, classifier), or a function that builds them.
+    Their weights come from the file.
+    """
+    record, groups = _read(path)
+    attached = record.get("architecture", {}).get("library") == ATTACHED
+    if attached and module is None:
+        raise DhdError(
+            f"{path}: holds the weights of your own modules, but not their code. Pass a function that builds "
+            "(features, classifier): --module package:factory, or dhd.load(path, module=factory)."
+        )
+    # Building a module draws random weights, which must not move the caller's generator.
+    with torch.random.fork_rng([]), torch.inference_mode(False):
+        modules = own_copies(module) if attached else None
+        try:
+            return _assemble(record, groups, modules)
+        except (KeyError, TypeError, ValueError, RuntimeError, DhdError) as error:
+            cause = " ".join(str(error).split())[:300]
+            fault = "does not fit the given modules" if attached else "is damaged, or needs another library version"
+            raise DhdError(f"{path}: {fault} ({cause}).") from error
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """What `Model.info` returns."""
+    return _summary(_record(model), model.memory, model.profile)
+
+
+def describe_file(path: StrPath) -> dict[str, Any]:
+    """The same for a file, without building its network."""
+    record, groups = _read(path)
+    try:
+        return _summary(record, Memory(**groups["memory"]), SourceProfile(**groups["profile"]))
+    except (KeyError, TypeError) as error:
+        raise DhdError(f"{path}: is damaged ({error}).") from error
+
+
+def _record(model: Model) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "dhd_version": version("dhd-adapt"),
+        "classes": model.classes,
+        "architecture": asdict(model.encoder.architecture),
+        "preprocessing": asdict(model.preprocessing),
+        "augment": model.augment,
+        "gamma": model.gamma,
+        "history": model.history,
+    }
+
+
+def _summary(record: dict[str, Any], memory: Memory, profile: SourceProfile) -> dict[str, Any]:
+    architecture = record["architecture"]
+    summary = {
+        **{key: record[key] for key in ("format_version", "classes", "preprocessing", "augment", "history")},
+        "backbone": architecture["name"],
+        "library": architecture["library"],
+        "library_version": architecture["version"],
+        "images": len(memory),
+        "check_images": int(memory.check.sum()),
+        "target_images": int((memory.stage > 0).sum()),
+        "source_accuracy": profile.accuracy,
+        "source_images_scored": profile.n,
+        "held_out": bool(profile.held_out),
+    }
+    return json.loads(json.dumps(summary))
+
+
+def _read(path: StrPath) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+    if not Path(path).is_file():
+        raise DhdError(f"{path}: {'is a folder, not a model' if Path(path).is_dir() else 'no such file'}.")
+    groups: dict[str, dict[str, Tensor]] = {}
+    try:
+        with safetensors.safe_open(os.fspath(path), "pt") as file, torch.inference_mode(False):
+            record = json.loads((file.metadata() or {})[_KEY])
+            if record["format_version"] > FORMAT_VERSION:
+                raise DhdError(
+                    f"{path}: has format version {record['format_version']}, and this dhd reads up to "
+                    f"{FORMAT_VERSION}. Upgrade dhd."
+                )
+            for key in file.keys():  # noqa: SIM118 - not a dict
+                group, name = key.split(".", 1)
+                # A copy, so that the model does not depend on a mapped file that may be overwritten.
+                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+    except OSError as error:
+        raise DhdError(f"{path}: cannot be read ({error}).") from error
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise DhdError(f"{path}: is not a .dhd model, or is damaged or cut off.") from error
+    return record, groups
+
+
+def _assemble(
+    record: dict[str, Any], groups: dict[str, dict[str, Tensor]], modules: tuple[nn.Module, nn.Module] | None
+) -> Model:
+    architecture = Architecture(**record["architecture"])
+    settings = record["preprocessing"].items()
+    preprocessing = Preprocessing(**{key: tuple(v) if isinstance(v, list) else v for key, v in settings})  # type: ignore[arg-type]
+    weights, statistics = groups["weights"], ClassStatistics(**groups["statistics"])
+    classes = len(record["classes"])
+    if modules:
+        network = attached_network(modules, architecture, preprocessing)
+    else:
+        encoder = Encoder(architecture.rebuild(), architecture, preprocessing)
+        network = fresh_network(encoder, statistics.mean.shape[1], classes)
+    features = weights["source_head.0.weight"].shape[1]
+    model = Model(
+        classes=record["classes"],
+        network=network,
+        source_head=two_layer_head(features, classes),
+        memory=Memory(**groups["memory"]),
+        statistics=statistics,
+        profile=SourceProfile(**groups["profile"]),
+        augment=tuple(record["augment"]),
+        history=record["history"],
+        target_head=two_layer_head(features, classes) if "target_head.0.weight" in weights else None,
+        gamma=record["gamma"],
+    )
+    model.modules.eval().load_state_dict(weights)
+    return model

@@ -1,0 +1,51 @@
+"""The few images that a model keeps of the domains it has seen."""
+
+from dataclasses import dataclass, fields, replace
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Memory:
+    """uint8 images [N, H, W, 3] at the network's size, with a class index each.
+
+    `check` marks source images that nothing was trained on, which measure forgetting. `stage` is
+    the entry of the model's history that added each image: 0 for the source, whose labels are true,
+    and later ones for targets, whose labels are predictions. `embeddings` are the backbone's outputs
+    for the images, kept for as long as the backbone stays frozen.
+    """
+
+    images: Tensor
+    labels: Tensor
+    check: Tensor
+    stage: Tensor
+    embeddings: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, chosen: Tensor) -> "Memory":
+        return Memory(**{name: value[chosen] for name, value in self.tensors().items()})
+
+    def __add__(self, other: "Memory") -> "Memory":
+        ours, theirs = self.tensors(), other.tensors()
+        return Memory(**{name: torch.cat([ours[name], theirs[name]]) for name in ours if name in theirs})
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The fields that are present, by name."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def without_embeddings(self) -> "Memory":
+        """The memory of a model whose backbone has changed."""
+        return replace(self, embeddings=None)
+
+
+def first_of_each_class(labels: Tensor, counts: Tensor) -> Tensor:
+    """A mask of the first `counts[c]` entries of each class `c`."""
+    order = labels.argsort(stable=True)
+    sizes = labels.bincount(minlength=len(counts))
+    rank = torch.empty_like(labels)
+    rank[order] = torch.arange(len(labels)) - (sizes.cumsum(0) - sizes)[labels[order]]
+    return rank < counts[labels]

@@ -1,0 +1,123 @@
+"""A classifier together with all that it needs to adapt after its source is gone."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dhd.data import ImageSet
+from dhd.data.preprocessing import Preprocessing
+from dhd.devices import resolve_device
+from dhd.diagnostics.drift import drift
+from dhd.diagnostics.outputs import Outputs
+from dhd.diagnostics.verdict import Verdict
+from dhd.files import StrPath
+from dhd.model.encoder import Encoder
+from dhd.model.memory import Memory
+from dhd.model.network import Network
+from dhd.model.predictions import Classifier
+from dhd.model.profile import ClassStatistics, SourceProfile
+from dhd_kernels import margin
+
+
+@dataclass(eq=False, repr=False)
+class Model(Classifier):
+    """What `train`, `attach`, `adapt` and `load` return. Nothing changes a model's weights in place.
+
+    Attributes:
+        classes: The class names, in the order of the probabilities.
+        history: One record for each `train`, `attach` and `adapt` that led here.
+        verdict: What `adapt` found, on the model that it has just returned, and None on any other.
+
+    The other attributes are internal.
+    """
+
+    classes: list[str]
+    network: Network
+    source_head: nn.Module
+    memory: Memory
+    statistics: ClassStatistics
+    profile: SourceProfile
+    augment: tuple[str, ...]
+    history: list[dict[str, Any]]
+    target_head: nn.Module | None = None
+    gamma: float = 0.0
+    verdict: Verdict | None = field(default=None, init=False)
+
+    def __repr__(self) -> str:
+        return f"<dhd.Model: {self.encoder.architecture.name}, {len(self.classes)} classes>"
+
+    @property
+    def encoder(self) -> Encoder:
+        """The backbone with its preprocessing."""
+        assert isinstance(self.network.encoder, Encoder)
+        return self.network.encoder
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """How an image becomes the network's input."""
+        return self.encoder.preprocessing
+
+    @property
+    def features(self) -> int:
+        """The width of what the classifier and the heads see."""
+        return next(self.source_head.parameters()).shape[1]
+
+    @property
+    def modules(self) -> nn.ModuleDict:
+        """Everything that has weights."""
+        parts = {"network": self.network, "source_head": self.source_head, "target_head": self.target_head}
+        return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
+
+    def copy_to(self, device: torch.device) -> "Model":
+        """A model with weights of its own on `device`."""
+        twin = copy.deepcopy(self)
+        twin.verdict = None
+        twin.modules.to(device)
+        return twin
+
+    def save(self, path: StrPath) -> None:
+        """Write one `.dhd` file. It holds the memory's images, which `info` counts."""
+        from dhd.model.file import save
+
+        save(self, path)
+
+    def info(self) -> dict[str, Any]:
+        """What the model holds, as JSON values. `images` is the number of images in it."""
+        from dhd.model.file import describe
+
+        return describe(self)
+
+    @torch.no_grad()
+    def observe(self, embeddings: Iterable[Tensor]) -> Outputs:
+        """The outputs, on the CPU, for batches of this model's embeddings."""
+        # A pretrained backbone knows more than the task needs. A small net's knowledge is in its neck.
+        pretrained = self.encoder.pretrained
+        rows = []
+        for batch in embeddings:
+            features, logits, margins = self._heads(batch)
+            rows.append(((batch if pretrained else features).cpu(), logits.cpu(), margins.cpu()))
+        points, logits, margins = map(torch.cat, zip(*rows, strict=True))
+        centres = self.statistics.mean
+        landmarks = centres if pretrained else self._heads(centres)[0].cpu()
+        return Outputs(points, landmarks, logits, margins)
+
+    @torch.no_grad()
+    def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
+        with torch.inference_mode(False):
+            self.modules.to(resolve_device(device))
+        probabilities, drifts = [], []
+        for embeddings in self.encoder.batches(images, cached=self.encoder.pretrained):
+            _, logits, margins = self._heads(embeddings)
+            probabilities.append(logits.softmax(1).cpu())
+            drifts.append(drift(margins.cpu(), self.profile.margin_quantiles))
+        return torch.cat(probabilities).numpy(), torch.cat(drifts).numpy()
+
+    def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.network.neck(embeddings.to(self.encoder.device))
+        logits = self.network.classifier(features)
+        return features, logits, margin(logits, self.source_head(features))

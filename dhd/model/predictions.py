@@ -1,0 +1,71 @@
+"""Prediction and evaluation, the same for a `Model` and for an ONNX file. Imports no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dhd.data import Data, ImageSet, open_images, open_labelled, write_predictions
+from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
+from dhd.files import StrPath, replacing
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One row for each of `images`, in the data's order.
+
+    `probabilities` has a column for each of `classes`. `drift` goes from 0 to 1, and higher is less
+    familiar.
+    """
+
+    images: list[str]
+    classes: list[str]
+    probabilities: np.ndarray
+    drift: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each image's most probable class."""
+        return [self.classes[index] for index in self.probabilities.argmax(1)]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability of that class."""
+        return self.probabilities.max(1)
+
+    def to_csv(self, path: StrPath, *, probabilities: bool = False) -> None:
+        """Write the columns image, label, confidence and drift, and on request `p_<class>`."""
+        columns = self.probabilities if probabilities else None
+        with (
+            replacing(path) as draft,
+            draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
+        ):
+            write_predictions(stream, self.images, self.labels, self.confidence, self.drift, columns, self.classes)
+
+
+class Classifier(ABC):
+    """Anything that gives each image class probabilities and a drift."""
+
+    classes: Sequence[str]
+
+    def predict(self, data: Data, *, device: str = "auto") -> Predictions:
+        """Classify every image of `data`. Labels, if it has any, are not read."""
+        images = open_images(data)
+        probabilities, drift = self._classify(images, device)
+        names = [images.name(index) for index in range(len(images))]
+        return Predictions(names, list(self.classes), probabilities, drift)
+
+    def evaluate(self, data: Data, *, device: str = "auto") -> Evaluation:
+        """Score the predictions on labelled `data`, whose classes are matched by name."""
+        labelled = open_labelled(data)
+        labels = labelled.indices(self.classes)
+        probabilities, _ = self._classify(labelled.images, device)
+        return evaluate_probabilities(probabilities, labels, self.classes)
+
+    @abstractmethod
+    def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities [n, classes] and drift [n]."""

@@ -1,0 +1,78 @@
+"""What a model remembers of its source as numbers, for use after the source is gone."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dhd.diagnostics.drift import QUANTILES, margin_quantiles
+
+
+@dataclass(frozen=True)
+class SourceProfile:
+    """How the first network behaved on source images.
+
+    `shares` are the whole source's class shares. The rest is measured on held-out images where
+    `held_out` is true, and otherwise on training images, which makes it too optimistic for estimates.
+    `confusion[true, predicted]` holds counts.
+    """
+
+    shares: Tensor
+    confusion: Tensor
+    confidence_quantiles: Tensor
+    margin_quantiles: Tensor
+    held_out: Tensor
+
+    @classmethod
+    def measure(
+        cls, shares: Tensor, labels: Tensor, probabilities: Tensor, margins: Tensor, held_out: bool
+    ) -> "SourceProfile":
+        """From the outputs on some source images, with those images' true `labels`."""
+        classes = len(shares)
+        confidence, predicted = probabilities.max(1)
+        confusion = (labels * classes + predicted).bincount(minlength=classes**2).view(classes, classes)
+        confidence_quantiles = confidence.quantile(torch.linspace(0, 1, QUANTILES))
+        return cls(shares, confusion.int(), confidence_quantiles, margin_quantiles(margins), torch.tensor(held_out))
+
+    @property
+    def n(self) -> int:
+        """The number of images measured."""
+        return int(self.confusion.sum())
+
+    @property
+    def accuracy(self) -> float:
+        """The share of them that was classified correctly."""
+        return int(self.confusion.diagonal().sum()) / self.n
+
+    @property
+    def class_error(self) -> float:
+        """One minus the mean recall of the classes among them."""
+        return 1 - float((self.confusion.diagonal() / self.confusion.sum(1)).nanmean())
+
+
+@dataclass(frozen=True)
+class ClassStatistics:
+    """The mean and standard deviation [classes, width] of each class's embeddings.
+
+    `counts` are the images behind them. A class with none is never sampled.
+    """
+
+    mean: Tensor
+    std: Tensor
+    counts: Tensor
+
+    @classmethod
+    def measure(cls, embeddings: Tensor, labels: Tensor, classes: int) -> "ClassStatistics":
+        """From labelled embeddings."""
+        counts = labels.bincount(minlength=classes)
+        zeros = embeddings.new_zeros(classes, embeddings.shape[1])
+        mean = zeros.index_add(0, labels, embeddings) / counts.clamp(min=1)[:, None]
+        squares = zeros.index_add(0, labels, (embeddings - mean[labels]).square())
+        # One degree of freedom from the pooled variance gives a class of one image a spread too.
+        pooled = squares.sum(0) / max(1, len(labels) - int((counts > 0).sum()))
+        return cls(mean, ((squares + pooled) / counts.clamp(min=1)[:, None]).sqrt(), counts)
+
+    def sample(self, count: int) -> tuple[Tensor, Tensor]:
+        """Made-up embeddings and their labels, with each class equally likely."""
+        labels = torch.multinomial((self.counts > 0).float(), count, replacement=True)
+        return self.mean[labels] + self.std[labels] * torch.randn(count, self.mean.shape[1]), labels

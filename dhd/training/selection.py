@@ -1,0 +1,120 @@
+"""Choosing among a run's checkpoints and the original, without target labels."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dhd.data import ImageSet
+from dhd.diagnostics.collapse import lost_classes
+from dhd.diagnostics.outputs import Outputs
+from dhd.diagnostics.verdict import Outcome
+from dhd.diagnostics.vote import vote
+from dhd.model.model import Model
+
+CHECKPOINTS = 4
+PROBE_IMAGES = 3000
+
+_FEWEST_IMAGES, _FEWEST_A_CLASS = 50, 5
+# The vote leans towards the original, so a later checkpoint gives way only to a clearly better one.
+_EARLIER_MUST_LEAD_BY = 0.01
+_HELPED_GAIN, _HELPED_SIGMAS = 0.02, 3.0
+_FORGOTTEN_SHARE, _FORGOTTEN_IMAGES = 0.1, 2
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A set of weights as the label-free scores see it.
+
+    Of the images on which it differs from the original, the vote sides with it on `won`, and with
+    the original on `lost`. `fault` is a reason to rule it out.
+    """
+
+    step: int
+    outputs: Outputs
+    check_correct: int
+    votes: Tensor
+    won: int = 0
+    lost: int = 0
+    fault: str | None = None
+
+    @property
+    def gain(self) -> float:
+        """How much more of the target it gets right than the original, if the vote is right."""
+        return (self.won - self.lost) / len(self.votes)
+
+
+class Selection:
+    """Scores `model` on the `probe` images whenever asked, starting with its weights as they are now."""
+
+    def __init__(self, model: Model, probe: ImageSet, embeddings: Tensor | None, selects: bool) -> None:
+        """`embeddings` are the probe's, if the backbone is frozen."""
+        self._model, self._probe, self._embeddings, self._selects = model, probe, embeddings, selects
+        self.check = model.memory[model.memory.check]
+        outputs = self._observe()
+        self.original = Candidate(0, outputs, self._check_correct(), vote(outputs.logits, [outputs]).argmax(1))
+        self.best = self.original
+        self._best_weights: dict[str, Any] = {}
+
+    def consider(self, step: int) -> None:
+        """Score the weights as they are after `step` steps, and keep them if they are the best so far."""
+        candidate = self._score(step)
+        beaten = self.best is self.original or self.best.fault is not None
+        competes = not candidate.fault and candidate.gain >= self.best.gain - _EARLIER_MUST_LEAD_BY
+        if beaten or competes or not self._selects:
+            self.best, self._best_weights = candidate, copy.deepcopy(self._model.modules.state_dict())
+
+    def conclude(self) -> tuple[Outcome, str]:
+        """Put the best checkpoint's weights in the model, and say whether to trust them, and why."""
+        self._model.modules.load_state_dict(self._best_weights)
+        best = self.best
+        tally = f"where it differs from the original, the vote sides with it on {best.won} images and against it on {best.lost}"
+        objection = self._too_few() or best.fault or (f"nothing was better: {tally}" if best.gain <= 0 else None)
+        if objection:
+            return ("kept the original" if self._selects else "unsure"), objection
+        clear = best.won - best.lost >= _HELPED_SIGMAS * math.sqrt(best.won + best.lost)
+        if clear and best.gain >= _HELPED_GAIN:
+            return "helped", tally
+        return "unsure", f"the gain is too small to be sure of: {tally}"
+
+    def _score(self, step: int) -> Candidate:
+        outputs, original = self._observe(), self.original
+        # The vote starts from the original's predictions, so a run gone wrong cannot vouch for itself.
+        votes = original.votes
+        if self._embeddings is None:
+            votes = vote(original.outputs.logits, [original.outputs, outputs]).argmax(1)
+        before, after = original.outputs.predicted == votes, outputs.predicted == votes
+        correct = self._check_correct()
+        won, lost = int((after & ~before).sum()), int((before & ~after).sum())
+        return Candidate(step, outputs, correct, votes, won, lost, self._fault(outputs, votes, correct))
+
+    def _fault(self, outputs: Outputs, votes: Tensor, check_correct: int) -> str | None:
+        classes = self._model.classes
+        if gone := lost_classes(self.original.outputs.predicted, votes, outputs.predicted, len(classes)):
+            return f"the adapted model collapsed: it gave up much of the class {classes[gone[0]]!r}"
+        forgotten = self.original.check_correct - check_correct
+        if forgotten > max(_FORGOTTEN_IMAGES, _FORGOTTEN_SHARE * len(self.check)):
+            return f"the adapted model forgot the source: {forgotten} more of {len(self.check)} check images are wrong"
+        return None
+
+    def _too_few(self) -> str | None:
+        predicted = self.original.outputs.predicted
+        needed = max(_FEWEST_IMAGES, _FEWEST_A_CLASS * len(predicted.unique()))
+        if len(predicted) < min(needed, PROBE_IMAGES):
+            return f"{len(predicted)} images are too few to tell a gain from a loss, which takes about {needed}"
+        return None
+
+    def _observe(self) -> Outputs:
+        if self._embeddings is not None:
+            return self._model.observe([self._embeddings])
+        return self._model.observe(self._model.encoder.batches(self._probe, cached=False))
+
+    def _check_correct(self) -> int:
+        if not len(self.check):
+            return 0
+        stored = self.check.embeddings
+        embeddings = self._model.encoder.fitted_batches(self.check.images) if stored is None else [stored]
+        return int(torch.eq(self._model.observe(embeddings).predicted, self.check.labels).sum())

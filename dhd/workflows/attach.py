@@ -1,0 +1,131 @@
+"""Take over a classifier that was trained elsewhere."""
+
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from dhd.data import Data, open_labelled
+from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
+from dhd.data.preprocessing import Normalise, Preprocessing, as_pair
+from dhd.devices import resolve_device, seeded
+from dhd.diagnostics.permutation import likely_order
+from dhd.errors import DhdError, check_range
+from dhd.model.attached import Modules, attached_network, own_copies
+from dhd.model.backbones import ATTACHED, LARGEST_SMALL_SIDE, Architecture
+from dhd.model.model import Model
+from dhd.training.runtime import Runtime
+from dhd.workflows.source import Part, check_classes, complete_model, typical_size
+
+_POOR_ACCURACY = 0.5
+_MOST_NAMES_SHOWN = 20
+
+
+def attach(
+    features: nn.Module,
+    classifier: nn.Module,
+    source: Data,
+    *,
+    classes: Sequence[str | int] | None = None,
+    size: int | Sequence[int] | None = None,
+    crop: int | Sequence[int] | None = None,
+    interpolation: str = "bilinear",
+    mean: float | Sequence[float] = (0.0, 0.0, 0.0),
+    std: float | Sequence[float] = (1.0, 1.0, 1.0),
+    validation: Data | None = None,
+    memory: int = 10,
+    augment: str | Iterable[str] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> Model:
+    """Make a `Model` that predicts what `classifier(features(images))` does. Neither module is changed.
+
+    `source_accuracy` in the model's `info()` says how it does on `validation`, or else on `source`.
+
+    Args:
+        features: Maps normalised images [N, 3, H, W] to features.
+        classifier: Maps those to one logit a class, or to a single logit for the second of two classes.
+        source: Labelled images of the kind that it was trained on.
+        classes: The names of its outputs, in order. The default is the source's, in natural order.
+        size: What images are resized to: (height, width), or one number, which with a `crop` is the
+            shorter side, as in torchvision. The default is the source's own size.
+        crop: The size of a centre crop after that.
+        interpolation: "bilinear" or "bicubic", both antialiased.
+        mean: Subtracted from pixels on the scale 0 to 1. One number means a network of one grey channel.
+        std: What they are then divided by.
+        validation: Labelled source images that it was not trained on. Without them the verdict has no
+            accuracy estimate and no measure of forgetting.
+        memory: Images a class to keep in the model. With 0 it holds none.
+        augment: As in `train`.
+        seed: For the source head and the choice of the memory.
+        device: A torch device, or "auto".
+    """
+    runtime, modules = Runtime(resolve_device(device)), own_copies((features, classifier))
+    check_range("memory", memory, 0)
+    data = open_labelled(source)
+    origin = data.images.origin
+    names = data.classes if classes is None else [unicodedata.normalize("NFC", str(name)) for name in classes]
+    if len(set(names)) < len(names) or not names:
+        raise DhdError("classes must name each output once.")
+    check_classes(names, origin)
+
+    with seeded(seed, runtime.device):
+        trained = Part.shuffled(data, names)
+        held = trained[:0] if validation is None else Part.shuffled(open_labelled(validation), names).unseen_in(trained)
+        size = typical_size(trained.images) if size is None else size
+        preprocessing = Preprocessing(
+            size if isinstance(size, int) and crop else as_pair(size),
+            None if crop is None else as_pair(crop),
+            interpolation,
+            *(tuple(torch.as_tensor(values, dtype=torch.float64).flatten().tolist()) for values in (mean, std)),
+        )
+        small = max(preprocessing.shape) <= LARGEST_SMALL_SIDE
+        kinds = (SMALL_KINDS if small else PHOTO_KINDS) if augment is None else parse_kinds(augment)
+        example = preprocessing.resize(torch.from_numpy(trained.images.read(0))[None].expand(2, -1, -1, -1))
+        architecture = _inspect(modules, Normalise(preprocessing)(example).contiguous(), len(names))
+        network = attached_network(modules, architecture, preprocessing).to(runtime.device)
+        record = {"verb": "attach", "seed": seed}
+        model = complete_model(
+            network, names, trained, held, None, memory=memory, augment=kinds, record=record, runtime=runtime
+        )
+        spread = (model.statistics.mean.square() + model.statistics.std.square()).mean().sqrt()
+        network.neck.get_buffer("scale").fill_(spread.clamp(min=1e-6))
+    _check_order(model, origin)
+    return model
+
+
+@torch.no_grad()
+def _inspect(modules: Modules, inputs: Tensor, classes: int) -> Architecture:
+    """Run the modules once, to learn how they meet and to refuse those that don't fit the classes."""
+    try:
+        features = modules[0](inputs)
+        shape, logits = list(features.shape[1:]), modules[1](features).reshape(len(inputs), -1)
+    except Exception as error:  # A user's module can raise anything.
+        raise DhdError(
+            f"classifier(features(images)) must map a tensor to a tensor, and failed on images of shape "
+            f"{list(inputs.shape)}: {error}"
+        ) from error
+    outputs = logits.shape[1]
+    if outputs != classes and (outputs, classes) != (1, 2):
+        raise DhdError(f"The classifier has {outputs} outputs, for {classes} classes. Name them all with classes=.")
+    last = list(modules[1].modules())[-1]
+    summed = outputs > 1 and logits.min() >= 0 and torch.allclose(logits.sum(1), torch.ones(()))
+    if summed or isinstance(last, nn.Sigmoid | nn.Softmax):
+        raise DhdError("The classifier gives probabilities. Leave out its last softmax or sigmoid, to give logits.")
+    config = {"feature_shape": shape, "single_logit": outputs == 1}
+    return Architecture(ATTACHED, type(modules[0]).__name__, str(torch.__version__), config)
+
+
+def _check_order(model: Model, origin: str) -> None:
+    accuracy = model.profile.accuracy
+    if order := likely_order(model.profile.confusion.numpy()):
+        names = [model.classes[index] for index in order]
+        shown = f"{names}" if len(names) <= _MOST_NAMES_SHOWN else "in the order that the classifier was trained with"
+        raise DhdError(f"{origin}: the classes look permuted (accuracy {accuracy:.1%}). Pass classes={shown}.")
+    if accuracy < _POOR_ACCURACY:
+        warnings.warn(
+            f"{origin}: the classifier's source accuracy is only {accuracy:.1%}. Check size, crop, mean and std.",
+            stacklevel=3,
+        )
