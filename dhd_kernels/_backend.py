@@ -9,7 +9,8 @@ from typing import Any
 
 import torch  # Before the extension, which then shares torch's OpenMP runtime.
 
-Launcher = Callable[..., None]
+Launcher = tuple[Callable[..., None], Callable[[], int]]
+"""`run, place`: a kernel starts with `run(place(), *call)`. The place is a thread count or a CUDA stream."""
 
 # In the order of Dtype in csrc/common/call.h.
 DTYPES = {torch.float32: 0, torch.float64: 1, torch.bfloat16: 2, torch.float16: 3}
@@ -44,30 +45,26 @@ def load_cuda() -> Any:
     return importlib.import_module("dhd_kernels._cuda")
 
 
-def _launch_on_cpu(*call: Any) -> None:
-    cpu.loss(torch.get_num_threads(), *call)
-
-
-def _launch_on_gpu(extension: Any, index: int, *call: Any) -> None:
-    # What current_stream().cuda_stream returns, without building a Stream; Triton's launcher does the same.
-    place = (index, torch._C._cuda_getCurrentRawStream(index))
+def _run_on_gpu(extension: Any, index: int, stream: int, *call: Any) -> None:
     if index == torch.cuda.current_device():
-        extension.loss(place, *call)
+        extension.loss((index, stream), *call)
     else:
         with torch.cuda.device(index):
-            extension.loss(place, *call)
+            extension.loss((index, stream), *call)
 
 
-_launchers: dict[torch.device, Launcher | None] = {torch.device("cpu"): _launch_on_cpu}
-
-
-def launcher_for(device: torch.device) -> Launcher | None:
-    """The function that runs a kernel on `device`, or None if no built back end can."""
-    if device not in _launchers:
+class _Launchers(dict[torch.device, Launcher | None]):
+    def __missing__(self, device: torch.device) -> Launcher | None:
         launcher = None
         if device.type == "cuda" and "cuda" in DEVICE_TYPES:
             with torch.cuda.device(device):
                 if load_cuda().supports(device.index):
-                    launcher = partial(_launch_on_gpu, load_cuda(), device.index)
-        _launchers[device] = launcher
-    return _launchers[device]
+                    # current_stream().cuda_stream without building a Stream, as in Triton's launcher.
+                    stream = partial(torch._C._cuda_getCurrentRawStream, device.index)
+                    launcher = (partial(_run_on_gpu, load_cuda(), device.index), stream)
+        self[device] = launcher
+        return launcher
+
+
+launchers = _Launchers({torch.device("cpu"): (cpu.loss, torch.get_num_threads)})
+"""Each device's launcher, or None if no built back end runs on it."""

@@ -8,45 +8,34 @@ import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import has_torch_function_variadic
 
 from dhd_kernels import _registered
-from dhd_kernels._backend import DEVICE_TYPES, launcher_for
+from dhd_kernels._backend import DEVICE_TYPES, launchers
 from dhd_kernels._kernel import Kernel
 
 _PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter, type(None)})
 _warned_about: set[torch.device] = set()
 
 
-def _addresses_suffice(first: Tensor | None, second: Tensor | None, third: Tensor | None) -> bool:
-    """Whether the tensors are ordinary memory, and nothing is recording or overriding torch's operators."""
-    return not (
-        is_compiling()
-        or not _PLAIN_TYPES.issuperset((type(first), type(second), type(third)))
-        or _len_torch_dispatch_stack()
-        or _is_tracing()
-        or _are_functorch_transforms_active()
-        or has_torch_function_variadic(first, second, third)
-    )
-
-
 def _eager_function(kernel: Kernel, backward_operator: Any) -> Any:
     """An autograd function that skips the dispatcher, which costs more than a small batch's whole loss."""
 
     def forward(ctx: Any, head: Tensor, prior: Tensor | None, rest: tuple[Any, ...]) -> tuple[Tensor, ...]:
-        ctx.launch, task, ctx.scalars = rest
-        *outputs, saved = kernel.forward(ctx.launch, task, head, prior, *ctx.scalars)
-        ctx.save_for_backward(saved, head, prior)
-        return tuple(outputs)
+        launcher, layout, task, scalars = rest
+        results = kernel.forward(launcher, layout, task, head, prior, scalars)
+        ctx.save_for_backward(results.pop(), head, prior)
+        ctx.call = launcher, layout, scalars
+        return tuple(results)
 
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        for_head, for_prior, _ = ctx.needs_input_grad
+        launcher, layout, scalars = ctx.call
+        tensors, wanted = ctx.saved_tensors, ctx.needs_input_grad
         # Gradients are enabled here under create_graph, and the operator then refuses a second derivative.
-        if torch.is_grad_enabled() or not _addresses_suffice(grads[0], grads[-1], None):
-            return *_registered.gradients(backward_operator, grads, ctx, for_head, for_prior), None
-        arguments = (*ctx.saved_tensors, *ctx.scalars, for_head, for_prior)
-        return *kernel.backward(ctx.launch, grads, *arguments), None
+        if torch.is_grad_enabled() or _len_torch_dispatch_stack() or not type(grads[0]) is type(grads[-1]) is Tensor:
+            return *_registered.gradients(backward_operator, grads, tensors, scalars, wanted), None
+        return *kernel.backward(launcher, layout, grads, tensors, scalars, wanted), None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(kernel.name.title().replace("_", ""), (torch.autograd.Function,), methods)
@@ -72,22 +61,29 @@ class FusedOp:
     ) -> Any:
         """The op's outputs, as a tuple."""
         if not isinstance(head, Tensor):
-            raise TypeError(
-                f"{self.kernel.name}: {self.kernel.head_name} must be a tensor, not {type(head).__name__}"
-            )
-        direct = _addresses_suffice(task, head, prior)
-        # The operator checks for itself, and a trace would warn about each comparison of sizes here.
-        if direct or not torch.jit.is_tracing():
-            self.kernel.check(task, head, prior, num_source)
+            raise TypeError(f"{self.kernel.name}: {self.kernel.head_name} must be a tensor, not {type(head).__name__}")
         scalars = (num_source, gamma, constant)
-        # Custom operators have no forward-mode rule and no batching rule, and plain torch has both.
         transformed = forward_ad._current_level >= 0 or _are_functorch_transforms_active()
-        if not transformed:
-            if direct and (launch := launcher_for(head.device)):
+        # Addresses suffice for ordinary memory, while nothing records or overrides torch's operators.
+        if not (
+            is_dynamo_compiling()
+            or transformed
+            or type(head) not in _PLAIN_TYPES
+            or type(task) not in _PLAIN_TYPES
+            or type(prior) not in _PLAIN_TYPES
+            or _len_torch_dispatch_stack()
+            or _is_tracing()
+            or has_torch_function_variadic(task, head, prior)
+        ):
+            layout = self.kernel.check(task, head, prior, num_source)
+            if launcher := launchers[layout[-1]]:
                 # Inside a tuple, `task` stays out of the autograd graph.
-                return self.apply_eagerly(head, prior, (launch, task, scalars))
-            if _operator_serves(head):
-                return self.operator(None if task is None else task.detach(), head, prior, *scalars)[:-1]
+                return self.apply_eagerly(head, prior, (launcher, layout, task, scalars))
+        elif not torch.jit.is_tracing():  # A trace warns at each comparison, and the operator checks again.
+            self.kernel.check(task, head, prior, num_source)
+        # Custom operators have no forward-mode rule and no batching rule, and plain torch has both.
+        if not transformed and _operator_serves(head):
+            return self.operator(None if task is None else task.detach(), head, prior, *scalars)[:-1]
         outputs = self.reference(task, head, prior, *scalars)
         return outputs if isinstance(outputs, tuple) else (outputs,)
 
@@ -98,9 +94,9 @@ def _operator_serves(head: Tensor) -> bool:
     if device.type == "meta":
         return True
     # A traced or fake tensor's device may not exist in this process, so it cannot be probed.
-    if is_compiling() or type(head) not in _PLAIN_TYPES:
+    if is_dynamo_compiling() or type(head) not in _PLAIN_TYPES:
         return device.type in DEVICE_TYPES
-    if launcher_for(device) is not None:
+    if launchers[device] is not None:
         return True
     if device not in _warned_about:
         _warned_about.add(device)

@@ -49,7 +49,7 @@ def check_backends() -> dict[str, dict[str, Any]]:
         devices.append(torch.device("cuda", torch.cuda.current_device()))
     report = {}
     for device in devices:
-        if _backend.launcher_for(device) is None:
+        if _backend.launchers[device] is None:
             continue
         with torch.inference_mode(False), torch.enable_grad():
             pairs = zip(

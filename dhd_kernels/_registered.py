@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from dhd_kernels._backend import Launcher, launcher_for
-from dhd_kernels._kernel import Kernel
+from dhd_kernels._backend import Launcher, launchers
+from dhd_kernels._kernel import Kernel, Scalars
 
 _SHARED = "Tensor head, Tensor? prior, SymInt num_source, float gamma, float constant"
 
@@ -41,50 +41,45 @@ def register(kernel: Kernel) -> tuple[Any, Any]:
 
 
 def gradients(
-    operator: Any, grads: Sequence[Tensor], ctx: Any, for_head: bool, for_prior: bool
+    operator: Any, grads: Sequence[Tensor], tensors: Sequence[Any], scalars: Scalars, wanted: Sequence[bool]
 ) -> tuple[Tensor | None, Tensor | None]:
-    """The gradients of `head` and `prior`, through the backward operator."""
-    found = operator(list(grads), *ctx.saved_tensors, *ctx.scalars, for_head, for_prior)
-    return found[0] if for_head else None, found[-1] if for_prior else None
+    """`Kernel.backward`, through the backward operator."""
+    found = operator(list(grads), *tensors, *scalars, wanted[0], wanted[1])
+    return found[0] if wanted[0] else None, found[-1] if wanted[1] else None
 
 
 def _launcher(kernel: Kernel, device: torch.device) -> Launcher:
-    launch = launcher_for(device)
-    if launch is None:
-        raise RuntimeError(
-            f"dhd_kernels has no back end for {device}: use dhd_kernels.reference.{kernel.name}"
-        )
-    return launch
+    launcher = launchers[device]
+    if launcher is None:
+        raise RuntimeError(f"dhd_kernels has no back end for {device}: use dhd_kernels.reference.{kernel.name}")
+    return launcher
 
 
 def _forward(kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any) -> Any:
-    kernel.check(task, head, prior, scalars[0])
+    layout = kernel.check(task, head, prior, scalars[0])
     task = task if kernel.task_name else None
-    return tuple(kernel.forward(_launcher(kernel, head.device), task, head, prior, *scalars))
+    return tuple(kernel.forward(_launcher(kernel, head.device), layout, task, head, prior, scalars))
 
 
-def _fake_forward(
-    kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any
-) -> Any:
-    kernel.check(task, head, prior, scalars[0])
-    return tuple(kernel.allocate(head))
+def _fake_forward(kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any) -> Any:
+    return tuple(kernel.allocate(kernel.check(task, head, prior, scalars[0])))
 
 
 def _backward(
     kernel: Kernel, grads: list[Tensor], saved: Tensor, head: Tensor, prior: Tensor | None, *rest: Any
 ) -> list[Tensor]:
-    kernel.check(head, head, prior, rest[0])
-    expected = [(tensor.shape, tensor.dtype, tensor.device) for tensor in kernel.allocate(head)]
+    scalars, wanted = rest[:3], rest[3:]
+    layout = kernel.check(head, head, prior, scalars[0])
+    expected = [(tensor.shape, tensor.dtype, tensor.device) for tensor in kernel.allocate(layout)]
     if [(tensor.shape, tensor.dtype, tensor.device) for tensor in (*grads, saved)] != expected:
         raise ValueError(f"{kernel.name}_backward: grads and saved do not match what forward returns")
-    found = kernel.backward(_launcher(kernel, head.device), grads, saved, head, prior, *rest)
+    tensors = (saved.contiguous(), head, prior)
+    found = kernel.backward(_launcher(kernel, head.device), layout, grads, tensors, scalars, wanted)
     pairs = zip(found, (head, prior), strict=True)
     return [grad.to(logits.dtype) for grad, logits in pairs if grad is not None and logits is not None]
 
 
-def _fake_backward(
-    grads: list[Tensor], saved: Tensor, head: Tensor, prior: Tensor | None, *rest: Any
-) -> list[Tensor]:
+def _fake_backward(grads: list[Tensor], saved: Tensor, head: Tensor, prior: Tensor | None, *rest: Any) -> list[Tensor]:
     pairs = zip(rest[-2:], (head, prior), strict=True)
     return [logits.new_empty(logits.shape) for wanted, logits in pairs if wanted and logits is not None]
 
@@ -96,7 +91,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 
 
 def _differentiate(operator: Any, ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-    return None, *gradients(operator, grads[:-1], ctx, *ctx.needs_input_grad[1:3]), None, None, None
+    found = gradients(operator, grads[:-1], ctx.saved_tensors, ctx.scalars, ctx.needs_input_grad[1:])
+    return None, *found, None, None, None
 
 
 def _refuse_second_derivative(name: str, ctx: Any, *grads: Any) -> NoReturn:

@@ -19,9 +19,7 @@ DOCS = HERE.parents[1] / "docs"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path)
-    parser.add_argument(
-        "--timings", type=Path, nargs="+", help="report earlier runs' timings.json, and run nothing"
-    )
+    parser.add_argument("--timings", type=Path, nargs="+", help="report earlier runs' timings.json, and run nothing")
     arguments, pytest_options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.out or Path(scratch)

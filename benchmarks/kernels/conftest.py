@@ -15,6 +15,4 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def bench(benchmark: Any, pytestconfig: pytest.Config) -> Bench:
     option = pytestconfig.getoption
-    return Bench(
-        benchmark, torch.device(option("device")), getattr(torch, option("dtype")), option("seconds")
-    )
+    return Bench(benchmark, torch.device(option("device")), getattr(torch, option("dtype")), option("seconds"))

@@ -64,9 +64,7 @@ def table(results: Results) -> str:
     for case in results.cases():
         seconds = results.seconds[case]
         cells = [case[0] if case[0] != previous else "", _shape(case[1]), f"{seconds['fused'] * 1e6:,.0f}"]
-        cells += [
-            f"{seconds[peer] / seconds['fused']:.2f}" if peer in seconds else "" for peer in results.peers()
-        ]
+        cells += [f"{seconds[peer] / seconds['fused']:.2f}" if peer in seconds else "" for peer in results.peers()]
         if results.copy_bandwidth:
             cells.append(f"{results.bytes[case] / seconds['fused'] / results.copy_bandwidth:.0%}")
         lines.append(cells)
@@ -103,8 +101,6 @@ def plot(results: Results, path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
     figure.supylabel("Speed, with plain torch as 1")
     figure.suptitle(f"Forward and backward: {results.setting}")
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
-    )
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=90)

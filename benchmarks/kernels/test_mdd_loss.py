@@ -38,6 +38,4 @@ def test_mdd_loss_against_the_textbook(bench: Bench, size: tuple[int, int], cont
         losses = functional.cross_entropy(head, task.argmax(1), reduction="none")
         return losses[:num_source].mean(), -(1 - (-losses[num_source:]).exp() + 1e-5).log().mean()
 
-    bench.run(
-        "mdd_loss, textbook peers", contender, loss, (bench.logits(size, grad=False), bench.logits(size))
-    )
+    bench.run("mdd_loss, textbook peers", contender, loss, (bench.logits(size, grad=False), bench.logits(size)))

@@ -86,7 +86,7 @@ class SimdTeam {
   template <class At, class T>
   static Value load_without(const At& at, const Row<T>& row, int skip) {
     const Value a = at.load(row);
-    if (__builtin_constant_p(skip) && skip == kNoColumn) return a;
+    if (__builtin_constant_p(skip) && skip == kNoColumn) return a;  // spares the comparison
     return at.is(skip) ? broadcast(-kInfinity<Real>) : a;
   }
 

@@ -108,14 +108,15 @@ class ThreadTeam {
     return {__shfl_xor_sync(mask, best.value, distance), __shfl_xor_sync(mask, best.column, distance)};
   }
 
-  // `combine` is commutative, so every thread ends with the same value and then takes the same branches.
+  // Every thread must end with the same bits, since the team goes on to branch on them.
   template <class Item, class Combine>
   static DHD_DEVICE Item reduce(Item item, Combine combine) {
     const unsigned mask = lane_mask();
     for (int distance = smaller<int>(blockDim.x, kWarp) / 2; distance > 0; distance /= 2) {
       item = combine(item, exchange(mask, item, distance));
     }
-    if (blockDim.x <= kWarp) return item;
+    // All take the leader's copy: a fused multiply-add could have rounded the others differently.
+    if (blockDim.x <= kWarp) return exchange(mask, item, threadIdx.x);
 
     __shared__ Item of_warp[kLargestBlock / kWarp];
     if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = item;

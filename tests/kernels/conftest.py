@@ -18,7 +18,7 @@ def _gpu_or_skip():
     if not torch.cuda.is_available():
         pytest.skip("no GPU")
     device = torch.device("cuda", torch.cuda.current_device())
-    assert _backend.launcher_for(device), "there is a GPU, but no CUDA back end that runs on it"
+    assert _backend.launchers[device], "there is a GPU, but no CUDA back end that runs on it"
     return device
 
 
@@ -38,7 +38,7 @@ def backend(request, monkeypatch):
     """Each build of the kernels in turn, as the device whose tensors reach it."""
     name, cpu = request.param, torch.device("cpu")
     if _LIBRARIES:
-        monkeypatch.setitem(_backend._launchers, cpu, library.launcher(Path(_LIBRARIES, f"{name}.so")))
+        monkeypatch.setitem(_backend.launchers, cpu, library.launcher(Path(_LIBRARIES, f"{name}.so")))
         yield cpu
     elif name == "cuda":
         yield _gpu_or_skip()

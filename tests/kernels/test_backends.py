@@ -38,7 +38,7 @@ def test_a_missing_extension_says_how_to_build_it(monkeypatch):
 
 
 def test_without_a_back_end_the_reference_runs_and_warns_once(monkeypatch):
-    monkeypatch.setitem(_backend._launchers, torch.device("cpu"), None)
+    monkeypatch.setitem(_backend.launchers, torch.device("cpu"), None)
     monkeypatch.setattr(_dispatch, "_warned_about", set())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -59,9 +59,9 @@ def test_the_description_is_json_and_the_check_passes(device):
 @pytest.mark.parametrize("error", [0.01, torch.nan])
 def test_the_check_fails_a_wrong_kernel(monkeypatch, error):
     def launch_with_another_gamma(*call):
-        _backend._launch_on_cpu(*call[:9], call[9] + error, *call[10:])
+        _backend.cpu.loss(*call[:10], call[10] + error, *call[11:])
 
-    monkeypatch.setitem(_backend._launchers, torch.device("cpu"), launch_with_another_gamma)
+    monkeypatch.setitem(_backend.launchers, torch.device("cpu"), (launch_with_another_gamma, lambda: 1))
     report = dhd_kernels.check_backends()
     assert not report["cpu"]["passed"]
     json.dumps(report, allow_nan=False)
@@ -73,6 +73,7 @@ def test_results_do_not_depend_on_the_thread_count(monkeypatch, op, shape):
     logits = random_logits(*shape)
     results = []
     for threads in (1, 2, 5):
-        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        launcher = (_backend.cpu.loss, lambda threads=threads: threads)
+        monkeypatch.setitem(_backend.launchers, torch.device("cpu"), launcher)
         results.append(differentiate(lambda *logits: op(dhd_kernels, *logits), *logits))
     torch.testing.assert_close(results[1:], [results[0]] * 2, rtol=0, atol=0)

@@ -32,9 +32,7 @@ def test_long_rows_at_odd_addresses(backend, op, dtype):
 @every_op
 def test_huge_logits(backend, op):
     def with_inexact_gamma(ops, task, head, prior):
-        return (
-            ops.mdd_loss(task, head, prior, 3, 0.3) if op is OPS["mdd_loss"] else op(ops, task, head, prior)
-        )
+        return ops.mdd_loss(task, head, prior, 3, 0.3) if op is OPS["mdd_loss"] else op(ops, task, head, prior)
 
     check(with_inexact_gamma, *random_logits(6, 21, device=backend, scale=1e30), against=reference)
 

@@ -17,8 +17,6 @@ def test_information_maximisation_matches_float64(backend, rows, classes):
 
 
 def test_worked_example_with_masked_classes(backend):
-    entropy, prediction = information_loss(
-        torch.tensor([[1.0, 1.0, 0.0], [1.0, 0.0, 0.0]], device=backend).log()
-    )
+    entropy, prediction = information_loss(torch.tensor([[1.0, 1.0, 0.0], [1.0, 0.0, 0.0]], device=backend).log())
     assert entropy.item() == pytest.approx(math.log(2) / 2)
     assert prediction.tolist() == pytest.approx([0.75, 0.25, 0])

@@ -38,9 +38,7 @@ def problems(draw):
 
 def arguments(problem, dtype, device):
     logits, layouts, has_prior = problem
-    task, head, prior = (
-        layout(tensor.to(device, dtype)) for tensor, layout in zip(logits, layouts, strict=True)
-    )
+    task, head, prior = (layout(tensor.to(device, dtype)) for tensor, layout in zip(logits, layouts, strict=True))
     return task, head, prior if has_prior else None
 
 

@@ -91,17 +91,13 @@ def test_opcheck(device, name):
     torch.library.opcheck(forward, (task, *arguments))
     with torch.no_grad():
         *outputs, saved = forward(task, *arguments)
-    torch.library.opcheck(
-        backward, (outputs, saved, head.detach(), prior.detach(), *arguments[2:], True, True)
-    )
+    torch.library.opcheck(backward, (outputs, saved, head.detach(), prior.detach(), *arguments[2:], True, True))
 
 
 def test_meta_tensors_give_shapes():
     logits = random_logits(6, 5, torch.bfloat16)
     on_meta, on_cpu = EveryOp()(*(tensor.to("meta") for tensor in logits)), EveryOp()(*logits)
-    assert [(output.shape, output.dtype) for output in on_meta] == [
-        (output.shape, output.dtype) for output in on_cpu
-    ]
+    assert [(output.shape, output.dtype) for output in on_meta] == [(output.shape, output.dtype) for output in on_cpu]
 
 
 @every_op

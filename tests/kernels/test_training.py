@@ -12,9 +12,7 @@ def train(ops, device):
     points[32:] += 1
     points, labels = points.to(device), labels.to(device)
     shapes = [(8, 16), (16, 5), (16, 5), (16, 5), (16, 1)]
-    weights = [
-        (0.2 * torch.randn(shape, generator=generator)).to(device).requires_grad_() for shape in shapes
-    ]
+    weights = [(0.2 * torch.randn(shape, generator=generator)).to(device).requires_grad_() for shape in shapes]
     optimiser = torch.optim.SGD(weights, lr=0.05, momentum=0.9)
     losses = []
     for _ in range(30):

@@ -39,7 +39,7 @@ class _Matrix(ctypes.Structure):
 
 
 def launcher(path):
-    """The library's entry point, with the signature of a back end's launcher."""
+    """The library's entry point, as a back end's launcher."""
     run_loss = ctypes.CDLL(str(path)).run_loss
     run_loss.restype = c_bool
     run_loss.argtypes = (
@@ -48,7 +48,7 @@ def launcher(path):
         c_int,
     )
 
-    def launch(op, *call):
+    def run(_place, op, *call):
         assert run_loss(op.encode(), *(_Matrix(*item) if isinstance(item, tuple) else item for item in call))
 
-    return launch
+    return run, lambda: 0
