@@ -34,6 +34,10 @@ pybind11_add_module(_cpu csrc/bindings/cpu.cpp csrc/cpu/instruction_sets.cpp)
 target_link_libraries(_cpu PRIVATE threads)
 install(TARGETS _cpu DESTINATION dhd_kernels)
 
+pybind11_add_module(_distort csrc/bindings/distort.cpp csrc/cpu/distort.cpp)
+target_link_libraries(_distort PRIVATE threads)
+install(TARGETS _distort DESTINATION dhd/data)
+
 # Compiled once per instruction set, each in the namespace dhd::<name>.
 set(SIMD_SOURCES csrc/cpu/losses.cpp)
 

@@ -29,7 +29,8 @@ void distort(const Bytes& images, const Floats& warps, const std::optional<Colou
   require(images, {count, height, width, 3}, "images");
   require(out, {count, height, width, 3}, "out");
   require(warps, {count, 2, 3}, "warps");
-  dhd::Distortion job{images.data(), warps.data(), nullptr, nullptr, nullptr, out.mutable_data(), count, height, width, 0};
+  dhd::Distortion job{images.data(),      warps.data(), nullptr, nullptr, nullptr,
+                      out.mutable_data(), count,        height,  width,   0};
   if (colours) {
     const auto& [lights, folds, boxes] = *colours;
     job.grid = std::max<py::ssize_t>(lights.shape(1), 1);
@@ -48,6 +49,6 @@ void distort(const Bytes& images, const Floats& warps, const std::optional<Colou
 
 PYBIND11_MODULE(_distort, module) {
   module.doc() = "The fused image augmentation. csrc/cpu/distort.h describes the arrays.";
-  module.def("distort", &distort, py::arg("images"), py::arg("warps"), py::arg("colours"), py::arg("out").noconvert(),
-             py::arg("threads"));
+  module.def("distort", &distort, py::arg("images"), py::arg("warps"), py::arg("colours"),
+             py::arg("out").noconvert(), py::arg("threads"));
 }

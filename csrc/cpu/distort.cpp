@@ -53,7 +53,9 @@ void warp_row(const Distortion& job, int64_t image, int64_t y, Rgb* row) {
 
 // `light` is scratch space for the row's gain and offset at each column of the grid.
 void recolour_row(const Distortion& job, int64_t image, int64_t y, Rgb* row, Rgb* light) {
-  const auto stretch = [&](int64_t side) { return float(job.grid - 1) / float(std::max<int64_t>(side - 1, 1)); };
+  const auto stretch = [&](int64_t side) {
+    return float(job.grid - 1) / float(std::max<int64_t>(side - 1, 1));
+  };
   const Between along(float(y) * stretch(job.height), job.grid);
   const float* grid = job.lights + image * job.grid * job.grid * 6;
   for (int64_t entry = 0; entry < 2 * job.grid; ++entry) {

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(shell find csrc tests/kernels/host -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: demo test lint format
+
+demo: .venv/installed
+	$(BIN)/dhd demo --out demo
+
+test: lint
+	$(BIN)/pytest -q
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+format: .venv/installed
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(NATIVE)
+
+# Python sources are used in place, so only the extension and the dependencies call for a new install.
+.venv/installed: pyproject.toml CMakeLists.txt $(filter csrc/%,$(NATIVE))
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@
