@@ -19,9 +19,7 @@ class ImageArray(ImageSet):
         super().__init__(origin)
         shape = list(array.shape)
         if len(shape) not in (3, 4):
-            raise DhdError(
-                f"{origin} has shape {shape}, but images are [N, H, W], [N, H, W, C] or [N, C, H, W]."
-            )
+            raise DhdError(f"{origin} has shape {shape}, but images are [N, H, W], [N, H, W, C] or [N, C, H, W].")
         # A single colour image is [H, W, C] in NumPy and [C, H, W] in torch.
         if len(shape) == 3 and (shape[2] in (3, 4) or (shape[0] == 3 and is_torch(array, "Tensor"))):
             raise DhdError(

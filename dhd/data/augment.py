@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from dhd.data.distortions import distort, random_colours, random_warps
+from dhd.data.distortions import Severity, distort, random_colours, random_warps
 from dhd.errors import DhdError, did_you_mean
 
 KINDS = ("affine", "flip", "colour", "invert", "erase")
@@ -17,6 +17,8 @@ PHOTO_KINDS = ("affine", "flip", "colour")
 
 _WEAK_WARP = 0.3
 _DROPPED = 0.75
+# A target's images may be faint already, and their labels are guesses, so they lose less contrast than the source's.
+_STRONG, _HARSH = Severity(fade=0.4, patch=0.3, erased=0.56), Severity(fade=0.7, patch=0.8, erased=0.44)
 
 
 def parse_kinds(kinds: str | Iterable[str]) -> tuple[str, ...]:
@@ -44,7 +46,10 @@ class Views(Protocol):
         """The strong view's warp, in the samples' own colours."""
 
     def strong(self, samples: Tensor) -> Tensor:
-        """Everything that is allowed, at full strength."""
+        """Everything that is allowed."""
+
+    def harsh(self, samples: Tensor) -> Tensor:
+        """The same in worse light, for training on the source."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,14 @@ class ImageViews:
         return self._send(distort(samples, random_warps(samples, self.kinds, 1.0)))
 
     def strong(self, samples: Tensor) -> Tensor:
+        return self._recoloured(samples, _STRONG)
+
+    def harsh(self, samples: Tensor) -> Tensor:
+        return self._recoloured(samples, _HARSH)
+
+    def _recoloured(self, samples: Tensor, severity: Severity) -> Tensor:
         warps = random_warps(samples, self.kinds, 1.0)
-        return self._send(distort(samples, warps, random_colours(len(samples), self.kinds)))
+        return self._send(distort(samples, warps, random_colours(len(samples), self.kinds, severity)))
 
     def _send(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.device, non_blocking=True)
@@ -85,3 +96,5 @@ class EmbeddingViews:
     def strong(self, samples: Tensor) -> Tensor:
         embeddings = self.plain(samples)
         return embeddings * (torch.rand_like(embeddings) >= _DROPPED) / (1 - _DROPPED)
+
+    harsh = strong

@@ -59,9 +59,7 @@ class ImageItems(ImageSet):
         if is_array(image) and image.ndim in (2, 3):
             return to_rgb(channels_last(to_uint8(to_numpy(image)[None], origin), origin)[0])
         found = f"shape {list(image.shape)}" if is_array(image) else f"type {type(image).__name__}"
-        raise DhdError(
-            f"{origin} has {found}, but an image is a path, a PIL image or an array of 2 or 3 axes."
-        )
+        raise DhdError(f"{origin} has {found}, but an image is a path, a PIL image or an array of 2 or 3 axes.")
 
 
 def item_labels(items: Any, origin: str, classes: Sequence[Any] | None = None) -> list[str]:

@@ -43,9 +43,7 @@ def listed_labels(listing: Path, entries: list[Entry]) -> list[str]:
     """The labels as written, one for every image."""
     unlabelled = [entry for entry in entries if not entry.label]
     if len(unlabelled) == len(entries):
-        raise DhdError(
-            f"{listing} has no labels: a list needs one after each path, and a table a column named label."
-        )
+        raise DhdError(f"{listing} has no labels: a list needs one after each path, and a table a column named label.")
     if unlabelled:
         raise DhdError(f"{listing}, line {unlabelled[0].line}: {unlabelled[0].path} has no label.")
     return [entry.label for entry in entries]

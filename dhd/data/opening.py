@@ -120,8 +120,6 @@ def _is_pair(data: Any) -> bool:
 
 def _unlabelled(images: ImageSet) -> _Opened:
     def refuse() -> NoReturn:
-        raise DhdError(
-            f"{images.origin} has no labels. Pass class folders, a labelled file or (images, labels)."
-        )
+        raise DhdError(f"{images.origin} has no labels. Pass class folders, a labelled file or (images, labels).")
 
     return images, refuse

@@ -41,8 +41,7 @@ def channels_last(batch: np.ndarray, origin: str) -> np.ndarray:
     first, last = batch.shape[1], batch.shape[3]
     if first not in _CHANNEL_COUNTS and last not in _CHANNEL_COUNTS:
         raise DhdError(
-            f"{origin}: an image of shape {list(batch.shape[1:])} has no first or last axis "
-            "of 1, 3 or 4 channels."
+            f"{origin}: an image of shape {list(batch.shape[1:])} has no first or last axis of 1, 3 or 4 channels."
         )
     if first in _CHANNEL_COUNTS and last in _CHANNEL_COUNTS:
         if (first == 3) == (last == 3):

@@ -33,9 +33,7 @@ def read_table(listing: Path) -> list[Entry]:
                     return list(_entries(listing, rows, header, column))
     except csv.Error as error:
         raise DhdError(f"{listing} is not a valid table: {error}.") from error
-    raise DhdError(
-        f"{listing} has no column named path, file, filename or image with image files' paths under it."
-    )
+    raise DhdError(f"{listing} has no column named path, file, filename or image with image files' paths under it.")
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -7,8 +7,9 @@ and the centres and neighbours are updated until they settle:
     q_i = softmax(a·log p_i + τ·cos(x_i, centre) + λ·Σ_neighbours q_j / k + η·log(count + 3))
 
 The centres follow SHOT (Liang et al., 2020) and the neighbours NRC (Yang et al., 2021). The last term
-is the estimated class shares, as in EM (Saerens et al., 2002). It grows with the target's skew, as
-does a, so that absent classes cannot claim a part of a present one.
+holds the estimated class shares. On a skewed target η is positive, as in EM (Saerens et al., 2002),
+and a is larger, so that absent classes cannot claim a part of a present one. On a target that looks
+balanced η is a little negative, so that no class swallows another.
 """
 
 from collections.abc import Sequence
@@ -20,9 +21,12 @@ from torch.nn import functional
 from dhd.diagnostics.class_shares import skew
 from dhd.diagnostics.outputs import Outputs
 
-_ROUNDS = 12
+_ROUNDS = 20
 _NEIGHBOURS = 8
-_CLASSIFIER_WEIGHT, _CENTRE_WEIGHT, _NEIGHBOUR_WEIGHT, _SHARE_WEIGHT = 0.15, 14.0, 3.0, 2.0
+_CLASSIFIER_WEIGHT, _CENTRE_WEIGHT, _NEIGHBOUR_WEIGHT = 0.18, 18.0, 3.0
+_SHARE_WEIGHT_IF_BALANCED, _SHARE_WEIGHT_IF_SKEWED = -0.7, 2.0
+# The first rounds are softened, so that a cluster can change its class as a whole.
+_FIRST_SHARPNESS, _SHARPENING = 0.3, 0.05
 # How many images a source class's centre, and the prior on each class's count, stand for.
 _LANDMARK_IMAGES, _PRIOR_IMAGES = 5.0, 3.0
 # Neighbours are sought within blocks of this many images, which keeps the time linear.
@@ -43,14 +47,17 @@ def vote(logits: Tensor, spaces: Sequence[Outputs]) -> Tensor:
 
     points = functional.normalize(points + around(points))
     skewed = skew(logits.argmax(1), classes)
-    # With few images a class, clusters say little and the classifier keeps the last word.
-    opinion = (_CLASSIFIER_WEIGHT + skewed + classes / count) * logits.log_softmax(1)
     votes = logits.softmax(1)
-    for _ in range(_ROUNDS):
+    sureness = 0.01 / (1.005 - float(votes.amax(1).mean()))
+    # The classifier has the last word where clusters are too small to say much, or where it has no doubts.
+    opinion = (_CLASSIFIER_WEIGHT + skewed + classes / count + sureness) * logits.log_softmax(1)
+    share_weight = (1 - skewed) * _SHARE_WEIGHT_IF_BALANCED + skewed * _SHARE_WEIGHT_IF_SKEWED
+    for done in range(_ROUNDS):
         centres = functional.normalize(votes.T @ points + _LANDMARK_IMAGES * landmarks)
-        shares = _SHARE_WEIGHT * skewed * (votes.sum(0) + _PRIOR_IMAGES).log()
+        shares = share_weight * (votes.sum(0) + _PRIOR_IMAGES).log()
         company = _CENTRE_WEIGHT * points @ centres.T + _NEIGHBOUR_WEIGHT * around(votes)
-        votes = (opinion + company + shares).softmax(1)
+        sharpness = min(1, _FIRST_SHARPNESS + skewed + _SHARPENING * done)
+        votes = (sharpness * (opinion + company + shares)).softmax(1)
     return votes
 
 
@@ -59,6 +66,9 @@ def _whiten(space: Outputs) -> tuple[Tensor, Tensor]:
     rows = torch.cat([space.points, space.landmarks])
     if rows.shape[1] > _MAX_WIDTH:
         rows = functional.adaptive_avg_pool1d(rows, _MAX_WIDTH)
+    if rows.min() >= 0:
+        # What comes out of a ReLU is mostly near zero with a few spikes, which would decide every distance.
+        rows = rows.sqrt()
     count, width = len(space.points), rows.shape[1]
     rows = functional.normalize(rows - rows[count:].mean(0))
     scatter = rows[:count].T @ rows[:count] + _LANDMARK_IMAGES * rows[count:].T @ rows[count:]

@@ -23,16 +23,16 @@ _TEMPERATURE = 2.0
 class DoubleHeadSettings(PaperSettings):
     """A weight of 0 turns its term off. docs/methods.md explains each."""
 
-    lr: float = setting(2e-3, fine_tuned=1e-3)
+    lr: float = setting(2e-3, frozen=5e-4, fine_tuned=5e-4)
     source_batch: int = setting(10, frozen=32, within=(1, 65536))
     target_batch: int = setting(32, frozen=64, fine_tuned=16, within=(1, 65536))
-    imagined: int = setting(10, frozen=32, within=(1, 65536))
-    information: float = setting(0.3, frozen=0.1)
+    imagined: int = setting(10, frozen=64, within=(1, 65536))
+    information: float = setting(1.0, frozen=0.1, fine_tuned=0.3)
     consistency: float = setting(1.0, frozen=0.2)
     threshold: float = setting(0.6, frozen=0.8, fine_tuned=0.8, within=(0, 1))
     vote: float = setting(0.0, frozen=1.0, fine_tuned=1.0)
-    refreshes: int = setting(1, within=(1, 1000))
-    distillation: float = setting(2.0)
+    refreshes: int = setting(3, frozen=1, fine_tuned=1, within=(1, 1000))
+    distillation: float = setting(2.0, frozen=6.0)
 
 
 class DoubleHead(DoubleHeadPaper):
@@ -47,6 +47,8 @@ class DoubleHead(DoubleHeadPaper):
     def __init__(self, setup: Setup, settings: DoubleHeadSettings) -> None:
         super().__init__(setup, settings)
         self.settings = settings
+        # With the classifier fixed, features stay where the source head understands them.
+        setup.network.classifier.requires_grad_(False)
         self.statistics = setup.statistics
         self.original = copy.deepcopy(setup.network).requires_grad_(False)
         self.register_buffer("shares", None)
@@ -77,12 +79,13 @@ class DoubleHead(DoubleHeadPaper):
         source, weak, strong, between = logits.split([len(labels), len(batch.target), len(batch.target), len(labels)])
         seen = len(source) + len(weak)
         entropy, mean = information_loss(weak)
+        votes = self.votes[batch.indices]
         return {
             "task": cross_entropy(source, labels, label_smoothing=LABEL_SMOOTHING),
             **self.double_head(features[:seen], logits[:seen], len(source)),
             "information": weights.information * (entropy + (mean * (mean / self.shares + 1e-8).log()).sum()),
             "consistency": weights.consistency * consistency_loss(weak, strong, weights.threshold),
-            "vote": weights.vote * cross_entropy(strong, self.votes[batch.indices]),
+            "vote": weights.vote * (cross_entropy(weak, votes) + cross_entropy(strong, votes)),
             "distillation": weights.distillation * self._distil(between, mixed, mixed_imagined),
         }
 

@@ -38,7 +38,7 @@ def setting(
 class Schedule:
     """AdamW, with a linear warm-up over a tenth of the steps (50 at least) and a cosine decay."""
 
-    steps: int = setting(2000, frozen=400, fine_tuned=1000, within=(1, math.inf))
+    steps: int = setting(1500, frozen=400, fine_tuned=1000, within=(1, math.inf))
     lr: float = setting(1e-3)
     # The backbone's learning rate, as a part of `lr`.
     backbone_rate: float = setting(1.0, fine_tuned=0.01)

@@ -14,14 +14,14 @@ LABEL_SMOOTHING = 0.1
 
 
 class SourceTraining(Method):
-    """Cross-entropy on the strong view, or on the weak one where a pretrained backbone is fine-tuned."""
+    """Cross-entropy on the harsh view, or on the weak one where a pretrained backbone is fine-tuned."""
 
-    def __init__(self, network: Network, schedule: Schedule, strong: bool) -> None:
+    def __init__(self, network: Network, schedule: Schedule, harsh: bool) -> None:
         super().__init__(network, schedule)
-        self.strong = strong
+        self.harsh = harsh
 
     def losses(self, batch: Batch) -> Losses:
-        view = batch.views.strong if self.strong else batch.views.weak
+        view = batch.views.harsh if self.harsh else batch.views.weak
         return {"task": cross_entropy(self.network(view(batch.source)), batch.labels, label_smoothing=LABEL_SMOOTHING)}
 
 

@@ -77,7 +77,7 @@ class Model(Classifier):
         """A model with weights of its own on `device`."""
         twin = copy.deepcopy(self)
         twin.verdict = None
-        twin.modules.to(device)
+        twin.modules.to(device).requires_grad_()
         return twin
 
     def save(self, path: StrPath) -> None:

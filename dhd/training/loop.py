@@ -68,11 +68,12 @@ class Trainer:
             },
         ]
         fused = runtime.device.type in ("cpu", "cuda")
-        optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=fused)
-        self._rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: rate(step, schedule.steps))
+        self._optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=fused)
+        self._rates = torch.optim.lr_scheduler.LambdaLR(self._optimiser, lambda step: rate(step, schedule.steps))
         # accelerate fixes its device and precision once per process, so each run sets its own.
         self._accelerator = Accelerator(device_placement=False)
-        self._method, self._optimiser = self._accelerator.prepare(method, optimiser)
+        # Its wrapper for the optimiser would only add a loss scaler, which bfloat16 does not need, and 2% of a step.
+        self._method = self._accelerator.prepare(method)
         self._runtime = runtime
         self._totals: torch.Tensor | float = 0.0
         self._names: list[str] = []

@@ -71,7 +71,7 @@ class Selection:
         """Put the best checkpoint's weights in the model, and say whether to trust them, and why."""
         self._model.modules.load_state_dict(self._best_weights)
         best = self.best
-        tally = f"where it differs from the original, the vote sides with it on {best.won} images and against it on {best.lost}"
+        tally = f"a label-free vote favours the adapted model on {best.won} images and the original on {best.lost}"
         objection = self._too_few() or best.fault or (f"nothing was better: {tally}" if best.gain <= 0 else None)
         if objection:
             return ("kept the original" if self._selects else "unsure"), objection

@@ -12,6 +12,7 @@ from dhd.data.augment import EmbeddingViews, ImageViews
 from dhd.data.batch import Feed
 from dhd.data.samples import FittedImages, Samples, content_order, in_content_order
 from dhd.devices import seeded
+from dhd.diagnostics.drift import margin_quantiles
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Change
 from dhd.errors import DhdError, check_range
@@ -109,6 +110,8 @@ def adapt(
             adapted, chosen = model.copy_to(runtime.device), selection.original
 
     verdict = gather_verdict(model, selection, chosen, outcome, reason)
+    if outcome == "helped":
+        adapted.profile = replace(adapted.profile, margin_quantiles=margin_quantiles(chosen.outputs.margins))
     if scored and scores_before:
         verdict = replace(verdict, labelled=Change(scores_before, adapted.evaluate(scored, device=device)))
     if remember:

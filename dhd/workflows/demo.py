@@ -14,7 +14,7 @@ from dhd.workflows.adapt import adapt
 from dhd.workflows.export import export
 from dhd.workflows.train import train
 
-_PRINTED, _EPOCHS, _STEPS = 3000, 10, 600
+_PRINTED, _EPOCHS, _STEPS = 2000, 8, 300
 
 
 @dataclass(frozen=True)

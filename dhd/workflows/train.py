@@ -145,11 +145,11 @@ def _fit_network(
     if regime is Regime.FROZEN:
         embeddings = encoder.embed(trained.images, cached=True)
         feed = Feed(origin, EmbeddingViews(runtime.device), embeddings, trained.labels)
-        fit(SourceTraining(network.on_embeddings(), schedule, strong=True), feed, runtime, "Training")
+        fit(SourceTraining(network.on_embeddings(), schedule, harsh=True), feed, runtime, "Training")
         return network, embeddings
     images = FittedImages(trained.images, encoder.preprocessing)
     feed = Feed(origin, ImageViews(kinds, runtime.device), images, trained.labels)
-    fit(SourceTraining(network, schedule, strong=regime is Regime.SMALL), feed, runtime, "Training")
+    fit(SourceTraining(network, schedule, harsh=regime is Regime.SMALL), feed, runtime, "Training")
     return network, None
 
 
