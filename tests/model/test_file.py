@@ -1,0 +1,100 @@
+import json
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+
+import dhd
+from dhd.model.file import describe_file
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+def rewrite(path, change):
+    with safetensors.safe_open(path, "pt") as file:
+        record = json.loads(file.metadata()["dhd"])
+    tensors = {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
+    change(record, tensors)
+    safetensors.torch.save_file(tensors, path, {"dhd": json.dumps(record)})
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("opened a connection"))
+
+
+@pytest.fixture
+def timm_model(printed, monkeypatch):
+    create = timm.create_model
+    with monkeypatch.context() as patch:
+        patch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, **options))
+        return dhd.train(printed, backbone="test_resnet", size=32, epochs=1, fine_tune=True)
+
+
+@pytest.mark.parametrize("kind", ["model", "adapted", "frozen_model", "timm_model"])
+def test_a_model_comes_back_whole(kind, request, tmp_path, handwritten, same_weights, offline):
+    model = request.getfixturevalue(kind)
+    model.save(tmp_path / "m.dhd")
+    state = torch.get_rng_state()
+    loaded = dhd.load(tmp_path / "m.dhd")
+    assert torch.equal(state, torch.get_rng_state())
+    assert same_weights(model, loaded)
+    assert loaded.info() == model.info() == describe_file(tmp_path / "m.dhd")
+    ours, theirs = (one.predict(handwritten[0][:20]) for one in (model, loaded))
+    np.testing.assert_allclose(ours.probabilities, theirs.probabilities, atol=1e-6)
+    np.testing.assert_allclose(ours.drift, theirs.drift, atol=1e-5)
+    loaded.save(tmp_path / "again.dhd")
+    assert (tmp_path / "again.dhd").read_bytes() == (tmp_path / "m.dhd").read_bytes()
+
+
+def test_a_file_names_no_path(frozen_model, hub_folder, tmp_path):
+    frozen_model.save(tmp_path / "m.dhd")
+    assert str(hub_folder.parent).encode() not in (tmp_path / "m.dhd").read_bytes()
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*.dhd")), ids=lambda path: path.stem)
+def test_files_of_every_format_version_open_and_predict_as_they_did(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    model = dhd.load(path)
+    images = np.array(expected["images"], np.uint8)
+    predictions = model.predict(images)
+    np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], atol=1e-4)
+    np.testing.assert_allclose(predictions.drift, expected["drift"], atol=1e-3)
+    assert expected["info"].items() <= model.info().items()
+    assert len(dhd.adapt(model, images, steps=2).history) == len(model.history) + 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(b""), "is not a .dhd model"),
+        (lambda path: path.write_text("a,b\n1,2\n"), "is not a .dhd model"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "cut off"),
+        (lambda path: safetensors.torch.save_file({"weight": torch.ones(1)}, path), "is not a .dhd model"),
+        (lambda path: rewrite(path, lambda record, _: record.update(format_version=99)), "Upgrade dhd"),
+        (lambda path: rewrite(path, lambda _, tensors: tensors.pop("memory.labels")), "is damaged"),
+        (lambda path: rewrite(path, lambda record, _: record["classes"].pop()), "is damaged"),
+        (lambda path: path.unlink(), "no such file"),
+    ],
+)
+def test_a_file_that_is_no_model_is_named_with_the_cause(model, tmp_path, damage, message):
+    model.save(tmp_path / "m.dhd")
+    damage(tmp_path / "m.dhd")
+    with pytest.raises(dhd.DhdError, match=f"m.dhd: .*{message}"):
+        dhd.load(tmp_path / "m.dhd")
+
+
+def test_a_failed_write_leaves_the_old_file(model, tmp_path, monkeypatch):
+    def fill_the_disk(path, data):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "m.dhd").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(dhd.DhdError, match="No space left"):
+        model.save(tmp_path / "m.dhd")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("m.dhd", "old")]

@@ -1,0 +1,74 @@
+"""The verdict on checkpoints whose quality is known, because the test makes them."""
+
+import pytest
+import torch
+
+from dhd.data import open_images
+from dhd.training.selection import Selection
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def judge(model, handwritten):
+    def judge(*checkpoints, images=handwritten[0], selects=True):
+        trained = model.copy_to(CPU)
+        selection = Selection(trained, open_images(images), None, selects)
+        for step, checkpoint in enumerate(checkpoints, start=1):
+            trained.network.load_state_dict(checkpoint.network.state_dict())
+            selection.consider(step)
+        return *selection.conclude(), selection.best.step, trained
+
+    return judge
+
+
+def damaged(model, change):
+    twin = model.copy_to(CPU)
+    with torch.no_grad():
+        change(twin.network.classifier[-1])
+    return twin
+
+
+def drop_a_class(layer):
+    layer.bias[2] = -100
+
+
+def swap_two_classes(layer):
+    layer.weight[:2] = layer.weight[[1, 0]]
+
+
+def test_a_good_checkpoint_beats_a_later_collapse(judge, adapted):
+    outcome, _, step, result = judge(adapted, damaged(adapted, drop_a_class))
+    assert (outcome, step) == ("helped", 1)
+    assert torch.equal(result.network.classifier[-1].bias, adapted.network.classifier[-1].bias)
+
+
+@pytest.mark.parametrize("change", [drop_a_class, swap_two_classes])
+@pytest.mark.parametrize(("selects", "expected"), [(True, "kept the original"), (False, "unsure")])
+def test_a_damaged_model_never_helped(judge, adapted, change, selects, expected):
+    outcome, reason, _, _ = judge(damaged(adapted, change), selects=selects)
+    assert outcome == expected
+    assert "collapsed" in reason
+
+
+def test_no_change_keeps_the_original(judge, model):
+    outcome, reason, _, _ = judge(model)
+    assert outcome == "kept the original"
+    assert "nothing was better" in reason
+
+
+def test_a_tiny_target_keeps_the_original(judge, adapted, handwritten):
+    outcome, reason, _, _ = judge(adapted, images=handwritten[0][:30])
+    assert outcome == "kept the original"
+    assert "30 images are too few" in reason
+
+
+def test_forgetting_a_class_that_the_target_lacks_is_noticed(judge, model, printed):
+    lacking = printed[0][printed[1] < 2]
+
+    def drop_two_classes(layer):
+        layer.bias[2:] = -100
+
+    outcome, reason, _, _ = judge(damaged(model, drop_two_classes), images=lacking)
+    assert outcome == "kept the original"
+    assert "forgot the source" in reason

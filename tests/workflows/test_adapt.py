@@ -1,0 +1,122 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import dhd
+from dhd.methods.double_head import DoubleHead
+
+CPU = torch.device("cpu")
+QUICK = {"steps": 4, "select": False, "device": "cpu"}
+
+
+def test_it_helps_says_so_and_keeps_the_source(model, adapted, handwritten, printed):
+    assert adapted.evaluate(handwritten).accuracy > model.evaluate(handwritten).accuracy + 0.05
+    assert adapted.evaluate(printed).accuracy > 0.97
+    verdict = adapted.verdict
+    assert verdict.outcome == "helped"
+    before, after = (np.array(one.predict(handwritten[0]).labels) for one in (model, adapted))
+    assert verdict.changed == pytest.approx(np.mean(before != after))
+    assert verdict.class_shares.after["1"] == pytest.approx(np.mean(after == "1"))
+    assert verdict.drift.before == pytest.approx(model.predict(handwritten[0]).drift.mean(), abs=1e-4)
+    assert verdict.check_images == 8
+    assert verdict.estimated_accuracy.after > verdict.estimated_accuracy.before
+
+
+def test_the_new_domain_is_familiar_after_it_helped(model, adapted, handwritten):
+    assert model.predict(handwritten[0]).drift.mean() > 0.7
+    assert adapted.predict(handwritten[0]).drift.mean() == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", ["model", "frozen_model"])
+def test_labels_and_folders_change_no_weight(kind, request, handwritten, save_folders, tmp_path, same_weights):
+    model = request.getfixturevalue(kind)
+    images, labels = (part[:60] for part in handwritten)
+    untouched = model.copy_to(CPU)
+    by_class = save_folders(tmp_path / "true", images, labels)
+    shuffled = save_folders(tmp_path / "shuffled", images, np.random.default_rng(0).permutation(labels))
+    (tmp_path / "flat").mkdir()
+    for index, file in enumerate(by_class.glob("*/*")):
+        shutil.copy(file, tmp_path / "flat" / f"{-index}.png")
+    first = dhd.adapt(model, by_class, **QUICK)
+    assert not torch.equal(first.network.neck[1].weight, model.network.neck[1].weight)
+    assert same_weights(first, dhd.adapt(model, shuffled, **QUICK))
+    assert same_weights(first, dhd.adapt(model, tmp_path / "flat", labelled=shuffled, **QUICK))
+    assert not same_weights(first, dhd.adapt(model, by_class, seed=1, **QUICK))
+    assert same_weights(model, untouched)
+    assert len(model.history) == 1
+
+
+def test_labelled_images_are_scored_before_and_after(model, handwritten):
+    result = dhd.adapt(model, handwritten[0], labelled=handwritten, **QUICK)
+    assert result.verdict.labelled.before == model.evaluate(handwritten)
+    assert result.verdict.labelled.after == result.evaluate(handwritten)
+
+
+def test_a_run_gone_wrong_returns_the_original(model, handwritten, same_weights):
+    result = dhd.adapt(model, handwritten[0], steps=12, settings={"lr": 5})
+    assert (result.verdict.outcome, result.verdict.step, result.verdict.changed) == ("kept the original", 0, 0)
+    assert same_weights(result, model)
+    assert torch.equal(result.profile.margin_quantiles, model.profile.margin_quantiles)
+
+
+def test_a_loss_that_turns_non_finite_is_an_error(model, handwritten):
+    with pytest.raises(dhd.DhdError, match=r"the array: by step \d+, .* no longer finite"):
+        dhd.adapt(model, handwritten[0], steps=30, settings={"lr": 1e30})
+
+
+def test_check_images_are_never_replayed(model, handwritten, monkeypatch):
+    replayed, losses = set(), DoubleHead.losses
+
+    def spy(method, batch):
+        replayed.update(image.numpy().tobytes() for image in batch.source)
+        return losses(method, batch)
+
+    monkeypatch.setattr(DoubleHead, "losses", spy)
+    dhd.adapt(model, handwritten[0][:8], steps=3, settings={"source_batch": 128})
+    assert replayed == {image.numpy().tobytes() for image in model.memory.images[~model.memory.check]}
+
+
+def test_remembered_images_join_the_memory_and_the_model_adapts_again(adapted, handwritten, tmp_path):
+    first = dhd.adapt(adapted, handwritten[0], remember=3, **QUICK)
+    added = first.memory[first.memory.stage == 2]
+    assert added.labels.bincount().tolist() == [3] * 4
+    assert first.predict(added.images.numpy()).labels == [str(label) for label in added.labels.tolist()]
+    first.save(tmp_path / "m.dhd")
+    second = dhd.adapt(dhd.load(tmp_path / "m.dhd"), 255 - handwritten[0], **QUICK)
+    assert (second.info()["images"], second.info()["target_images"]) == (52, 12)
+    assert second.verdict.estimated_accuracy is None
+
+
+@pytest.mark.parametrize("kind", ["model", "frozen_model"])
+def test_without_a_memory_only_the_default_method_runs(kind, request, handwritten, printed):
+    model = request.getfixturevalue(kind).copy_to(CPU)
+    model.memory = model.memory[torch.zeros(40, dtype=torch.bool)]
+    result = dhd.adapt(model, handwritten[0], **QUICK)
+    assert result.verdict.source_accuracy is None
+    assert result.info()["images"] == 0
+    with pytest.raises(dhd.DhdError, match="holds none"):
+        dhd.adapt(model, handwritten[0], method="double-head-paper")
+    assert dhd.adapt(model, handwritten[0], method="double-head-paper", source=printed, steps=3).verdict.step == 3
+
+
+def test_only_fine_tuning_moves_a_pretrained_backbone(frozen_model, handwritten):
+    def backbone(model):
+        return torch.nn.utils.parameters_to_vector(weight.contiguous() for weight in model.encoder.parameters())
+
+    frozen = dhd.adapt(frozen_model, handwritten[0], **QUICK)
+    tuned = dhd.adapt(frozen_model, handwritten[0], fine_tune=True, **QUICK)
+    assert torch.equal(backbone(frozen), backbone(frozen_model))
+    assert not torch.equal(backbone(tuned), backbone(frozen_model))
+    again = dhd.adapt(tuned, handwritten[0], remember=1, **QUICK)
+    fresh = torch.cat(list(tuned.encoder.fitted_batches(tuned.memory.images)))
+    torch.testing.assert_close(again.memory.embeddings[:40], fresh)
+
+
+@pytest.mark.parametrize("method", ["double-head", "double-head-paper"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_one_image_is_a_target(model, handwritten, method, precision):
+    result = dhd.adapt(model, handwritten[0][:1], method=method, precision=precision, **QUICK)
+    assert np.isfinite(result.predict(handwritten[0]).probabilities).all()
+    assert "too few" in result.verdict.reason

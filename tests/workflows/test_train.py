@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+
+import dhd
+from dhd.data import open_labelled
+from dhd.workflows.source import Part
+
+QUICK = {"epochs": 1, "size": 8, "augment": "affine", "device": "cpu"}
+
+
+def test_it_learns_and_keeps_ten_images_a_class(model, printed):
+    assert model.evaluate(printed).accuracy > 0.95
+    assert model.memory.labels.bincount().tolist() == [10] * 4
+    assert model.memory.labels[model.memory.check].bincount().tolist() == [2] * 4
+    assert model.profile.n == 32
+    assert model.profile.shares.tolist() == [0.25] * 4
+
+
+def test_the_seed_and_the_content_decide_the_weights(printed, same_weights):
+    state = torch.get_rng_state()
+    first = dhd.train(printed, **QUICK)
+    assert torch.equal(state, torch.get_rng_state())
+    with torch.no_grad():
+        assert same_weights(first, dhd.train(tuple(part[::-1] for part in printed), **QUICK))
+    assert not same_weights(first, dhd.train(printed, seed=1, **QUICK))
+
+
+def test_memory_zero_holds_no_image_and_no_name(printed, save_folders, tmp_path, same_weights):
+    folder = save_folders(tmp_path / "secret-site", *printed)
+    model = dhd.train(folder, memory=0, **QUICK)
+    model.save(tmp_path / "m.dhd")
+    assert model.info()["images"] == model.memory.images.numel() == 0
+    assert not any(word in (tmp_path / "m.dhd").read_bytes() for word in (b"secret-site", b".png"))
+    assert same_weights(model, dhd.train(folder, **QUICK))
+
+
+def test_no_held_out_image_has_a_copy_among_the_trained(printed):
+    doubled = tuple(np.concatenate([part, part[:250]]) for part in printed)
+    data = open_labelled(doubled)
+    trained, held = (
+        {part.images.digest(i) for i in range(len(part))} for part in Part.shuffled(data, data.classes).split()
+    )
+    assert held
+    assert not held & trained
+
+
+def test_two_images_are_enough(printed):
+    model = dhd.train(tuple(part[:2] for part in printed), **QUICK)
+    assert model.info()["images"] == 2
+    assert not model.info()["held_out"]
+
+
+def test_classes_that_are_colours_turn_the_colour_augmentation_off():
+    random = np.random.default_rng(0)
+    labels = np.arange(300) % 3
+    images = (random.integers(100, size=(300, 8, 8, 3)) + 120 * np.eye(3)[labels][:, None, None]).astype(np.uint8)
+    with pytest.warns(UserWarning, match="seem to depend on colour"):
+        model = dhd.train((images, labels), epochs=10, size=8)
+    assert model.augment == ("affine",)
+    assert model.evaluate((images, labels)).accuracy == 1
+
+
+def test_a_frozen_backbone_keeps_its_weights_and_a_fine_tuned_one_does_not(frozen_model, printed, hub_folder):
+    from transformers import AutoModel
+
+    published = AutoModel.from_pretrained(hub_folder).layernorm.weight
+    tuned = dhd.train(printed, backbone=str(hub_folder), epochs=1, fine_tune=True, device="cpu")
+    assert torch.equal(frozen_model.encoder.backbone.model.layernorm.weight, published)
+    assert not torch.equal(tuned.encoder.backbone.model.layernorm.weight, published)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"backbone": "resnet81"}, "Did you mean 'resnet18'"),
+        ({"size": "big"}, "such as 224x224"),
+        ({"size": "0x5"}, "from 1 to 4096"),
+        ({"memory": -1}, "memory must be at least 0"),
+        ({"epochs": 0}, "epochs must be at least 1"),
+        ({"device": "abacus"}, "device 'abacus' cannot be used"),
+        ({"precision": "fp8"}, "fp32 or bf16"),
+    ],
+)
+def test_a_bad_option_is_named(printed, options, message):
+    with pytest.raises(dhd.DhdError, match=message):
+        dhd.train(printed, **options)
