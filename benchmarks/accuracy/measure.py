@@ -1,0 +1,116 @@
+"""Carrying out one run. Target labels shape the awkward targets and score; `adapt` gets images alone."""
+
+import time
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+import dhd
+from benchmarks.accuracy import studies
+from benchmarks.accuracy.domains import DIGITS, PROFILES, domain, of_classes, reshaped, shuffled, split_fifth
+from benchmarks.accuracy.studies import Run
+from dhd.data import LabelledImages
+
+_AWKWARD_DIGITS = 500
+_TWO_CLASS_SOURCE = 2000
+_KNOWN_CLASSES = 0.8
+
+
+@dataclass(frozen=True)
+class Task:
+    """`source_name` tells cached source models apart. Only the classes of `test` that occur in `target` count."""
+
+    source_name: str
+    source: LabelledImages
+    target: LabelledImages
+    test: LabelledImages
+    source_test: LabelledImages | None
+
+
+def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
+    """Adapt, and score the model before and after."""
+    task = _task(run, data)
+    model = _source_model(run, task, results)
+    others = {}
+    if run.study == "sequence":
+        first = replace(run, study="accuracy", target="usps")
+        others = {"usps": domain(data, "usps", "test")}
+        model = dhd.load(results / f"{first.name}.dhd")
+    if run.case == studies.WRONG_MEMORY:
+        swap = torch.tensor([1, 0, *range(2, len(model.classes))])
+        labels = torch.where(model.memory.check, model.memory.labels, swap[model.memory.labels])
+        model.memory = replace(model.memory, labels=labels)
+        model.statistics = replace(model.statistics, mean=model.statistics.mean[swap])
+    # Remembering changes no weight, and lets the sequence start from this very run.
+    continued = (run.study, run.target) == ("accuracy", "usps")
+    started = time.process_time()
+    adapted = dhd.adapt(model, task.target.images, seed=run.seed, remember=10 * continued, **run.options)
+    seconds = time.process_time() - started
+    if continued:
+        adapted.save(results / f"{run.name}.dhd")
+    assert adapted.verdict is not None
+    pair = model, adapted
+    before, after = (_scores(one, task, weighted=run.study == "awkward") for one in pair)
+    others |= {"source": task.source_test} if task.source_test else {}
+    return {
+        "run": asdict(run),
+        "images": len(task.target.labels),
+        "cpu_seconds": seconds,
+        "accuracy": [before[0], after[0]],
+        "mean_class_accuracy": [before[1], after[1]],
+        **{name: [one.evaluate(test).accuracy for one in pair] for name, test in others.items()},
+        "verdict": asdict(adapted.verdict),
+    }
+
+
+def _task(run: Run, data: Path) -> Task:
+    digits = run.source in DIGITS
+    name, source, target = run.source, domain(data, run.source), domain(data, run.target)
+    source_test = domain(data, run.source, "test") if digits else None
+    most = _AWKWARD_DIGITS if digits else None
+    classes = list(np.random.default_rng(run.seed).permutation(source.classes))
+    if not digits and (run.case in (studies.NO_SHIFT, "forgetting") or run.study in ("forgetting", "ablation")):
+        name, (source, source_test) = f"{name}-four-fifths", split_fifth(source, run.seed)
+    if run.case == studies.TWO_CLASS_MODEL:
+        name, source = f"{name}-two", shuffled(of_classes(source, classes[:2]), run.seed, _TWO_CLASS_SOURCE)
+        target, source_test = reshaped(of_classes(target, classes[:2]), "two classes at 98 to 2", run.seed, most), None
+    elif run.case == studies.STRANGERS:
+        known = classes[: round(_KNOWN_CLASSES * len(classes))]
+        name, source = f"{name}-known", shuffled(of_classes(source, known), run.seed, 2 * _TWO_CLASS_SOURCE)
+        target, source_test = shuffled(target, run.seed, most), None
+    elif run.case == studies.NO_SHIFT:
+        assert source_test is not None
+        target = shuffled(source_test, run.seed, most)
+    elif run.case == studies.THIRTY:
+        target = shuffled(target, run.seed, 30)
+    elif run.case in PROFILES:
+        target = reshaped(target, run.case, run.seed, most)
+    test = domain(data, run.target, "test") if digits else target
+    return Task(name, source, target, of_classes(test, source.classes), source_test)
+
+
+def _source_model(run: Run, task: Task, results: Path) -> dhd.Model:
+    path = results / f"source_{run.backbone.split('/')[-1]}_{task.source_name}_{run.seed}.dhd"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            dhd.train(task.source, backbone=run.backbone, seed=run.seed).save(path)
+    model = dhd.load(path)
+    if run.memory == 0:
+        # The same as training with memory=0, since the memory is drawn last.
+        model.memory = model.memory[torch.zeros(len(model.memory), dtype=torch.bool)]
+    return model
+
+
+def _scores(model: dhd.Model, task: Task, weighted: bool) -> tuple[float, float]:
+    """Accuracy and mean class accuracy. `weighted` gives each class of the test set its share of the target."""
+    scores = model.evaluate(task.test)
+    if not weighted:
+        return scores.accuracy, scores.mean_class_accuracy
+    counts = Counter(label for label in task.target.labels if label in model.classes)
+    recalls = [scores.per_class[name].recall or 0.0 for name in counts]
+    return float(np.average(recalls, weights=list(counts.values()))), float(np.mean(recalls))
