@@ -98,7 +98,7 @@ def _resize_shorter_side(pixels: Tensor, size: int, mode: str) -> Tensor:
     height, width = pixels.shape[2], pixels.shape[3]
     shorter = min(height, width) if torch.jit.is_scripting() else torch.sym_min(height, width)
     resized = [size * height // shorter, size * width // shorter]
-    return functional.interpolate(pixels, resized, mode=mode, antialias=True)
+    return functional.interpolate(pixels, resized, mode=mode, antialias=True)  # type: ignore[arg-type]
 
 
 @torch.jit.script_if_tracing

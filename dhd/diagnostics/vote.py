@@ -12,18 +12,18 @@ and a is larger, so that absent classes cannot claim a part of a present one. On
 balanced η is a little negative, so that no class swallows another.
 """
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from dhd.diagnostics.class_shares import skew
 from dhd.diagnostics.outputs import Outputs
+from dhd.diagnostics.shift import shift
 
 _ROUNDS = 20
 _NEIGHBOURS = 8
 _CLASSIFIER_WEIGHT, _CENTRE_WEIGHT, _NEIGHBOUR_WEIGHT = 0.18, 18.0, 3.0
+_UNSHIFTED_WEIGHT, _CLEAR_SHIFT = 10.0, 0.15
 _SHARE_WEIGHT_IF_BALANCED, _SHARE_WEIGHT_IF_SKEWED = -0.7, 2.0
 # The first rounds are softened, so that a cluster can change its class as a whole.
 _FIRST_SHARPNESS, _SHARPENING = 0.3, 0.05
@@ -35,9 +35,9 @@ _MAX_WIDTH = 2048
 
 
 @torch.no_grad()
-def vote(logits: Tensor, spaces: Sequence[Outputs]) -> Tensor:
-    """Class probabilities [n, classes] from `logits` and from where the images lie in all `spaces`."""
-    count, classes = logits.shape
+def vote(*spaces: Outputs) -> Tensor:
+    """Class probabilities [n, classes] from the first's logits, and from where the images lie in all `spaces`."""
+    logits = spaces[0].logits
     whitened = zip(*map(_whiten, spaces), strict=True)
     points, landmarks = (functional.normalize(torch.cat(parts, 1)) for parts in whitened)
     neighbours, mutual = _neighbours(points)
@@ -46,11 +46,9 @@ def vote(logits: Tensor, spaces: Sequence[Outputs]) -> Tensor:
         return functional.embedding_bag(neighbours, values, mode="sum", per_sample_weights=mutual / _NEIGHBOURS)
 
     points = functional.normalize(points + around(points))
-    skewed = skew(logits.argmax(1), classes)
+    skewed = skew(logits.argmax(1), logits.shape[1])
     votes = logits.softmax(1)
-    sureness = 0.01 / (1.005 - float(votes.amax(1).mean()))
-    # The classifier has the last word where clusters are too small to say much, or where it has no doubts.
-    opinion = (_CLASSIFIER_WEIGHT + skewed + classes / count + sureness) * logits.log_softmax(1)
+    opinion = (_trust(spaces[0]) + skewed) * logits.log_softmax(1)
     share_weight = (1 - skewed) * _SHARE_WEIGHT_IF_BALANCED + skewed * _SHARE_WEIGHT_IF_SKEWED
     for done in range(_ROUNDS):
         centres = functional.normalize(votes.T @ points + _LANDMARK_IMAGES * landmarks)
@@ -59,6 +57,14 @@ def vote(logits: Tensor, spaces: Sequence[Outputs]) -> Tensor:
         sharpness = min(1, _FIRST_SHARPNESS + skewed + _SHARPENING * done)
         votes = (sharpness * (opinion + company + shares)).softmax(1)
     return votes
+
+
+def _trust(outputs: Outputs) -> float:
+    """The classifier's weight. It has the last word on small clusters, without doubts, and in its own domain."""
+    count, classes = outputs.logits.shape
+    sureness = 0.01 / (1.005 - float(outputs.confidence.mean()))
+    at_home = max(0.0, 1 - shift(outputs) / _CLEAR_SHIFT)
+    return _CLASSIFIER_WEIGHT + classes / count + sureness + _UNSHIFTED_WEIGHT * at_home**2
 
 
 def _whiten(space: Outputs) -> tuple[Tensor, Tensor]:

@@ -63,7 +63,7 @@ class DoubleHead(DoubleHeadPaper):
         return self.settings.refreshes
 
     def refresh(self, outputs: Outputs) -> None:
-        self.votes = vote(outputs.logits, [outputs]).to(next(self.parameters()).device)
+        self.votes = vote(outputs).to(next(self.parameters()).device)
         self.shares = self.votes.mean(0).clamp(min=1e-4)
 
     def losses(self, batch: Batch) -> Losses:

@@ -31,7 +31,7 @@ class Encoder(nn.Module):
         self.architecture = architecture
         self.preprocessing = preprocessing
         if architecture.library != ATTACHED:
-            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.to(memory_format=torch.channels_last)
         self.eval()
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from dhd.data import ImageSet
 from dhd.diagnostics.collapse import lost_classes
 from dhd.diagnostics.outputs import Outputs
+from dhd.diagnostics.shift import shift
 from dhd.diagnostics.verdict import Outcome
 from dhd.diagnostics.vote import vote
 from dhd.model.model import Model
@@ -19,6 +20,7 @@ CHECKPOINTS = 4
 PROBE_IMAGES = 3000
 
 _FEWEST_IMAGES, _FEWEST_A_CLASS = 50, 5
+_LEAST_SHIFT = 0.05
 # The vote leans towards the original, so a later checkpoint gives way only to a clearly better one.
 _EARLIER_MUST_LEAD_BY = 0.01
 _HELPED_GAIN, _HELPED_SIGMAS = 0.02, 3.0
@@ -55,7 +57,7 @@ class Selection:
         self._model, self._probe, self._embeddings, self._selects = model, probe, embeddings, selects
         self.check = model.memory[model.memory.check]
         outputs = self._observe()
-        self.original = Candidate(0, outputs, self._check_correct(), vote(outputs.logits, [outputs]).argmax(1))
+        self.original = Candidate(0, outputs, self._check_correct(), vote(outputs).argmax(1))
         self.best = self.original
         self._best_weights: dict[str, Any] = {}
 
@@ -72,7 +74,9 @@ class Selection:
         self._model.modules.load_state_dict(self._best_weights)
         best = self.best
         tally = f"a label-free vote favours the adapted model on {best.won} images and the original on {best.lost}"
-        objection = self._too_few() or best.fault or (f"nothing was better: {tally}" if best.gain <= 0 else None)
+        objection = (
+            self._unsuitable_target() or best.fault or (f"nothing was better: {tally}" if best.gain <= 0 else None)
+        )
         if objection:
             return ("kept the original" if self._selects else "unsure"), objection
         clear = best.won - best.lost >= _HELPED_SIGMAS * math.sqrt(best.won + best.lost)
@@ -85,7 +89,7 @@ class Selection:
         # The vote starts from the original's predictions, so a run gone wrong cannot vouch for itself.
         votes = original.votes
         if self._embeddings is None:
-            votes = vote(original.outputs.logits, [original.outputs, outputs]).argmax(1)
+            votes = vote(original.outputs, outputs).argmax(1)
         before, after = original.outputs.predicted == votes, outputs.predicted == votes
         correct = self._check_correct()
         won, lost = int((after & ~before).sum()), int((before & ~after).sum())
@@ -100,11 +104,13 @@ class Selection:
             return f"the adapted model forgot the source: {forgotten} more of {len(self.check)} check images are wrong"
         return None
 
-    def _too_few(self) -> str | None:
+    def _unsuitable_target(self) -> str | None:
         predicted = self.original.outputs.predicted
         needed = max(_FEWEST_IMAGES, _FEWEST_A_CLASS * len(predicted.unique()))
         if len(predicted) < min(needed, PROBE_IMAGES):
             return f"{len(predicted)} images are too few to tell a gain from a loss, which takes about {needed}"
+        if shift(self.original.outputs) < _LEAST_SHIFT:
+            return "the target has not shifted: its classes lie where the source's do"
         return None
 
     def _observe(self) -> Outputs:

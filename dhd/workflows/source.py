@@ -15,6 +15,7 @@ from dhd.data.samples import FittedImages, in_content_order
 from dhd.errors import DhdError
 from dhd.methods.settings import Schedule
 from dhd.methods.source import SourceHeadTraining
+from dhd.model.encoder import Encoder
 from dhd.model.heads import two_layer_head
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
@@ -104,6 +105,7 @@ def complete_model(
 ) -> Model:
     """Give a finished `network` its source head, memory and statistics. `embeddings` are `trained`'s, if known."""
     encoder, on_embeddings = network.encoder, network.on_embeddings().eval()
+    assert isinstance(encoder, Encoder)
     counts = torch.cat([trained.labels, held.labels]).bincount(minlength=len(classes))
     if embeddings is None:
         enough = torch.full_like(counts, max(memory, _FEWEST_EMBEDDED_A_CLASS, _MOST_EMBEDDED // len(classes)))
@@ -126,20 +128,20 @@ def complete_model(
         margins = margin(logits, source_head(features))
     profile = SourceProfile.measure(counts / counts.sum(), labels, logits.softmax(1).cpu(), margins, len(held) > 0)
 
-    checks = _draw(held, held_embeddings, torch.full_like(counts, int(memory * _CHECK_SHARE)), network, check=True)
+    checks = _draw(held, held_embeddings, torch.full_like(counts, int(memory * _CHECK_SHARE)), encoder, check=True)
     room = memory - checks.labels.bincount(minlength=len(classes))
-    remembered = _draw(trained, embeddings, room, network, check=False) + checks
+    remembered = _draw(trained, embeddings, room, encoder, check=False) + checks
     class_statistics = ClassStatistics.measure(embeddings, trained.labels, len(classes))
     history = [{**record, "images": int(counts.sum()), "memory": memory}]
     return Model(classes, network.eval(), source_head, remembered, class_statistics, profile, augment, history)
 
 
-def _draw(part: Part, embeddings: Tensor, counts: Tensor, network: Network, check: bool) -> Memory:
+def _draw(part: Part, embeddings: Tensor, counts: Tensor, encoder: Encoder, check: bool) -> Memory:
     chosen = first_of_each_class(part.labels, counts).nonzero()[:, 0]
     return Memory(
-        images=FittedImages(part.images, network.encoder.preprocessing)[chosen],
+        images=FittedImages(part.images, encoder.preprocessing)[chosen],
         labels=part.labels[chosen],
         check=torch.full((len(chosen),), check),
         stage=torch.zeros(len(chosen), dtype=torch.long),
-        embeddings=embeddings[chosen] if network.encoder.pretrained else None,
+        embeddings=embeddings[chosen] if encoder.pretrained else None,
     )

@@ -73,9 +73,7 @@ def _blaming(file: Path) -> Iterator[None]:
         raise ExportError(f"{file} was not written: {root_cause(error)}") from error
 
 
-def _task_graph(
-    task: nn.Module, classes: Sequence[str], size: tuple[int, int], metadata: Mapping[str, str]
-) -> Graph:
+def _task_graph(task: nn.Module, classes: Sequence[str], size: tuple[int, int], metadata: Mapping[str, str]) -> Graph:
     height, width = size
     return Graph(
         module=OfImages(task),

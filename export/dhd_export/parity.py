@@ -55,8 +55,6 @@ def check_parity(graph: Graph, exported: Callable[[Tensor], Sequence[Tensor]]) -
             difference = float((ours - theirs).abs().max())
             allowed = _ABSOLUTE_TOLERANCES.get(name, _RELATIVE_TOLERANCE * max(1.0, float(ours.abs().max())))
             if difference > allowed:
-                raise ExportError(
-                    f"`{name}` differs from torch by {difference:.2g} (limit {allowed:.2g}) {where}"
-                )
+                raise ExportError(f"`{name}` differs from torch by {difference:.2g} (limit {allowed:.2g}) {where}")
             largest[name] = max(largest[name], difference)
     return largest

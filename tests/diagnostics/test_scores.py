@@ -11,7 +11,9 @@ from dhd.diagnostics.class_shares import skew
 from dhd.diagnostics.collapse import lost_classes
 from dhd.diagnostics.drift import drift, margin_quantiles
 from dhd.diagnostics.metrics import evaluate_probabilities
+from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.permutation import likely_order
+from dhd.diagnostics.shift import shift
 
 
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)
@@ -54,6 +56,20 @@ def test_atc_recovers_the_accuracy_on_the_source_and_falls_with_confidence():
     quantiles = torch.linspace(0.5, 1, 101)
     assert atc(confidence, quantiles, 0.9) == pytest.approx(0.9, abs=0.002)
     assert atc(confidence - 0.1, quantiles, 0.9) == pytest.approx(0.7, abs=0.002)
+
+
+def test_atc_allows_for_a_source_without_errors():
+    assert atc(torch.tensor([0.94, 0.93, 0.92, 0.55]), torch.linspace(0.95, 0.96, 101), 1.0) == 0.75
+
+
+@pytest.mark.parametrize("displacement", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("counts", [[200] * 3, [590, 10, 0]])
+def test_shift_measures_displacement_and_not_class_shares(displacement, counts):
+    torch.manual_seed(0)
+    landmarks, labels = 3 * torch.randn(3, 50), torch.arange(3).repeat_interleave(torch.tensor(counts))
+    points = landmarks[labels] + displacement + torch.randn(600, 50)
+    measured = shift(Outputs(points, landmarks, torch.eye(3)[labels], None))
+    assert measured == pytest.approx(displacement**2 / (1 + displacement**2), abs=0.01)
 
 
 def test_a_small_sample_is_not_taken_for_skew():

@@ -122,7 +122,7 @@ def test_the_default_step(setup, batch, remembered):
     strong = network(batch.target.flip(1).double()).softmax(1)
     labels = torch.cat([imagined_labels, batch.labels])
     task = -0.9 * pick(on_source, labels).log().mean() - 0.1 * on_source.log().mean()
-    votes = vote(outputs.logits, [outputs]).double()
+    votes = vote(outputs).double()
     mean = weak.mean(0)
     information = -(weak * weak.log()).sum(1).mean() + (mean * (mean / votes.mean(0)).log()).sum()
     confident = weak.amax(1) >= 0.6

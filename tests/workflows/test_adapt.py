@@ -61,6 +61,12 @@ def test_a_run_gone_wrong_returns_the_original(model, handwritten, same_weights)
     assert torch.equal(result.profile.margin_quantiles, model.profile.margin_quantiles)
 
 
+def test_more_of_the_source_keeps_the_original(frozen_model, printed):
+    verdict = dhd.adapt(frozen_model, printed[0], steps=20).verdict
+    assert verdict.outcome == "kept the original"
+    assert "has not shifted" in verdict.reason
+
+
 def test_a_loss_that_turns_non_finite_is_an_error(model, handwritten):
     with pytest.raises(dhd.DhdError, match=r"the array: by step \d+, .* no longer finite"):
         dhd.adapt(model, handwritten[0], steps=30, settings={"lr": 1e30})

@@ -19,7 +19,7 @@ def fetch_timm(name: str, size: tuple[int, int] | None) -> Fetched:
 
     defaults = timm.get_pretrained_cfg(name)
     assert defaults is not None
-    options = {"img_size": list(size)} if size and defaults.fixed_input_size else {}
+    options: Config = {"img_size": list(size)} if size and defaults.fixed_input_size else {}
     module = timm.create_model(name, pretrained=True, num_classes=0, **options)
     preprocessing = Preprocessing(
         size or (defaults.input_size[1], defaults.input_size[2]),
@@ -106,9 +106,8 @@ def rebuild_transformers(config: Config) -> nn.Module:
 
 def _native_size(processor: Any) -> tuple[int, int]:
     cropped = getattr(processor, "do_center_crop", False) and getattr(processor, "crop_size", None)
-    sides = dict(cropped or processor.size)
-    edge = sides.get("shortest_edge")
-    return sides.get("height") or edge, sides.get("width") or edge
+    sides: Config = dict(cropped or processor.size)
+    return sides.get("height") or sides["shortest_edge"], sides.get("width") or sides["shortest_edge"]
 
 
 @contextmanager
