@@ -1,6 +1,7 @@
 """Make the accuracy tables: python -m benchmarks.accuracy DATA RESULTS
 
 Finished runs are kept in RESULTS, so a stopped benchmark goes on, and several processes can share one.
+After a change to the code, start from an empty one.
 """
 
 import json

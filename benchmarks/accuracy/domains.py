@@ -26,19 +26,14 @@ def domain(folder: Path, name: str, split: str = "train") -> LabelledImages:
     return open_labelled(folder / "digits" / f"{name}_{split}.npz" if name in DIGITS else folder / "office31" / name)
 
 
-def take(data: LabelledImages, indices: np.ndarray) -> LabelledImages:
-    """Some of the images, with their labels."""
-    return LabelledImages(data.images.subset(indices), [data.labels[index] for index in indices])
-
-
 def of_classes(data: LabelledImages, classes: list[str]) -> LabelledImages:
     """The images of these classes."""
-    return take(data, np.flatnonzero(np.isin(data.labels, classes)))
+    return data.subset(np.flatnonzero(np.isin(data.labels, classes)))
 
 
 def shuffled(data: LabelledImages, seed: int, most: int | None = None) -> LabelledImages:
     """Up to `most` of the images, drawn at random."""
-    return take(data, np.random.default_rng(seed).permutation(len(data.labels))[:most])
+    return data.subset(np.random.default_rng(seed).permutation(len(data.labels))[:most])
 
 
 def split_fifth(data: LabelledImages, seed: int) -> tuple[LabelledImages, LabelledImages]:
@@ -46,7 +41,7 @@ def split_fifth(data: LabelledImages, seed: int) -> tuple[LabelledImages, Labell
     digests = np.array([data.images.digest(index).hex() for index in range(len(data.labels))])
     distinct = np.random.default_rng(seed).permutation(np.unique(digests))
     held = np.isin(digests, distinct[: len(distinct) // 5])
-    return take(data, np.flatnonzero(~held)), take(data, np.flatnonzero(held))
+    return data.subset(np.flatnonzero(~held)), data.subset(np.flatnonzero(held))
 
 
 def reshaped(data: LabelledImages, profile: str, seed: int, most: int | None) -> LabelledImages:
@@ -57,4 +52,16 @@ def reshaped(data: LabelledImages, profile: str, seed: int, most: int | None) ->
     members = [random.permutation(np.flatnonzero(np.equal(data.labels, name))) for name in classes]
     largest = min(len(members[0]) if "98" in profile else max(map(len, members)), (most or np.inf) / weights.sum())
     counts = np.ceil(weights * largest).astype(int)
-    return take(data, np.concatenate([group[:count] for group, count in zip(members, counts, strict=True)]))
+    return data.subset(np.concatenate([group[:count] for group, count in zip(members, counts, strict=True)]))
+
+
+def two_sites(first: LabelledImages, second: LabelledImages, seed: int) -> LabelledImages:
+    """Two domains as one target. Each has all its images of half the classes, and a quarter of the others'."""
+    random = np.random.default_rng(seed)
+    half = random.permutation(first.classes)[::2]
+    images, labels = [], []
+    for site, wanted in (first, True), (second, False):
+        kept = np.flatnonzero((np.isin(site.labels, half) == wanted) | (random.random(len(site.labels)) < 0.25))
+        images += [Path(site.images.origin, site.images.name(index)) for index in kept]
+        labels += [site.labels[index] for index in kept]
+    return open_labelled((images, labels))

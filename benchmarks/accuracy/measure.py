@@ -12,7 +12,7 @@ from filelock import FileLock
 
 import dhd
 from benchmarks.accuracy import studies
-from benchmarks.accuracy.domains import DIGITS, PROFILES, domain, of_classes, reshaped, shuffled, split_fifth
+from benchmarks.accuracy.domains import DIGITS, PROFILES, domain, of_classes, reshaped, shuffled, split_fifth, two_sites
 from benchmarks.accuracy.studies import Run
 from dhd.data import LabelledImages
 
@@ -40,6 +40,8 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
     if run.study == "sequence":
         first = replace(run, study="accuracy", target="usps")
         others = {"usps": domain(data, "usps", "test")}
+        if not (results / f"{first.name}.dhd").exists():
+            measure(first, data, results)
         model = dhd.load(results / f"{first.name}.dhd")
     if run.case == studies.WRONG_MEMORY:
         swap = torch.tensor([1, 0, *range(2, len(model.classes))])
@@ -88,6 +90,10 @@ def _task(run: Run, data: Path) -> Task:
         target = shuffled(source_test, run.seed, most)
     elif run.case == studies.THIRTY:
         target = shuffled(target, run.seed, 30)
+    elif run.case == studies.TWO_SITES:
+        target = two_sites(target, domain(data, "dslr"), run.seed)
+    elif run.case == studies.FULL_SIZE:
+        target = reshaped(target, "a third of the classes", run.seed, None)
     elif run.case in PROFILES:
         target = reshaped(target, run.case, run.seed, most)
     test = domain(data, run.target, "test") if digits else target

@@ -18,6 +18,8 @@ OFFICE_TASKS = (
 )
 NO_SHIFT, THIRTY, STRANGERS = "no shift", "30 images", "a fifth from no class"
 TWO_CLASS_MODEL = "two classes at 98 to 2, two-class model"
+TWO_SITES = "mixed with D, each with its own class mix"
+FULL_SIZE = "a third of the classes, full size"
 WRONG_MEMORY = "two classes swapped in the memory"
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -88,10 +90,11 @@ def _awkward(seed: int) -> Iterator[Run]:
     for case in (*PROFILES, THIRTY, STRANGERS):
         yield Run("awkward", DINO, "amazon", "webcam", seed, case)
         yield Run("awkward", DINO, "dslr", "amazon", seed, case)
+    yield Run("awkward", DINO, "amazon", "webcam", seed, TWO_SITES)
     yield Run("awkward", DINO, "amazon", "amazon", seed, NO_SHIFT)
     yield Run("awkward", DINO, "webcam", "amazon", seed, TWO_CLASS_MODEL)
     for case in ("a third of the classes", "one class", THIRTY, STRANGERS):
         yield Run("awkward", SMALL, "mnist", "usps", seed, case)
-    for case in ("long tail", "two classes at 98 to 2", TWO_CLASS_MODEL):
+    for case in ("long tail", "two classes at 98 to 2", TWO_CLASS_MODEL, FULL_SIZE):
         yield Run("awkward", SMALL, "mnist", "mnistm", seed, case)
     yield Run("awkward", SMALL, "usps", "usps", seed, NO_SHIFT)

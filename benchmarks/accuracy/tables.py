@@ -34,6 +34,11 @@ def _digits(records: list[Record]) -> Iterator[list[str]]:
         ("Forgotten, `--memory 0`", "no-memory", _forgotten),
     ):
         yield [title, *(_cell(_where(records, study=study, source=s, target=t), figure) for s, t in DIGIT_TASKS)]
+    timed = (_where(records, study="accuracy", source=s, target=t) for s, t in DIGIT_TASKS)
+    yield [
+        "Longest run, CPU seconds",
+        *(f"{max((one['cpu_seconds'] for one in runs), default=0):.0f}" for runs in timed),
+    ]
 
 
 def _office(records: list[Record]) -> Iterator[list[str]]:
@@ -64,20 +69,36 @@ def _sequence(records: list[Record]) -> Iterator[list[str]]:
 
 def _awkward(records: list[Record]) -> Iterator[list[str]]:
     """Awkward targets"""
-    yield ["Task", "Target", "Unadapted", "Change in accuracy", "Worst seed", "In mean class accuracy", "Worst seed"]
+    yield [
+        "Task",
+        "Target",
+        "Images",
+        "Unadapted",
+        "Change in accuracy",
+        "Worst seed",
+        "In mean class accuracy",
+        "Worst seed",
+    ]
     cases = defaultdict(list)
     for record in _where(records, study="awkward"):
         cases[_task(record["run"]["source"], record["run"]["target"]), record["run"]["case"]].append(record)
     for (task, case), chosen in cases.items():
         changes = [(_cell(chosen, gain), f"{100 * min(map(gain, chosen)):.1f}") for gain in (_gain, _class_gain)]
-        yield [task, case, _cell(chosen, _before), *changes[0], *changes[1]]
+        yield [
+            task,
+            case,
+            str(min(record["images"] for record in chosen)),
+            _cell(chosen, _before),
+            *changes[0],
+            *changes[1],
+        ]
 
 
 def _verdicts(records: list[Record]) -> Iterator[list[str]]:
-    """Verdicts, over all runs but the ablation's"""
+    """Verdicts"""
     outcomes = "helped", "unsure", "kept the original"
     yield ["True change in accuracy", *outcomes, "Error of the estimate: mean", "Largest"]
-    judged = [record for record in records if record["run"]["study"] != "ablation"]
+    judged = [record for record in records if record["run"]["study"] in ("accuracy", "sequence", "awkward", "sabotage")]
     for title, low, high in (
         ("5 points or more", 0.05, 2),
         ("1 to 5", 0.01, 0.05),
@@ -105,13 +126,14 @@ def _where(records: Iterable[Record], **wanted: str) -> list[Record]:
 
 
 def _cell(records: list[Record], figure: Figure, digits: int = 1) -> str:
-    """The mean over tasks is taken within each seed. A single seed has no spread to show."""
+    """The mean over tasks is taken within each seed. A cell of fewer than three seeds says so."""
     by_seed = defaultdict(list)
     for record in records:
         by_seed[record["run"]["seed"]].append(100 * figure(record))
     means = [np.mean(values) for values in by_seed.values()]
     spread = f" ± {np.std(means, ddof=1):.{digits}f}" if len(means) > 1 else ""
-    return f"{np.mean(means):.{digits}f}{spread}" if means else ""
+    short = {1: " (1 seed)", 2: " (2 seeds)"}.get(len(means), "")
+    return f"{np.mean(means):.{digits}f}{spread}{short}" if means else ""
 
 
 def _task(source: str, target: str) -> str:

@@ -55,4 +55,4 @@ class Feed:
 def mix(inputs: Tensor) -> Tensor:
     """Each input blended with up to half of its neighbour in the batch."""
     weights = torch.rand(len(inputs), *[1] * (inputs.ndim - 1)) / 2
-    return inputs.lerp(inputs.roll(1, 0), weights.to(inputs))
+    return inputs.lerp(inputs.roll(1, 0), weights.to(inputs, non_blocking=True))

@@ -31,6 +31,10 @@ class LabelledImages:
         """The distinct labels in natural order, so that 2 comes before 10."""
         return sorted(set(self.labels), key=_natural_order)
 
+    def subset(self, indices: Sequence[int]) -> "LabelledImages":
+        """These images and their labels, in this order."""
+        return LabelledImages(self.images.subset(indices), [self.labels[index] for index in indices])
+
     def indices(self, classes: Sequence[str]) -> np.ndarray:
         """Each label's position in `classes`, as int64. Raises `DhdError` for names that are not there."""
         position = {name: index for index, name in enumerate(classes)}

@@ -56,8 +56,7 @@ def content_order(images: ImageSet) -> list[int]:
 
 def in_content_order(data: LabelledImages) -> LabelledImages:
     """The same images and labels, in that order."""
-    order = content_order(data.images)
-    return LabelledImages(data.images.subset(order), [data.labels[index] for index in order])
+    return data.subset(content_order(data.images))
 
 
 def shuffled_batches(count: int, size: int) -> Iterator[Tensor]:

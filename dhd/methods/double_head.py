@@ -69,7 +69,9 @@ class DoubleHead(DoubleHeadPaper):
     def losses(self, batch: Batch) -> Losses:
         weights, views = self.settings, batch.views
         # Embeddings drawn from the class statistics stand in for the source beside the memory, or without one.
-        imagined, imagined_labels = (part.to(batch.labels.device) for part in self.statistics.sample(weights.imagined))
+        imagined, imagined_labels = (
+            part.to(batch.labels.device, non_blocking=True) for part in self.statistics.sample(weights.imagined)
+        )
         labels = torch.cat([imagined_labels, batch.labels])
         # Mixtures lie between the classes, where the original's boundaries are.
         mixed, mixed_imagined = mix(views.warped(batch.source)), mix(imagined)

@@ -28,8 +28,19 @@ def own_copies(modules: object) -> Modules:
     if len(pair) != 2 or not all(isinstance(module, nn.Module) for module in pair):
         found = ", ".join(type(module).__name__ for module in pair)
         raise DhdError(f"Two torch modules are needed, the features and the classifier, not ({found}).")
-    features, classifier = (copy.deepcopy(module).cpu().float().eval().requires_grad_() for module in pair)
-    return features, classifier
+    return _copy(pair[0]), _copy(pair[1])
+
+
+def _copy(module: nn.Module) -> nn.Module:
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise DhdError("A TorchScript module cannot be adapted. Attach the Python module that it was made from.")
+    try:
+        return copy.deepcopy(module).cpu().float().eval().requires_grad_()
+    except (RuntimeError, TypeError) as error:
+        raise DhdError(
+            f"{type(module).__name__} cannot be copied ({str(error).split('. ')[0]}). If it uses nn.utils.weight_norm, "
+            "call nn.utils.remove_weight_norm first, which keeps its outputs."
+        ) from error
 
 
 def attached_network(modules: Modules, architecture: Architecture, preprocessing: Preprocessing) -> Network:
@@ -64,7 +75,7 @@ class AttachedClassifier(nn.Module):
         if self.single_logit:
             # softmax([0, x]) = [1 − σ(x), σ(x)]
             return functional.pad(logits.reshape(-1, 1), (1, 0))
-        return logits.flatten(1)
+        return logits.reshape(features.shape[0], -1)
 
 
 class Adapter(nn.Module):

@@ -35,7 +35,7 @@ class Encoder(nn.Module):
         self.eval()
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.backbone(self.normalise(pixels)).flatten(1)
+        return self.backbone(self.normalise(pixels)).reshape(pixels.shape[0], -1)
 
     @property
     def device(self) -> torch.device:
@@ -97,9 +97,19 @@ class Encoder(nn.Module):
         return torch.from_numpy(np.stack([known[digest] for digest in digests]))
 
     def _cache_key(self) -> str:
-        # The printed modules tell apart two networks that share weights but not, say, a pooling.
         key = hashlib.sha256(f"{self.preprocessing}{self.backbone}".encode())
+        if self.architecture.library == ATTACHED:
+            key.update(self._behaviour().encode())
         for name, weight in self.backbone.state_dict().items():
             key.update(name.encode())
             key.update(weight.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return key.hexdigest()[:32]
+
+    @torch.no_grad()
+    def _behaviour(self) -> str:
+        """A few digits of the output for a fixed image, which change when a user edits their `forward`."""
+        generator = torch.Generator().manual_seed(0)
+        pixels = 255 * torch.rand(1, 3, *self.preprocessing.shape, generator=generator)
+        embedding = self(pixels.to(self.device)).cpu()[0]
+        projections = torch.randn(3, len(embedding), generator=generator) @ embedding
+        return " ".join(f"{value:.2e}" for value in projections)

@@ -15,6 +15,7 @@ from dhd.devices import resolve_device
 from dhd.diagnostics.drift import drift
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Verdict
+from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.encoder import Encoder
 from dhd.model.memory import Memory
@@ -73,6 +74,11 @@ class Model(Classifier):
         parts = {"network": self.network, "source_head": self.source_head, "target_head": self.target_head}
         return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
 
+    @property
+    def as_profiled(self) -> bool:
+        """Whether the network is still the one that `profile` measured."""
+        return not any(stage.get("step") for stage in self.history)
+
     def copy_to(self, device: torch.device) -> "Model":
         """A model with weights of its own on `device`."""
         twin = copy.deepcopy(self)
@@ -102,6 +108,8 @@ class Model(Classifier):
             features, logits, margins = self._heads(batch)
             rows.append(((batch if pretrained else features).cpu(), logits.cpu(), margins.cpu()))
         points, logits, margins = map(torch.cat, zip(*rows, strict=True))
+        if not (points.square().sum() + logits.square().sum()).isfinite():
+            raise DhdError("The network's outputs are no longer finite. Try a lower learning rate.")
         centres = self.statistics.mean
         landmarks = centres if pretrained else self._heads(centres)[0].cpu()
         return Outputs(points, landmarks, logits, margins)

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from dhd.data import ImageSet
+from dhd.diagnostics.atc import atc
 from dhd.diagnostics.collapse import lost_classes
+from dhd.diagnostics.drift import drift
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.shift import shift
 from dhd.diagnostics.verdict import Outcome
@@ -21,6 +23,9 @@ PROBE_IMAGES = 3000
 
 _FEWEST_IMAGES, _FEWEST_A_CLASS = 50, 5
 _LEAST_SHIFT = 0.05
+# The vote may overrule half as many predictions again as are thought to be wrong, and a few more.
+_OVERRULED_FACTOR, _OVERRULED_SLACK = 1.5, 0.02
+_FAMILIAR_DRIFT = 0.55
 # The vote leans towards the original, so a later checkpoint gives way only to a clearly better one.
 _EARLIER_MUST_LEAD_BY = 0.01
 _HELPED_GAIN, _HELPED_SIGMAS = 0.02, 3.0
@@ -65,7 +70,7 @@ class Selection:
         """Score the weights as they are after `step` steps, and keep them if they are the best so far."""
         candidate = self._score(step)
         beaten = self.best is self.original or self.best.fault is not None
-        competes = not candidate.fault and candidate.gain >= self.best.gain - _EARLIER_MUST_LEAD_BY
+        competes = not candidate.fault and candidate.gain > max(0, self.best.gain - _EARLIER_MUST_LEAD_BY)
         if beaten or competes or not self._selects:
             self.best, self._best_weights = candidate, copy.deepcopy(self._model.modules.state_dict())
 
@@ -111,7 +116,23 @@ class Selection:
             return f"{len(predicted)} images are too few to tell a gain from a loss, which takes about {needed}"
         if shift(self.original.outputs) < _LEAST_SHIFT:
             return "the target has not shifted: its classes lie where the source's do"
-        return None
+        return self._misled_vote()
+
+    def _misled_vote(self) -> str | None:
+        """Pretrained features may cluster by site or camera. A method that learnt that vote would look perfect."""
+        model, outputs = self._model, self.original.outputs
+        if not (model.encoder.pretrained and model.as_profiled):
+            return None
+        wrong = 1 - atc(outputs.confidence, model.profile.confidence_quantiles, model.profile.accuracy)
+        overruled = float((outputs.predicted != self.original.votes).float().mean())
+        # On strange images confidence says less, and more of the predictions may be wrong than it admits.
+        strange = max(0.0, float(drift(outputs.margins, model.profile.margin_quantiles).mean()) - _FAMILIAR_DRIFT)
+        if overruled <= _OVERRULED_FACTOR * wrong + _OVERRULED_SLACK + strange:
+            return None
+        return (
+            f"the target seems to cluster by something other than class: its clusters contradict {overruled:.0%} of "
+            f"the predictions, of which about {wrong:.0%} seem wrong"
+        )
 
     def _observe(self) -> Outputs:
         if self._embeddings is not None:

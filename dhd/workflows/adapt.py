@@ -4,30 +4,23 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
-import torch
-from torch import Tensor
-
-from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled
-from dhd.data.augment import EmbeddingViews, ImageViews
-from dhd.data.batch import Feed
-from dhd.data.samples import FittedImages, Samples, content_order, in_content_order
+from dhd.data import Data, open_images, open_labelled
+from dhd.data.samples import content_order, in_content_order
 from dhd.devices import seeded
-from dhd.diagnostics.drift import margin_quantiles
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Change
 from dhd.errors import DhdError, check_range
 from dhd.methods import method_named
 from dhd.methods.base import Adaptation, Setup
 from dhd.methods.settings import Regime, Schedule
-from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
-from dhd.training.selection import CHECKPOINTS, PROBE_IMAGES, Candidate, Selection
+from dhd.training.selection import CHECKPOINTS, PROBE_IMAGES, Selection
 from dhd.workflows.evidence import gather_verdict
+from dhd.workflows.replay import adaptation_feed, confident_images
 
 _MOST_PASSES, _FEWEST_STEPS = 30, 200
-_CONFIDENT = 0.8
 
 
 def adapt(
@@ -78,7 +71,8 @@ def adapt(
             f"{method} replays source images, and this model holds none. Give it a source, or use double-head."
         )
     scored = None if labelled is None else open_labelled(labelled)
-    scores_before = model.evaluate(scored, device=device) if scored else None
+    for data in filter(None, (replayed, scored)):
+        data.indices(model.classes)  # An unknown class is refused before any work.
     # Images that no batch would reach are left out, so that a huge target costs no more.
     images = images.subset(content_order(images)[: max(PROBE_IMAGES, schedule.steps * schedule.target_batch)])
     probe = images.subset(range(min(len(images), PROBE_IMAGES)))
@@ -88,7 +82,9 @@ def adapt(
         frozen = regime is Regime.FROZEN
         embeddings = adapted.encoder.embed(images, cached=True) if frozen else None
         probed = None if embeddings is None else embeddings[: len(probe)]
-        feed = _feed(adapted, images, embeddings, replayed, runtime)
+        # Only now, so that the labelled images' order cannot reach the last bits of a cached embedding.
+        scores_before = adapted.evaluate(scored, device=device) if scored else None
+        feed = adaptation_feed(adapted, images, embeddings, replayed, runtime)
         selects = recipe.selects if select is None else select
         selection = Selection(adapted, probe, probed, selects)
         network = adapted.network.on_embeddings() if frozen else adapted.network
@@ -110,12 +106,10 @@ def adapt(
             adapted, chosen = model.copy_to(runtime.device), selection.original
 
     verdict = gather_verdict(model, selection, chosen, outcome, reason)
-    if outcome == "helped":
-        adapted.profile = replace(adapted.profile, margin_quantiles=margin_quantiles(chosen.outputs.margins))
     if scored and scores_before:
         verdict = replace(verdict, labelled=Change(scores_before, adapted.evaluate(scored, device=device)))
     if remember:
-        adapted.memory += _confident_images(adapted, probe, probed, chosen, remember)
+        adapted.memory += confident_images(adapted, probe, probed, chosen, remember)
     record = {"verb": "adapt", "method": method, "settings": asdict(schedule), "seed": seed, "backbone": regime.value}
     adapted.history.append({**record, "images": len(images), "outcome": outcome, "step": chosen.step})
     adapted.verdict = verdict
@@ -129,42 +123,3 @@ def _schedule(recipe: type[Adaptation], regime: Regime, changes: Mapping[str, ob
     # A backbone that goes over a small target again and again learns its own mistakes.
     enough = max(_FEWEST_STEPS, math.ceil(_MOST_PASSES * images / schedule.target_batch))
     return replace(schedule, steps=min(schedule.steps, enough))
-
-
-def _feed(
-    model: Model, target: ImageSet, embeddings: Tensor | None, source: LabelledImages | None, runtime: Runtime
-) -> Feed:
-    """Batches of embeddings if the target's are given, and of images otherwise."""
-    encoder = model.encoder
-    if embeddings is None:
-        model.memory = model.memory.without_embeddings()
-    elif model.memory.embeddings is None and len(model.memory):
-        stored = torch.cat([batch.cpu() for batch in encoder.fitted_batches(model.memory.images)])
-        model.memory = replace(model.memory, embeddings=stored)
-    memory = model.memory[~model.memory.check]
-    labels = memory.labels if source is None else torch.from_numpy(source.indices(model.classes))
-    samples: Samples
-    if embeddings is None:
-        samples = memory.images if source is None else FittedImages(source.images, model.preprocessing)
-        views = ImageViews(model.augment, runtime.device)
-        return Feed(target.origin, views, samples, labels, FittedImages(target, model.preprocessing))
-    samples = embeddings[:0] if memory.embeddings is None else memory.embeddings
-    if source is not None:
-        samples = encoder.embed(source.images, cached=True)
-    return Feed(target.origin, EmbeddingViews(runtime.device), samples, labels, embeddings)
-
-
-def _confident_images(
-    model: Model, probe: ImageSet, embeddings: Tensor | None, chosen: Candidate, count: int
-) -> Memory:
-    """A random `count` a class of the images on which a confident prediction and the vote agree."""
-    labels = chosen.outputs.predicted
-    sure = ((labels == chosen.votes) & (chosen.outputs.confidence >= _CONFIDENT)).nonzero()[:, 0]
-    kept = sure[first_of_each_class(labels[sure], torch.full((len(model.classes),), count))]
-    return Memory(
-        images=FittedImages(probe, model.preprocessing)[kept],
-        labels=labels[kept],
-        check=torch.zeros(len(kept), dtype=torch.bool),
-        stage=torch.full((len(kept),), len(model.history)),
-        embeddings=None if embeddings is None else embeddings[kept],
-    )

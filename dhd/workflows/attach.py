@@ -96,7 +96,6 @@ def attach(
     return model
 
 
-@torch.no_grad()
 def _inspect(modules: Modules, inputs: Tensor, classes: int) -> Architecture:
     """Run the modules once, to learn how they meet and to refuse those that don't fit the classes."""
     try:
@@ -110,12 +109,18 @@ def _inspect(modules: Modules, inputs: Tensor, classes: int) -> Architecture:
     outputs = logits.shape[1]
     if outputs != classes and (outputs, classes) != (1, 2):
         raise DhdError(f"The classifier has {outputs} outputs, for {classes} classes. Name them all with classes=.")
-    last = list(modules[1].modules())[-1]
-    summed = outputs > 1 and logits.min() >= 0 and torch.allclose(logits.sum(1), torch.ones(()))
-    if summed or isinstance(last, nn.Sigmoid | nn.Softmax):
+    if _last_operation(logits).startswith(("Sigmoid", "Softmax")):
         raise DhdError("The classifier gives probabilities. Leave out its last softmax or sigmoid, to give logits.")
     config = {"feature_shape": shape, "single_logit": outputs == 1}
     return Architecture(ATTACHED, type(modules[0]).__name__, str(torch.__version__), config)
+
+
+def _last_operation(tensor: Tensor) -> str:
+    """Autograd's name for the last step that computed `tensor`, changes of shape aside."""
+    step = tensor.grad_fn
+    while step and step.name().startswith(("View", "Reshape", "Squeeze", "Unsqueeze", "Select")):
+        step = step.next_functions[0][0]
+    return step.name() if step else ""
 
 
 def _check_order(model: Model, origin: str) -> None:

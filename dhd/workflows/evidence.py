@@ -34,8 +34,7 @@ def gather_verdict(original: Model, selection: Selection, chosen: Candidate, out
 
 def _estimate(model: Model, original: Candidate, chosen: Candidate) -> Change[float] | None:
     """ATC for the original, plus the vote's gain. Adapting sharpens confidence, so ATC fits no later model."""
-    adapted_before = any(stage.get("step") for stage in model.history)
-    if adapted_before or not model.profile.held_out:
+    if not (model.as_profiled and model.profile.held_out):
         return None
     before = atc(original.outputs.confidence, model.profile.confidence_quantiles, model.profile.accuracy)
     return Change(before, min(1.0, max(0.0, before + chosen.gain)))

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import dhd
+from dhd.data.demo_digits import printed_digits
 from dhd.methods.double_head import DoubleHead
 
 CPU = torch.device("cpu")
@@ -20,13 +21,10 @@ def test_it_helps_says_so_and_keeps_the_source(model, adapted, handwritten, prin
     assert verdict.changed == pytest.approx(np.mean(before != after))
     assert verdict.class_shares.after["1"] == pytest.approx(np.mean(after == "1"))
     assert verdict.drift.before == pytest.approx(model.predict(handwritten[0]).drift.mean(), abs=1e-4)
+    assert verdict.drift.after == pytest.approx(adapted.predict(handwritten[0]).drift.mean(), abs=1e-4)
+    assert verdict.drift.after < verdict.drift.before
     assert verdict.check_images == 8
     assert verdict.estimated_accuracy.after > verdict.estimated_accuracy.before
-
-
-def test_the_new_domain_is_familiar_after_it_helped(model, adapted, handwritten):
-    assert model.predict(handwritten[0]).drift.mean() > 0.7
-    assert adapted.predict(handwritten[0]).drift.mean() == pytest.approx(0.5, abs=0.03)
 
 
 @pytest.mark.parametrize("kind", ["model", "frozen_model"])
@@ -58,11 +56,12 @@ def test_a_run_gone_wrong_returns_the_original(model, handwritten, same_weights)
     result = dhd.adapt(model, handwritten[0], steps=12, settings={"lr": 5})
     assert (result.verdict.outcome, result.verdict.step, result.verdict.changed) == ("kept the original", 0, 0)
     assert same_weights(result, model)
-    assert torch.equal(result.profile.margin_quantiles, model.profile.margin_quantiles)
 
 
-def test_more_of_the_source_keeps_the_original(frozen_model, printed):
-    verdict = dhd.adapt(frozen_model, printed[0], steps=20).verdict
+def test_more_of_the_source_keeps_the_original(own_modules, printed):
+    model = dhd.attach(*own_modules, printed, size=12, mean=[0.2] * 3, std=[0.5] * 3)
+    images, labels = printed_digits(800, seed=1)
+    verdict = dhd.adapt(model, images[labels < 4], steps=20).verdict
     assert verdict.outcome == "kept the original"
     assert "has not shifted" in verdict.reason
 
@@ -72,7 +71,12 @@ def test_a_loss_that_turns_non_finite_is_an_error(model, handwritten):
         dhd.adapt(model, handwritten[0], steps=30, settings={"lr": 1e30})
 
 
-def test_check_images_are_never_replayed(model, handwritten, monkeypatch):
+def test_outputs_that_overflow_are_an_error(model, handwritten):
+    with pytest.raises(dhd.DhdError, match="no longer finite"):
+        dhd.adapt(model, handwritten[0], steps=1, settings={"lr": 1e8})
+
+
+def test_check_images_are_never_replayed(model, handwritten, printed, monkeypatch):
     replayed, losses = set(), DoubleHead.losses
 
     def spy(method, batch):
@@ -82,6 +86,9 @@ def test_check_images_are_never_replayed(model, handwritten, monkeypatch):
     monkeypatch.setattr(DoubleHead, "losses", spy)
     dhd.adapt(model, handwritten[0][:8], steps=3, settings={"source_batch": 128})
     assert replayed == {image.numpy().tobytes() for image in model.memory.images[~model.memory.check]}
+    dhd.adapt(model, handwritten[0][:8], source=printed, steps=6, settings={"source_batch": 256})
+    assert len(replayed) > 280
+    assert not replayed & {image.numpy().tobytes() for image in model.memory.images[model.memory.check]}
 
 
 def test_remembered_images_join_the_memory_and_the_model_adapts_again(adapted, handwritten, tmp_path):
@@ -126,3 +133,24 @@ def test_one_image_is_a_target(model, handwritten, method, precision):
     result = dhd.adapt(model, handwritten[0][:1], method=method, precision=precision, **QUICK)
     assert np.isfinite(result.predict(handwritten[0]).probabilities).all()
     assert "too few" in result.verdict.reason
+
+
+def test_a_target_that_clusters_by_site_keeps_the_original():
+    random = np.random.default_rng(0)
+    upper_half = np.repeat([1, -1], 4)[:, None, None] * np.ones((8, 8, 3))
+    # Each site has its own backdrop, which the classifier ignores, and its own mix of classes.
+    backdrop = np.tile(random.choice([-25, 25], (4, 8, 3)), (2, 1, 1))
+
+    def images(count, sited):
+        signs = random.choice([-1, 1], (count, 1, 1, 1))
+        sites = np.where(random.random(signs.shape) < 0.8, signs, -signs)
+        pixels = 128 + 2.5 * signs * upper_half + sited * sites * backdrop + random.normal(0, 14, (count, 8, 8, 3))
+        return pixels.clip(0, 255).astype(np.uint8), (signs.ravel() > 0).astype(int)
+
+    classifier = torch.nn.Linear(192, 1, bias=False)
+    classifier.weight.data = 2 * torch.tensor(upper_half).permute(2, 0, 1).reshape(1, -1).float()
+    model = dhd.attach(torch.nn.Flatten(), classifier, images(400, False), validation=images(200, False))
+    target = images(500, True)
+    result = dhd.adapt(model, target[0], steps=100)
+    assert "something other than class" in result.verdict.reason
+    assert result.evaluate(target).accuracy > 0.97

@@ -57,12 +57,41 @@ def test_permuted_classes_are_refused_with_the_likely_order(own_modules, printed
     assert dhd.attach(*own_modules, source, classes=names, **INPUT).evaluate(source).accuracy > 0.95
 
 
+class Calling(nn.Module):
+    """A module followed by a function, which neither the weights nor the printed form show."""
+
+    def __init__(self, module, function):
+        super().__init__()
+        self.module, self.function = module, function
+
+    def forward(self, inputs):
+        return self.function(self.module(inputs))
+
+
+def test_modules_that_differ_only_in_code_share_no_cached_features(own_modules, printed):
+    features, classifier = own_modules
+    plain, halved = (
+        dhd.attach(Calling(features, function), classifier, printed, **INPUT).statistics.mean
+        for function in (torch.clone, lambda rows: rows / 2)
+    )
+    torch.testing.assert_close(halved, plain / 2)
+
+
+def test_modules_that_squeeze_take_a_single_image(own_modules, printed, handwritten):
+    model = dhd.attach(*(Calling(module, torch.squeeze) for module in own_modules), printed, **INPUT)
+    assert model.predict(255 - handwritten[0][:1]).probabilities.shape == (1, 4)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_modules_that_do_not_fit_are_refused(own_modules, printed):
     features, classifier = own_modules
     for modules, options, message in (
         ((features, nn.Linear(32, 7)), INPUT, "7 outputs, for 4 classes"),
         ((features, nn.Sequential(classifier, nn.Softmax(1))), INPUT, "gives probabilities"),
         ((features, classifier), {"size": 40}, r"failed on images of shape \[2, 3, 40, 40\]"),
+        ((features, Calling(classifier, lambda logits: logits.sigmoid().squeeze())), INPUT, "gives probabilities"),
+        ((features, nn.utils.weight_norm(nn.Linear(32, 4))), INPUT, "remove_weight_norm"),
+        ((features, torch.jit.script(classifier)), INPUT, "TorchScript module"),
         ((features, len), INPUT, "Two torch modules"),
     ):
         with pytest.raises(dhd.DhdError, match=message):
