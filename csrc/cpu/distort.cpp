@@ -32,10 +32,9 @@ struct Between {
   }
 };
 
-void warp_row(const Distortion& job, int64_t image, int64_t y, Rgb* row) {
+void warp_row(const Distortion& job, int64_t image, int64_t y, const Rgb* pixels, Rgb* row) {
   const float width = float(job.width), height = float(job.height);
   const float* warp = job.warps + image * 6;
-  const uint8_t* pixels = job.images + image * job.height * job.width * 3;
   // The input position of the row's first pixel centre, and its step, in pixels.
   const float u = 1 / width - 1, v = (2 * float(y) + 1) / height - 1;
   const float left = ((warp[0] * u + warp[1] * v + warp[2] + 1) * width - 1) / 2;
@@ -44,8 +43,8 @@ void warp_row(const Distortion& job, int64_t image, int64_t y, Rgb* row) {
   for (int64_t x = 0; x < job.width; ++x) {
     const Between across(left + right * float(x), job.width), along(top + down * float(x), job.height);
     const auto sample = [&](int64_t line) {
-      const uint8_t* start = pixels + line * job.width * 3;
-      return lerp(load(start + across.low * 3), load(start + across.high * 3), across.part);
+      const Rgb* start = pixels + line * job.width;
+      return lerp(start[across.low], start[across.high], across.part);
     };
     row[x] = lerp(sample(along.low), sample(along.high), along.part);
   }
@@ -91,10 +90,15 @@ void erase_row(const Distortion& job, int64_t image, int64_t y, Rgb* row) {
 void distort(const Distortion& job, int threads) {
   constexpr int64_t kCostOfPixel = 8;
   parallel_for(job.count * job.height, job.width * kCostOfPixel, threads, [&](int64_t begin, int64_t end) {
-    std::vector<Rgb> row(job.width), light(2 * job.grid);
+    const int64_t area = job.height * job.width;
+    std::vector<Rgb> pixels(area), row(job.width), light(2 * job.grid);
     for (int64_t line = begin; line < end; ++line) {
       const int64_t image = line / job.height, y = line % job.height;
-      warp_row(job, image, y, row.data());
+      if (line == begin || y == 0) {
+        // Each pixel is sampled about four times, so it is widened to floats once.
+        for (int64_t at = 0; at < area; ++at) pixels[at] = load(job.images + (image * area + at) * 3);
+      }
+      warp_row(job, image, y, pixels.data(), row.data());
       if (job.lights) {
         recolour_row(job, image, y, row.data(), light.data());
         erase_row(job, image, y, row.data());

@@ -81,15 +81,17 @@ class DoubleHead(DoubleHeadPaper):
         source, weak, strong, between = logits.split([len(labels), len(batch.target), len(batch.target), len(labels)])
         seen = len(source) + len(weak)
         entropy, mean = information_loss(weak)
-        votes = self.votes[batch.indices]
-        return {
+        losses = {
             "task": cross_entropy(source, labels, label_smoothing=LABEL_SMOOTHING),
             **self.double_head(features[:seen], logits[:seen], len(source)),
             "information": weights.information * (entropy + (mean * (mean / self.shares + 1e-8).log()).sum()),
             "consistency": weights.consistency * consistency_loss(weak, strong, weights.threshold),
-            "vote": weights.vote * (cross_entropy(weak, votes) + cross_entropy(strong, votes)),
             "distillation": weights.distillation * self._distil(between, mixed, mixed_imagined),
         }
+        if weights.vote:
+            votes = self.votes[batch.indices]
+            losses["vote"] = weights.vote * (cross_entropy(weak, votes) + cross_entropy(strong, votes))
+        return losses
 
     def _distil(self, logits: Tensor, samples: Tensor, embeddings: Tensor) -> Tensor:
         """KL from the original's softened predictions on `samples` and then `embeddings`."""

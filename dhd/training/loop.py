@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 
 import torch
@@ -59,14 +60,11 @@ class Trainer:
     def __init__(self, method: Method, runtime: Runtime) -> None:
         schedule = method.schedule
         backbone = set(method.network.encoder.parameters())
-        trained = [weight for weight in method.to(runtime.device).parameters() if weight.requires_grad]
-        groups = [
-            {"params": [weight for weight in trained if weight not in backbone], "lr": schedule.lr},
-            {
-                "params": [weight for weight in trained if weight in backbone],
-                "lr": schedule.lr * schedule.backbone_rate,
-            },
-        ]
+        by_rate: dict[float, list[torch.Tensor]] = defaultdict(list)
+        for weight in method.to(runtime.device).parameters():
+            if weight.requires_grad:
+                by_rate[schedule.backbone_rate if weight in backbone else 1].append(weight)
+        groups = [{"params": weights, "lr": schedule.lr * part} for part, weights in by_rate.items()]
         fused = runtime.device.type in ("cpu", "cuda")
         self._optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=fused)
         self._rates = torch.optim.lr_scheduler.LambdaLR(self._optimiser, lambda step: rate(step, schedule.steps))
