@@ -86,11 +86,12 @@ class Model(Classifier):
         twin.modules.to(device).requires_grad_()
         return twin
 
-    def save(self, path: StrPath) -> None:
-        """Write one `.dhd` file. It holds the memory's images, which `info` counts."""
+    def save(self, path: StrPath) -> int:
+        """Write one `.dhd` file, and return the number of images that it holds."""
         from dhd.model.file import save
 
         save(self, path)
+        return len(self.memory)
 
     def info(self) -> dict[str, Any]:
         """What the model holds, as JSON values. `images` is the number of images in it."""

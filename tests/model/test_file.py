@@ -38,7 +38,7 @@ def timm_model(printed, monkeypatch):
 @pytest.mark.parametrize("kind", ["model", "adapted", "frozen_model", "timm_model"])
 def test_a_model_comes_back_whole(kind, request, tmp_path, handwritten, same_weights, offline):
     model = request.getfixturevalue(kind)
-    model.save(tmp_path / "m.dhd")
+    assert model.save(tmp_path / "m.dhd") == 40
     state = torch.get_rng_state()
     loaded = dhd.load(tmp_path / "m.dhd")
     assert torch.equal(state, torch.get_rng_state())

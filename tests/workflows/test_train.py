@@ -29,8 +29,7 @@ def test_the_seed_and_the_content_decide_the_weights(printed, same_weights):
 def test_memory_zero_holds_no_image_and_no_name(printed, save_folders, tmp_path, same_weights):
     folder = save_folders(tmp_path / "secret-site", *printed)
     model = dhd.train(folder, memory=0, **QUICK)
-    model.save(tmp_path / "m.dhd")
-    assert model.info()["images"] == model.memory.images.numel() == 0
+    assert model.save(tmp_path / "m.dhd") == model.info()["images"] == model.memory.images.numel() == 0
     assert not any(word in (tmp_path / "m.dhd").read_bytes() for word in (b"secret-site", b".png"))
     assert same_weights(model, dhd.train(folder, **QUICK))
 
