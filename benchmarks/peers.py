@@ -1,6 +1,6 @@
 """Time DANN on our loop beside pytorch-adapt and skada: python -m benchmarks.peers SOURCE.npz TARGET.npz
 
-Needs `pip install pytorch-adapt skada skorch`. All three train the same small net and discriminator on 32 + 32
+Needs `pip install pytorch-adapt skada skorch pandas`. All three train the same small net and discriminator on 32 + 32
 images a step with AdamW and no augmentation, each through its own data loading. The peers get images that are
 already resized floats, and ours start as uint8. They take turns, an epoch each.
 """
