@@ -22,6 +22,8 @@ CHECKPOINTS = 4
 PROBE_IMAGES = 3000
 
 _FEWEST_IMAGES, _FEWEST_A_CLASS = 50, 5
+# With a pretrained backbone the method learns from the vote that judges it, so the vote has to be sounder.
+_FEWEST_IMAGES_IF_PRETRAINED = 200
 _LEAST_SHIFT = 0.05
 # The vote may overrule half as many predictions again as are thought to be wrong, and a few more.
 _OVERRULED_FACTOR, _OVERRULED_SLACK = 1.5, 0.02
@@ -111,7 +113,8 @@ class Selection:
 
     def _unsuitable_target(self) -> str | None:
         predicted = self.original.outputs.predicted
-        needed = max(_FEWEST_IMAGES, _FEWEST_A_CLASS * len(predicted.unique()))
+        fewest = _FEWEST_IMAGES_IF_PRETRAINED if self._model.encoder.pretrained else _FEWEST_IMAGES
+        needed = max(fewest, _FEWEST_A_CLASS * len(predicted.unique()))
         if len(predicted) < min(needed, PROBE_IMAGES):
             return f"{len(predicted)} images are too few to tell a gain from a loss, which takes about {needed}"
         if shift(self.original.outputs) < _LEAST_SHIFT:

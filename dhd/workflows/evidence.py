@@ -7,8 +7,8 @@ from dhd.diagnostics.verdict import Change, Outcome, Verdict
 from dhd.model.model import Model
 from dhd.training.selection import Candidate, Selection
 
-# The mean absolute error of the estimate after adapting, over the runs in docs/benchmarks.md.
-ESTIMATE_ERROR = 0.05
+# The mean absolute error of the estimate after adapting, from the last row of the verdicts in docs/benchmarks.md.
+ESTIMATE_ERROR = 0.04
 
 
 def gather_verdict(original: Model, selection: Selection, chosen: Candidate, outcome: Outcome, reason: str) -> Verdict:

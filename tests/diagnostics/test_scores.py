@@ -82,6 +82,10 @@ def test_losing_the_rare_class_is_a_collapse():
     original = torch.tensor([0] * 196 + [1] * 4)
     assert lost_classes(original, original, torch.zeros_like(original), 2) == [1]
     assert lost_classes(original, original, original, 2) == []
+    always_good = torch.zeros_like(original)
+    assert lost_classes(original, always_good, always_good, 2) == [1]
+    mostly_good = torch.tensor([0] * 199 + [1])
+    assert lost_classes(original, original, mostly_good, 2) == [1]
 
 
 def test_a_permutation_is_told_from_a_poor_classifier():

@@ -66,6 +66,12 @@ def test_more_of_the_source_keeps_the_original(own_modules, printed):
     assert "has not shifted" in verdict.reason
 
 
+def test_a_pretrained_backbone_needs_more_images(frozen_model, handwritten):
+    verdict = dhd.adapt(frozen_model, handwritten[0][:150], steps=4).verdict
+    assert (verdict.outcome, verdict.step) == ("kept the original", 0)
+    assert "takes about 200" in verdict.reason
+
+
 def test_a_loss_that_turns_non_finite_is_an_error(model, handwritten):
     with pytest.raises(dhd.DhdError, match=r"the array: by step \d+, .* no longer finite"):
         dhd.adapt(model, handwritten[0], steps=30, settings={"lr": 1e30})
