@@ -22,8 +22,8 @@ from dhd.methods import METHODS
 from dhd.methods.base import Setup
 from dhd.methods.settings import Regime
 from dhd.model.encoder import Encoder
-from dhd.training.loop import Trainer
 from dhd.training.runtime import Runtime
+from dhd.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 
@@ -34,7 +34,7 @@ def adaptation_step(model: dhd.Model, target: FittedImages, name: str) -> tuple[
     recipe = METHODS[name]
     settings = recipe.Settings.defaults(Regime.of(model.encoder.pretrained, fine_tune=True))
     network = model.network
-    method = recipe(Setup(network, model.source_head, model.statistics, model.features, len(model.classes)), settings)
+    method = recipe(Setup.of(model, frozen=False), settings)
     method.refresh(model.observe(model.encoder.fitted_batches(target)))
     memory = model.memory[~model.memory.check]
     feed = Feed("the target", ImageViews(model.augment, CPU), memory.images, memory.labels, target)
@@ -76,7 +76,7 @@ def main(model: Path, target: Path, rounds: int = 200) -> None:
     """A pretrained backbone is fine-tuned, since a frozen one is no part of a step."""
     loaded = dhd.load(model)
     images = FittedImages(open_images(target), loaded.preprocessing)
-    for name in METHODS:
+    for name in "double-head", "double-head-paper":
         whole, bare = median_times(*adaptation_step(loaded, images, name), rounds=rounds)
         print(f"{name}: {whole:.1f} ms a step, {bare:.1f} ms bare, {whole / bare:.2f}×")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dhd.errors import DhdError
 
 if TYPE_CHECKING:
+    from dhd.data import Files
     from dhd.diagnostics.metrics import Evaluation
     from dhd.diagnostics.verdict import Verdict
     from dhd.model.file import load
@@ -16,11 +17,24 @@ if TYPE_CHECKING:
     from dhd.workflows.export import export
     from dhd.workflows.train import train
 
-__all__ = ["DhdError", "Evaluation", "Model", "Predictions", "Verdict", "adapt", "attach", "export", "load", "train"]
+__all__ = [
+    "DhdError",
+    "Evaluation",
+    "Files",
+    "Model",
+    "Predictions",
+    "Verdict",
+    "adapt",
+    "attach",
+    "export",
+    "load",
+    "train",
+]
 
 # Each name is imported on first use, so that `dhd --help` and ONNX prediction never wait for torch.
 _HOMES = {
     "Evaluation": "diagnostics.metrics",
+    "Files": "data",
     "Model": "model.model",
     "Predictions": "model.predictions",
     "Verdict": "diagnostics.verdict",

@@ -11,7 +11,9 @@ from dhd.errors import DhdError
 StrPath = str | os.PathLike[str]
 
 
-def check_writable(path: StrPath, *, folder: bool = False, inputs: Iterable[Path | None] = ()) -> None:
+def check_writable(
+    path: StrPath, *, folder: bool = False, inputs: Iterable[Path | None] = (), outputs: Iterable[Path] = ()
+) -> None:
     """Refuse an output path before any work is spent on it. Creates nothing."""
     path = Path(path)
     try:
@@ -20,6 +22,8 @@ def check_writable(path: StrPath, *, folder: bool = False, inputs: Iterable[Path
             raise DhdError(f"{path}: is a {found}, and the output is a {wanted}.")
         if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
             raise DhdError(f"{path}: is an input too, and would be overwritten.")
+        if any(path.resolve() == other.resolve() for other in outputs):
+            raise DhdError(f"{path}: is named for two outputs.")
         start = path.absolute() if folder else path.absolute().parent
         nearest = next(place for place in (start, *start.parents) if place.exists())
         tempfile.TemporaryFile(dir=nearest).close()

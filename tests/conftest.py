@@ -33,7 +33,7 @@ def handwritten():
 
 @pytest.fixture(scope="session")
 def model(printed):
-    return dhd.train(printed, epochs=20, size=16, augment="affine,colour", device="cpu")
+    return dhd.train(printed, epochs=20, size=16, augment="affine,colour", source_heads="dann,cdan", device="cpu")
 
 
 @pytest.fixture(scope="session")
@@ -76,7 +76,7 @@ def hub_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def frozen_model(printed, hub_folder):
-    return dhd.train(printed, backbone=str(hub_folder), epochs=10, device="cpu")
+    return dhd.train(printed, backbone=str(hub_folder), epochs=10, source_heads="dann,cdan", device="cpu")
 
 
 @pytest.fixture(scope="session")

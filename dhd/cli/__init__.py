@@ -1,11 +1,12 @@
 """The `dhd` command. Each subcommand parses, calls the API and prints, and imports the API only when it runs."""
 
+import signal
 import sys
 import warnings
 
 import typer
 
-from dhd.cli import adapt, demo, evaluate, export, info, predict, train
+from dhd.cli import adapt, demo, evaluate, export, info, methods, predict, train
 from dhd.errors import DhdError
 
 app = typer.Typer(
@@ -15,12 +16,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, train.train, adapt.adapt, evaluate.evaluate, predict.predict, export.export, info.info):
-    app.command()(command)
+for module in (demo, train, adapt, evaluate, predict, export, methods, info):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 def main() -> None:
     """Run the command. A user's mistake is one message and exit status 2."""
+    # As an exception, a request to stop also removes any half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
         try:

@@ -4,8 +4,10 @@ from typing import Annotated
 import typer
 
 import dhd
-from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed, open_model
+from dhd.cli import options
+from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed, files
 from dhd.cli.output import saved, show
+from dhd.cli.saving import checkpoint_of, save_result
 from dhd.cli.verdict_text import verdict_text
 from dhd.files import check_writable
 
@@ -14,10 +16,8 @@ def adapt(
     model: ModelFile,
     target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
-    method: Annotated[str, typer.Option(help="double-head or double-head-paper.")] = "double-head",
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the method. Repeatable.")
-    ] = None,
+    method: Annotated[str, typer.Option(help="One that `dhd methods` lists.")] = "double-head",
+    settings: options.Changes = None,
     steps: Annotated[int | None, typer.Option(help="The number of updates.")] = None,
     seed: Seed = 0,
     source: Annotated[Path | None, typer.Option(help="Labelled images to replay in place of the memory.")] = None,
@@ -32,6 +32,12 @@ def adapt(
             help="Return the best checkpoint or the original, not the last step. Default: on for double-head."
         ),
     ] = None,
+    resume: options.Resume = False,
+    report: options.Report = None,
+    thumbnails: Annotated[bool, typer.Option(help="Whether the report may show target images.")] = True,
+    root: options.Root = None,
+    skip_bad: options.SkipBad = False,
+    plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
     precision: Precision = "fp32",
@@ -39,12 +45,18 @@ def adapt(
 ) -> None:
     """Adapt a model to unlabelled images, and say whether that helped."""
     check_writable(out, inputs=[target, source, labelled])
-    changes = {key.strip(): value for key, _, value in (pair.partition("=") for pair in settings or [])}
+    if report:
+        check_writable(report, inputs=[model, target, source, labelled], outputs=[out])
+    options.import_plugins(plugins)
     adapted = dhd.adapt(
-        open_model(model, module), target, method=method, settings=changes, steps=steps, seed=seed, source=source,
-        fine_tune=fine_tune, remember=remember, labelled=labelled, select=select, device=device, precision=precision,
+        options.open_model(model, module), files(target, root, skip_bad), method=method,
+        settings=options.parse_changes(settings), steps=steps, seed=seed, fine_tune=fine_tune, remember=remember,
+        source=source and files(source, root, skip_bad), labelled=labelled and files(labelled, root, skip_bad),
+        select=select, report=report, thumbnails=thumbnails, checkpoint=checkpoint_of(out), resume=resume,
+        device=device, precision=precision,
     )  # fmt: skip
-    adapted.save(out)
-    info = adapted.info()
-    assert adapted.verdict is not None
-    show({"out": out, "verdict": adapted.verdict, **info}, [*verdict_text(adapted.verdict), saved(out, info)], as_json)
+    if save_result(adapted, out):
+        info = adapted.info()
+        assert adapted.verdict is not None
+        text = [*verdict_text(adapted.verdict), saved(out, info), *[f"Wrote {report}."] * bool(report)]
+        show({"out": out, "verdict": adapted.verdict, **info}, text, as_json)

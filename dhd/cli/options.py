@@ -1,7 +1,10 @@
 """The arguments that several commands share, and opening the models that they name."""
 
+import importlib
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +14,7 @@ import dhd
 from dhd.errors import DhdError
 
 if TYPE_CHECKING:
+    from dhd.data import Files
     from dhd.model.predictions import Classifier
 
 DATA_FORMS = "a folder, a list file, a CSV file or an .npz"
@@ -28,18 +32,45 @@ Module = Annotated[
         metavar="PACKAGE:FACTORY", help="For an attached model: a function that builds (features, classifier)."
     ),
 ]
+Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+Plugins = Annotated[
+    list[str] | None, typer.Option("--plugin", metavar="MODULE", help="Import a module that registers methods.")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on from the checkpoint that a stopped run left beside --out.")
+]
+Root = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images of a list or CSV file are.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Name each broken image, and go on without it.")]
+Report = Annotated[Path | None, typer.Option(metavar="R.html", help="Write a page with the verdict and its evidence.")]
+
+
+def files(path: Path, root: Path | None, skip_bad: bool) -> "Files":
+    """A data argument with the flags that say how to read it."""
+    from dhd.data import Files
+
+    return Files(path, root, skip_bad)
+
+
+def parse_changes(pairs: list[str] | None) -> dict[str, str]:
+    """The values of `--set`, by name."""
+    if broken := [pair for pair in pairs or [] if "=" not in pair]:
+        raise DhdError(f"--set takes KEY=VALUE, not {broken[0]!r}.")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs or [])}
+
+
+def import_plugins(modules: list[str] | None) -> None:
+    """Import the user's modules, whose methods then have names."""
+    for module in modules or []:
+        with _users_code(f"--plugin {module}: is not a module that can be imported"):
+            importlib.import_module(module)
 
 
 def open_model(path: Path, module: str | None) -> "dhd.Model":
     """Load a `.dhd` file, with the user's own modules if they are named."""
     if module is None:
         return dhd.load(path)
-    # As with `python -m`, a file in the working folder can be imported.
-    sys.path.insert(0, "")
-    try:
+    with _users_code(f"--module {module}: is not a package:factory that runs"):
         modules = pkgutil.resolve_name(module)()
-    except Exception as error:  # A user's code can raise anything.
-        raise DhdError(f"--module {module}: is not a package:factory that runs ({error}).") from error
     return dhd.load(path, modules)
 
 
@@ -50,3 +81,13 @@ def open_classifier(path: Path, module: str | None, device: str) -> "Classifier"
     from dhd.model.onnx_model import OnnxModel
 
     return OnnxModel(path, device)
+
+
+@contextmanager
+def _users_code(complaint: str) -> Iterator[None]:
+    # As with `python -m`, a file in the working folder can be imported.
+    sys.path.insert(0, "")
+    try:
+        yield
+    except Exception as error:  # A user's code can raise anything.
+        raise DhdError(f"{complaint} ({error}).") from error

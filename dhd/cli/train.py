@@ -4,9 +4,11 @@ from typing import Annotated
 import typer
 
 import dhd
+from dhd.cli import options
 from dhd.cli.info import source_accuracy
 from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, Precision, Seed
 from dhd.cli.output import saved, show
+from dhd.cli.saving import checkpoint_of, save_result
 from dhd.files import check_writable
 
 
@@ -28,6 +30,16 @@ def train(
         str | None,
         typer.Option(help="The changes that keep the class: any of affine,flip,colour,invert,erase, or none."),
     ] = None,
+    source_heads: Annotated[
+        str, typer.Option(help="Any of margin,dann,cdan. The hrn methods need the last two.")
+    ] = "margin",
+    window: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The range of 16-bit images that becomes 8 bits.")
+    ] = None,
+    settings: options.Changes = None,
+    resume: options.Resume = False,
+    root: options.Root = None,
+    skip_bad: options.SkipBad = False,
     device: Device = "auto",
     precision: Precision = "fp32",
     as_json: Json = False,
@@ -35,10 +47,12 @@ def train(
     """Train a classifier on labelled images, and keep what adapting it later needs."""
     check_writable(out, inputs=[source])
     model = dhd.train(
-        source, backbone=backbone, fine_tune=fine_tune, epochs=epochs, memory=memory, seed=seed,
-        size=size, augment=augment, device=device, precision=precision,
+        options.files(source, root, skip_bad), backbone=backbone, fine_tune=fine_tune, epochs=epochs, memory=memory,
+        seed=seed, size=size, augment=augment, source_heads=source_heads, window=window,
+        settings=options.parse_changes(settings), checkpoint=checkpoint_of(out), resume=resume, device=device,
+        precision=precision,
     )  # fmt: skip
-    model.save(out)
-    info = model.info()
-    text = [f"Trained {info['backbone']} on {len(model.classes)} classes.", source_accuracy(info), saved(out, info)]
-    show({"out": out, **info}, text, as_json)
+    if save_result(model, out):
+        info = model.info()
+        trained = f"Trained {info['backbone']} on {len(model.classes)} classes."
+        show({"out": out, **info}, [trained, source_accuracy(info), saved(out, info)], as_json)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 
@@ -24,8 +25,18 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.utils.data import Dataset
 
+
+@dataclass(frozen=True)
+class Files:
+    """A path to data, with how to read it."""
+
+    path: str | os.PathLike[str]
+    root: str | os.PathLike[str] | None = None
+    skip_bad: bool = False
+
+
 Data: TypeAlias = Union[
-    str, os.PathLike[str], ImageSet, LabelledImages, Image.Image, Iterable[Any], "Tensor", "Dataset[Any]"
+    str, os.PathLike[str], Files, ImageSet, LabelledImages, Image.Image, Iterable[Any], "Tensor", "Dataset[Any]"
 ]
 """A path, an array or tensor, a pair `(images, labels)`, a list of images, or a torch Dataset."""
 
@@ -33,12 +44,12 @@ Data: TypeAlias = Union[
 _Opened: TypeAlias = tuple[ImageSet, Callable[[], Iterable[Any]]]
 
 
-def open_images(data: Data) -> ImageSet:
+def open_images(data: Data, window: tuple[int, int] | None = None) -> ImageSet:
     """The images of `data`. Labels are neither read nor checked."""
     return _open(data)[0]
 
 
-def open_labelled(data: Data) -> LabelledImages:
+def open_labelled(data: Data, window: tuple[int, int] | None = None) -> LabelledImages:
     """The images of `data` and their class names. Raises `DhdError` if any image has no label."""
     if isinstance(data, LabelledImages):
         return data
@@ -51,6 +62,8 @@ def _open(data: Any) -> _Opened:
         return data.images, lambda: data.labels
     if isinstance(data, ImageSet):
         return _unlabelled(data)
+    if isinstance(data, Files):
+        return _open_path(data.path)
     if isinstance(data, str | os.PathLike):
         return _open_path(data)
     if isinstance(data, Image.Image):

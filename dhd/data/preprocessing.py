@@ -32,6 +32,7 @@ class Preprocessing:
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    window: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         resized = as_pair(self.size)

@@ -1,6 +1,5 @@
 """What a training batch is drawn from."""
 
-from collections.abc import Iterator
 from typing import Protocol
 
 import torch
@@ -59,20 +58,31 @@ def in_content_order(data: LabelledImages) -> LabelledImages:
     return data.subset(content_order(data.images))
 
 
-def shuffled_batches(count: int, size: int) -> Iterator[Tensor]:
-    """Endless batches of `size` indices that go through all `count` before any comes again."""
-    pending = torch.empty(0, dtype=torch.long)
-    while True:
-        while len(pending) < size:
-            pending = torch.cat([pending, torch.randperm(count)])
-        yield pending[:size]
-        pending = pending[size:]
+class ShuffledIndices:
+    """Endless indices that go through all `count` before any comes again."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.pending = torch.empty(0, dtype=torch.long)
+
+    def draw(self, size: int) -> Tensor:
+        """The next `size` of them."""
+        while len(self.pending) < size:
+            self.pending = torch.cat([self.pending, torch.randperm(self.count)])
+        drawn, self.pending = self.pending[:size], self.pending[size:]
+        return drawn
 
 
-def balanced_batches(labels: Tensor, size: int) -> Iterator[Tensor]:
-    """Endless batches of `size` indices in which each class is equally likely, however rare."""
-    members = labels.argsort(stable=True)
-    counts = labels.bincount()
-    starts, counts = (counts.cumsum(0) - counts)[counts > 0], counts[counts > 0]
-    for classes in shuffled_batches(len(counts), size):
-        yield members[starts[classes] + (torch.rand(size, dtype=torch.float64) * counts[classes]).long()]
+class BalancedIndices(ShuffledIndices):
+    """Endless indices into `labels`, among which each class is equally likely, however rare."""
+
+    def __init__(self, labels: Tensor) -> None:
+        counts = labels.bincount()
+        self._members = labels.argsort(stable=True)
+        self._starts, self._counts = (counts.cumsum(0) - counts)[counts > 0], counts[counts > 0]
+        super().__init__(len(self._counts))
+
+    def draw(self, size: int) -> Tensor:
+        classes = super().draw(size)
+        places = (torch.rand(size, dtype=torch.float64) * self._counts[classes]).long()
+        return self._members[self._starts[classes] + places]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 
@@ -10,13 +11,19 @@ class Outputs:
     """One network's view of n images.
 
     `points` [n, d] place the images in a space where near means alike, and `landmarks` [classes, d]
-    are the source classes' centres there. `margins` [n] are the source head's.
+    are the source classes' centres there. `margins` [n] are the source head's. `features` are what the
+    classifier sees.
     """
 
     points: Tensor
     landmarks: Tensor
     logits: Tensor
     margins: Tensor
+    features: Tensor
+
+    def to(self, device: torch.device) -> "Outputs":
+        """The same on `device`."""
+        return Outputs(**{name: value.to(device) for name, value in vars(self).items()})
 
     @property
     def predicted(self) -> Tensor:

@@ -1,16 +1,27 @@
-"""The adaptation methods, by name."""
+"""The adaptation methods, and what a method of your own is made of."""
 
-from dhd.errors import DhdError, did_you_mean
-from dhd.methods.base import Adaptation
-from dhd.methods.double_head import DoubleHead
-from dhd.methods.double_head_paper import DoubleHeadPaper
+from dhd.data.batch import Batch
+from dhd.diagnostics.outputs import Outputs
 
-METHODS: dict[str, type[Adaptation]] = {"double-head": DoubleHead, "double-head-paper": DoubleHeadPaper}
+# Importing a family registers its methods.
+from dhd.methods import (  # noqa: F401
+    adversarial,
+    dine,
+    discrepancy,
+    double_head,
+    double_head_finished,
+    double_head_paper,
+    hrn,
+    relabelling,
+    replay,
+    self_training,
+    shot,
+    streaming,
+)
+from dhd.methods.base import Adaptation, Losses, Setup, Stage
+from dhd.methods.registry import METHODS as METHODS
+from dhd.methods.registry import method_named as method_named
+from dhd.methods.registry import register
+from dhd.methods.settings import Schedule, setting
 
-
-def method_named(name: str) -> type[Adaptation]:
-    """Look a method up, or say which there are."""
-    if name not in METHODS:
-        hint = did_you_mean(name, METHODS)
-        raise DhdError(f"There is no method {name!r}.{hint} The methods are {', '.join(METHODS)}.")
-    return METHODS[name]
+__all__ = ["Adaptation", "Batch", "Losses", "Outputs", "Schedule", "Setup", "Stage", "register", "setting"]

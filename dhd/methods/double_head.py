@@ -1,17 +1,20 @@
 """The default method: the double head, with terms that learn from the target and keep the source."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div
 
+from dhd import processes
 from dhd.data.batch import Batch, mix
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.vote import vote
-from dhd.methods.base import Losses, Setup
-from dhd.methods.double_head_paper import DoubleHeadPaper, PaperSettings
+from dhd.methods.base import Losses, Setup, Stage
+from dhd.methods.double_head_paper import DoubleHeadPaper, HeadSettings
+from dhd.methods.registry import register
 from dhd.methods.settings import setting
 from dhd.methods.source import LABEL_SMOOTHING
 from dhd_kernels import consistency_loss, information_loss
@@ -20,7 +23,7 @@ _TEMPERATURE = 2.0
 
 
 @dataclass(frozen=True)
-class DoubleHeadSettings(PaperSettings):
+class DoubleHeadSettings(HeadSettings):
     """A weight of 0 turns its term off. docs/methods.md explains each."""
 
     lr: float = setting(2e-3, frozen=5e-4, fine_tuned=5e-4)
@@ -35,18 +38,19 @@ class DoubleHeadSettings(PaperSettings):
     distillation: float = setting(2.0, frozen=6.0)
 
 
+@register("double-head")
 class DoubleHead(DoubleHeadPaper):
-    """Adds information maximisation, weak-to-strong consistency, the vote, and distillation."""
+    """The default: the double head with information maximisation, consistency, a vote and distillation."""
 
     Settings = DoubleHeadSettings
     selects = True
-    needs_memory = False
+    verbs = ("adapt", "stream")
+    source = "optional"
     shares: Tensor
     votes: Tensor
 
     def __init__(self, setup: Setup, settings: DoubleHeadSettings) -> None:
         super().__init__(setup, settings)
-        self.settings = settings
         # With the classifier fixed, features stay where the source head understands them.
         setup.network.classifier.requires_grad_(False)
         self.statistics = setup.statistics
@@ -58,20 +62,18 @@ class DoubleHead(DoubleHeadPaper):
         """Stay in eval mode: batch statistics of a skewed or tiny target would mislead batch norm."""
         return super().train(False)
 
-    @property
-    def refreshes(self) -> int:
-        return self.settings.refreshes
+    def stages(self) -> Sequence[Stage]:
+        return [Stage(refreshes=self.settings.refreshes)]
 
     def refresh(self, outputs: Outputs) -> None:
-        self.votes = vote(outputs).to(next(self.parameters()).device)
+        self.votes = vote(outputs.to(torch.device("cpu"))).to(outputs.logits.device)
         self.shares = self.votes.mean(0).clamp(min=1e-4)
 
     def losses(self, batch: Batch) -> Losses:
         weights, views = self.settings, batch.views
         # Embeddings drawn from the class statistics stand in for the source beside the memory, or without one.
-        imagined, imagined_labels = (
-            part.to(batch.labels.device, non_blocking=True) for part in self.statistics.sample(weights.imagined)
-        )
+        drawn = self.statistics.sample(processes.share_of(weights.imagined))
+        imagined, imagined_labels = (part.to(batch.labels.device, non_blocking=True) for part in drawn)
         labels = torch.cat([imagined_labels, batch.labels])
         # Mixtures lie between the classes, where the original's boundaries are.
         mixed, mixed_imagined = mix(views.warped(batch.source)), mix(imagined)
@@ -81,6 +83,7 @@ class DoubleHead(DoubleHeadPaper):
         source, weak, strong, between = logits.split([len(labels), len(batch.target), len(batch.target), len(labels)])
         seen = len(source) + len(weak)
         entropy, mean = information_loss(weak)
+        mean = batch.average(mean)
         losses = {
             "task": cross_entropy(source, labels, label_smoothing=LABEL_SMOOTHING),
             **self.double_head(features[:seen], logits[:seen], len(source)),

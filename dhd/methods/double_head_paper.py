@@ -2,43 +2,50 @@
 Discriminators" (AISTATS 2024), with the corrections that docs/methods.md lists."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
-import torch
-from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch import Tensor, nn
 
 from dhd.data.batch import Batch
-from dhd.methods.base import Adaptation, Losses, Setup
+from dhd.methods.base import Losses, Setup
+from dhd.methods.registry import register
+from dhd.methods.replay import Replay, ReplaySettings
 from dhd.methods.settings import Schedule, setting
 from dhd.model.heads import frozen, two_layer_head
 from dhd_kernels import mdd_loss
 
 
 @dataclass(frozen=True)
-class PaperSettings(Schedule):
+class HeadSettings(Schedule):
     """`beta` weighs the adversarial loss, and `gamma` the source head within it."""
 
     beta: float = setting(0.05)
     gamma: float = setting(0.2)
 
 
-class DoubleHeadPaper(Adaptation):
-    """Memory replay, and features that fool a target head and the frozen source head together."""
+@dataclass(frozen=True)
+class PaperSettings(HeadSettings, ReplaySettings):
+    """`as_printed` undoes the corrections: both terms reach the features, γ is on the target head, and the
+    logarithm is not shifted."""
 
-    Settings = PaperSettings
+    as_printed: bool = setting(False)
 
-    def __init__(self, setup: Setup, settings: PaperSettings) -> None:
+
+@register("double-head-paper")
+class DoubleHeadPaper(Replay):
+    """Replay, and features that fool a target head and the frozen source head together (Shen et al., AISTATS 2024)."""
+
+    Settings: ClassVar[type[HeadSettings]] = PaperSettings  # type: ignore[assignment]
+
+    def __init__(self, setup: Setup, settings: HeadSettings) -> None:
         super().__init__(setup, settings)
         self.source_head = setup.source_head.requires_grad_(False)
-        self.target_head: torch.nn.Module = two_layer_head(setup.features, setup.classes)
+        self.target_head: nn.Module = two_layer_head(setup.features, setup.classes)
         self.beta, self.gamma = settings.beta, settings.gamma
 
-    def losses(self, batch: Batch) -> Losses:
-        inputs = torch.cat([batch.views.strong(batch.source), batch.views.weak(batch.target)])
-        features = self.network.features(inputs)
-        logits = self.network.classifier(features)
-        task = cross_entropy(logits[: batch.num_source], batch.labels)
-        return {"task": task, **self.double_head(features, logits, batch.num_source)}
+    def alignment(self, features: Tensor, logits: Tensor, batch: Batch) -> Losses:
+        game = self._as_printed if self.settings.as_printed else self.double_head
+        return game(features, logits, batch.num_source)
 
     def double_head(self, features: Tensor, logits: Tensor, num_source: int) -> Losses:
         """The two sides of the game, on source rows followed by target rows."""
@@ -50,3 +57,9 @@ class DoubleHeadPaper(Adaptation):
             logits[num_source:], frozen(self.target_head)(target), self.source_head(target), gamma=self.gamma
         )
         return {"head": on_source + on_target, "adversarial": -self.beta * fooled}
+
+    def _as_printed(self, features: Tensor, logits: Tensor, num_source: int) -> Losses:
+        head = mdd_loss(logits, self.target_head(features.detach()), num_source=num_source, eps=0.0)
+        heads = self.source_head(features), frozen(self.target_head)(features)
+        fooled = mdd_loss(logits, *heads, num_source=num_source, gamma=self.gamma, eps=0.0)
+        return {"head": head[0] + head[1], "adversarial": -self.beta * (fooled[0] + fooled[1])}

@@ -1,16 +1,18 @@
 """The two phases that need the source: the task network, and then the source head."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from dhd.data.batch import Batch
 from dhd.methods.base import Losses, Method
 from dhd.methods.settings import Schedule
+from dhd.model.heads import ScalarHead
 from dhd.model.network import Network
-from dhd_kernels import mdd_loss
+from dhd_kernels import mdd_loss, scalar_head_loss
 
 LABEL_SMOOTHING = 0.1
+_PENALTY, _PENALTY_POWER = 0.1, 6
 
 
 class SourceTraining(Method):
@@ -40,5 +42,22 @@ class SourceHeadTraining(Method):
         with torch.no_grad():
             features = self.network.features(batch.views.plain(batch.source))
             logits = self.network.classifier(features)
-        agreement, _ = mdd_loss(logits, self.source_head(features), num_source=batch.num_source)
+        return self.head_losses(features, logits)
+
+    def head_losses(self, features: Tensor, logits: Tensor) -> Losses:
+        """From the frozen network's outputs on source samples."""
+        agreement, _ = mdd_loss(logits, self.source_head(features), num_source=len(logits))
         return {"source_head": agreement}
+
+
+class ScalarHeadTraining(SourceHeadTraining):
+    """Algorithm 2's one-class head (HRN; Hu et al., NeurIPS 2020): −log σ(h(z)) + 0.1 · ‖∇h(z)‖⁶."""
+
+    source_head: ScalarHead
+
+    def head_losses(self, features: Tensor, logits: Tensor) -> Losses:
+        inputs = self.source_head.condition(features, logits).requires_grad_()
+        scores = self.source_head.layers(inputs)
+        (slopes,) = torch.autograd.grad(scores.sum(), inputs, create_graph=True)
+        familiar, _ = scalar_head_loss(scores, num_source=len(scores))
+        return {"familiar": familiar, "slope": _PENALTY * slopes.square().sum(1).pow(_PENALTY_POWER // 2).mean()}

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dhd import processes
 from dhd.data import ImageSet
 from dhd.data.cache import EmbeddingCache
 from dhd.data.preprocessing import Normalise, Preprocessing
@@ -73,6 +74,13 @@ class Encoder(nn.Module):
     def embed(self, images: ImageSet, *, cached: bool) -> Tensor:
         """The embeddings of all `images`, on the CPU."""
         return torch.cat([batch.cpu() for batch in self.batches(images, cached=cached)])
+
+    def embed_together(self, images: ImageSet, *, cached: bool) -> Tensor:
+        """The same with the work divided among the processes, all of which have to call this."""
+        share = -(-processes.share_of(len(images)) // self.batch_size) * self.batch_size
+        own = images.subset(range(len(images))[processes.rank() * share :][:share])
+        parts = processes.collect([batch.cpu() for batch in self.batches(own, cached=cached)])
+        return torch.cat([batch for part in parts for batch in part])
 
     @torch.no_grad()
     def fitted_batches(self, images: Samples) -> Iterator[Tensor]:

@@ -1,5 +1,6 @@
 """The `.dhd` file: safetensors, with one JSON record. docs/file-format.md describes it."""
 
+import copy
 import json
 import os
 from dataclasses import asdict
@@ -18,10 +19,10 @@ from dhd.files import StrPath, replacing
 from dhd.model.attached import ModuleSource, attached_network, own_copies
 from dhd.model.backbones import ATTACHED, Architecture
 from dhd.model.encoder import Encoder
-from dhd.model.heads import two_layer_head
+from dhd.model.heads import ScalarHead, two_layer_head
 from dhd.model.memory import Memory
 from dhd.model.model import Model
-from dhd.model.network import fresh_network
+from dhd.model.network import Network, fresh_network
 from dhd.model.profile import ClassStatistics, SourceProfile
 
 FORMAT_VERSION = 1
@@ -93,6 +94,8 @@ def _record(model: Model) -> dict[str, Any]:
         "preprocessing": asdict(model.preprocessing),
         "augment": model.augment,
         "gamma": model.gamma,
+        "scalar_heads": list(model.scalar_heads),
+        "scalar_target_head": model.target_head.kind if isinstance(model.target_head, ScalarHead) else None,
         "history": model.history,
     }
 
@@ -102,6 +105,7 @@ def _summary(record: dict[str, Any], memory: Memory, profile: SourceProfile) -> 
     summary = {
         **{key: record[key] for key in ("format_version", "classes", "preprocessing", "augment", "history")},
         "backbone": architecture["name"],
+        "source_heads": ["margin", *record.get("scalar_heads", [])],
         "library": architecture["library"],
         "library_version": architecture["version"],
         "images": len(memory),
@@ -151,6 +155,9 @@ def _assemble(
         encoder = Encoder(architecture.rebuild(), architecture, preprocessing)
         network = fresh_network(encoder, statistics.mean.shape[1], classes)
     features = weights["source_head.0.weight"].shape[1]
+    target_head = two_layer_head(features, classes) if "target_head.0.weight" in weights else None
+    if kind := record.get("scalar_target_head"):
+        target_head = ScalarHead(kind, features, classes)
     model = Model(
         classes=record["classes"],
         network=network,
@@ -160,8 +167,19 @@ def _assemble(
         profile=SourceProfile(**groups["profile"]),
         augment=tuple(record["augment"]),
         history=record["history"],
-        target_head=two_layer_head(features, classes) if "target_head.0.weight" in weights else None,
+        target_head=target_head,
         gamma=record["gamma"],
+        scalar_heads=nn.ModuleDict(
+            {kind: ScalarHead(kind, features, classes) for kind in record.get("scalar_heads", [])}
+        ),
+        peers=_peers(network, weights),
     )
     model.modules.eval().load_state_dict(weights)
     return model
+
+
+def _peers(network: Network, weights: dict[str, Tensor]) -> nn.ModuleList:
+    """As many learners like `network` as `weights` has, with a backbone each if it has those."""
+    count = len({name.split(".")[1] for name in weights if name.startswith("peers.")})
+    own_backbones = any(name.startswith("peers.0.encoder.") for name in weights)
+    return nn.ModuleList(copy.deepcopy(network if own_backbones else network.on_embeddings()) for _ in range(count))

@@ -3,6 +3,8 @@
 from torch import Tensor, nn
 
 from dhd.diagnostics.drift import drift
+from dhd.model.encoder import Encoder
+from dhd.model.heads import ScalarHead
 from dhd.model.model import Model
 from dhd_kernels import reference
 
@@ -16,31 +18,43 @@ class TaskGraph(nn.Module):
         super().__init__()
         self.preprocessing = model.preprocessing
         self.network = model.network
+        self.peers = model.peers
         self.source_head = model.source_head
         self.register_buffer("quantiles", model.profile.margin_quantiles)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features = self.network.features(self.preprocessing.resize(images))
+        pixels = self.preprocessing.resize(images)
+        embeddings = self.network.encoder(pixels)
+        features = self.network.neck(embeddings)
         logits = self.network.classifier(features)
         margins = reference.margin(logits, self.source_head(features))
-        return logits.softmax(1), features, drift(margins, self.quantiles)
+        for peer in self.peers:
+            logits = logits + peer(pixels if isinstance(peer.encoder, Encoder) else embeddings)
+        return (logits / (1 + len(self.peers))).softmax(1), features, drift(margins, self.quantiles)
 
 
 class DiscriminatorGraph(nn.Module):
-    """Features to the logits that `outputs` names."""
+    """Features to the logits that `outputs` names. A scalar head's are [N, 1], and high for the source."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
+        self.classifier = model.network.classifier
         self.source_head = model.source_head
         self.target_head = model.target_head
+        self.scalar_heads = model.scalar_heads
         self.gamma = model.gamma
         self.outputs = ["source_logits"]
         if self.target_head is not None:
             self.outputs += ["target_logits", "ensemble_logits"]
+        self.outputs += [f"{kind}_source_logits" for kind in self.scalar_heads]
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
-        source = self.source_head(features)
+        source, logits = self.source_head(features), self.classifier(features)
+        scalars = {kind: head(features, logits) for kind, head in self.scalar_heads.items()}
         if self.target_head is None:
-            return (source,)
-        target = self.target_head(features)
-        return source, target, target + self.gamma * source
+            return source, *scalars.values()
+        if isinstance(self.target_head, ScalarHead):
+            target, partner = self.target_head(features, logits), scalars[self.target_head.kind]
+        else:
+            target, partner = self.target_head(features), source
+        return source, target, target + self.gamma * partner, *scalars.values()

@@ -47,6 +47,9 @@ class Model(Classifier):
     history: list[dict[str, Any]]
     target_head: nn.Module | None = None
     gamma: float = 0.0
+    scalar_heads: nn.ModuleDict = field(default_factory=nn.ModuleDict)
+    # An ensemble's other learners. Those that share `network`'s frozen backbone take its embeddings.
+    peers: nn.ModuleList = field(default_factory=nn.ModuleList)
     verdict: Verdict | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
@@ -64,6 +67,11 @@ class Model(Classifier):
         return self.encoder.preprocessing
 
     @property
+    def window(self) -> tuple[int, int] | None:
+        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
+        return self.preprocessing.window
+
+    @property
     def features(self) -> int:
         """The width of what the classifier and the heads see."""
         return next(self.source_head.parameters()).shape[1]
@@ -71,8 +79,8 @@ class Model(Classifier):
     @property
     def modules(self) -> nn.ModuleDict:
         """Everything that has weights."""
-        parts = {"network": self.network, "source_head": self.source_head, "target_head": self.target_head}
-        return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
+        names = "network", "source_head", "target_head", "scalar_heads", "peers"
+        return nn.ModuleDict({name: part for name in names if (part := getattr(self, name)) is not None})
 
     @property
     def as_profiled(self) -> bool:
@@ -107,24 +115,32 @@ class Model(Classifier):
         rows = []
         for batch in embeddings:
             features, logits, margins = self._heads(batch)
-            rows.append(((batch if pretrained else features).cpu(), logits.cpu(), margins.cpu()))
-        points, logits, margins = map(torch.cat, zip(*rows, strict=True))
+            rows.append([part.cpu() for part in (logits, margins, features, *[batch] * pretrained)])
+        logits, margins, features, *embedded = map(torch.cat, zip(*rows, strict=True))
+        points = embedded[0] if pretrained else features
         if not (points.square().sum() + logits.square().sum()).isfinite():
             raise DhdError("The network's outputs are no longer finite. Try a lower learning rate.")
         centres = self.statistics.mean
         landmarks = centres if pretrained else self._heads(centres)[0].cpu()
-        return Outputs(points, landmarks, logits, margins)
+        return Outputs(points, landmarks, logits, margins, features)
 
     @torch.no_grad()
     def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
         with torch.inference_mode(False):
             self.modules.to(resolve_device(device))
-        probabilities, drifts = [], []
+        own, drifts = [], []
         for embeddings in self.encoder.batches(images, cached=self.encoder.pretrained):
             _, logits, margins = self._heads(embeddings)
-            probabilities.append(logits.softmax(1).cpu())
+            own.append(logits.cpu())
             drifts.append(drift(margins.cpu(), self.profile.margin_quantiles))
-        return torch.cat(probabilities).numpy(), torch.cat(drifts).numpy()
+        total = sum((self._peer_logits(peer, images) for peer in self.peers), torch.cat(own))
+        return (total / (1 + len(self.peers))).softmax(1).numpy(), torch.cat(drifts).numpy()
+
+    def _peer_logits(self, peer: nn.Module, images: ImageSet) -> Tensor:
+        assert isinstance(peer, Network)
+        encoder, heads = peer.encoder if isinstance(peer.encoder, Encoder) else self.encoder, peer.on_embeddings()
+        batches = encoder.batches(images, cached=encoder.pretrained)
+        return torch.cat([heads(batch.to(encoder.device)).cpu() for batch in batches])
 
     def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.network.neck(embeddings.to(self.encoder.device))

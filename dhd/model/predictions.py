@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,16 +53,26 @@ class Classifier(ABC):
 
     classes: Sequence[str]
 
+    @property
+    def window(self) -> tuple[int, int] | None:
+        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
+        return None
+
+    @property
+    def drift_reference(self) -> dict[str, Any]:
+        """What judging a set of images needs beside each image's outputs, as JSON values. Exports carry it."""
+        return {}
+
     def predict(self, data: Data, *, device: str = "auto") -> Predictions:
         """Classify every image of `data`. Labels, if it has any, are not read."""
-        images = open_images(data)
+        images = open_images(data, self.window)
         probabilities, drift = self._classify(images, device)
         names = [images.name(index) for index in range(len(images))]
         return Predictions(names, list(self.classes), probabilities, drift)
 
     def evaluate(self, data: Data, *, device: str = "auto") -> Evaluation:
         """Score the predictions on labelled `data`, whose classes are matched by name."""
-        labelled = open_labelled(data)
+        labelled = open_labelled(data, self.window)
         labels = labelled.indices(self.classes)
         probabilities, _ = self._classify(labelled.images, device)
         return evaluate_probabilities(probabilities, labels, self.classes)

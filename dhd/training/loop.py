@@ -1,22 +1,39 @@
 """The one training loop."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Protocol
 
 import torch
-from accelerate import Accelerator
 
-from dhd.data.batch import Batch, Feed
+from dhd import processes
+from dhd.data.batch import Feed
+from dhd.devices import random_state, seeded, set_random_state
 from dhd.diagnostics.outputs import Outputs
-from dhd.errors import DhdError
-from dhd.methods.base import Method
+from dhd.methods.base import Method, Stage
 from dhd.progress import track
+from dhd.training.checkpoint import State
 from dhd.training.runtime import Runtime
+from dhd.training.trainer import Trainer
+
+Curves = dict[str, list[tuple[int, float]]]
+"""Values by name, each as (step, value) pairs."""
 
 # Reading a loss makes the host wait for a GPU, so it is done only this often.
 _CHECK_EVERY = 25
-_WARM_UP, _SHORTEST_WARM_UP = 0.1, 50
+
+
+class Judge(Protocol):
+    """Looks at the weights `pauses` times, at even intervals and last at the end."""
+
+    pauses: int
+
+    def consider(self, step: int) -> None: ...
+    def state_dict(self) -> State: ...
+    def load_state_dict(self, state: State) -> None: ...
 
 
 def fit(
@@ -26,76 +43,117 @@ def fit(
     description: str,
     *,
     observe: Callable[[], Outputs] | None = None,
-    checkpoint: Callable[[int], None] | None = None,
-    checkpoints: int = 1,
-) -> None:
-    """Train `method` on `feed`, and leave it in eval mode.
+    judge: Judge | None = None,
+) -> Curves:
+    """Train `method` on `feed`, leave it in eval mode, and return its losses over time.
 
-    `observe` gives the outputs that the method's `refresh` gets. `checkpoint` is called with the number
-    of steps done, `checkpoints` times at even intervals, the last at the end. Both run in eval mode.
+    `observe` gives the outputs that the method's `refresh` gets. It and `judge` run in eval mode.
     """
-    schedule = method.schedule
-    refresh_at = {schedule.steps * index // method.refreshes for index in range(method.refreshes)}
-    pause_at = {math.ceil(schedule.steps * (index + 1) / checkpoints) for index in range(checkpoints)}
-    trainer = Trainer(method, runtime)
-    batches = feed.batches(schedule.source_batch, schedule.target_batch, runtime.device)
-    for step in track(range(schedule.steps), description):
-        if observe and step in refresh_at:
-            method.eval().refresh(observe())
-        if step == 0 or step in refresh_at or step in pause_at:
+    run = _Run(method, feed, runtime, observe, judge)
+    if saved := runtime.journal.recall():
+        run.load_state_dict(saved)
+    for step in track(range(run.done, method.schedule.steps), description):
+        run.take(step)
+        runtime.journal.note(run.state_dict)
+    runtime.journal.finish(run.state_dict)
+    method.eval().zero_grad()
+    return run.curves
+
+
+@dataclass(frozen=True)
+class _Span:
+    """The steps that one stage gets."""
+
+    stage: Stage
+    steps: range
+
+    def refreshes_at(self, step: int) -> bool:
+        times = self.stage.refreshes
+        return step - self.steps.start in {len(self.steps) * index // times for index in range(times)}
+
+
+def _spans(stages: Sequence[Stage], steps: int) -> list[_Span]:
+    """The first stage always gets a step, and a later one none if the run is too short."""
+    shares = list(accumulate(stage.share for stage in stages))
+    ends = [max(1, round(steps * share / shares[-1])) for share in shares]
+    spans = (_Span(stage, range(*ends)) for stage, *ends in zip(stages, [0, *ends], ends, strict=False))
+    return [span for span in spans if span.steps]
+
+
+class _Run:
+    def __init__(
+        self, method: Method, feed: Feed, runtime: Runtime, observe: Callable[[], Outputs] | None, judge: Judge | None
+    ) -> None:
+        schedule, pauses = method.schedule, judge.pauses if judge else 1
+        self._method, self._origin, self._runtime = method.to(runtime.device), feed.origin, runtime
+        self._observe, self._judge = observe, judge
+        self._batches = feed.batches(schedule.source_batch, schedule.target_batch, runtime.device)
+        self._spans = _spans(method.stages(), schedule.steps)
+        self._pause_at = {math.ceil(schedule.steps * (index + 1) / pauses) for index in range(pauses)}
+        self._trainer: Trainer | None = None
+        self.done = 0
+        self.curves: Curves = {}
+
+    def take(self, step: int) -> None:
+        method = self._method
+        span = next(span for span in self._spans if step in span.steps)
+        method.stage = span.stage.name
+        if self._observe and span.refreshes_at(step):
+            self._pause()
+            method.refresh(self._observe().to(self._runtime.device))
             method.train()
-        trainer.step(next(batches))
-        if (step + 1) % _CHECK_EVERY == 0 or step + 1 in pause_at:
-            trainer.check_finite(f"{feed.origin}: by step {step + 1}")
-        if step + 1 in pause_at:
-            method.eval()
-            if checkpoint:
-                checkpoint(step + 1)
-    method.zero_grad()
+        if step == span.steps.start:
+            method.begin()
+            self._trainer = Trainer(method.train(), self._runtime)
+        assert self._trainer is not None
+        if not method.converged:
+            batch = next(self._batches)
+            with self._own_randomness():
+                self._trainer.step(batch, method.schedule.rate(step - span.steps.start, len(span.steps)))
+        self.done = step + 1
+        if self.done % _CHECK_EVERY == 0 or self.done in self._pause_at or self.done == span.steps.stop:
+            for name, mean in self._trainer.mean_losses(f"{self._origin}: by step {self.done}").items():
+                self.curves.setdefault(name, []).append((self.done, mean))
+        if self.done in self._pause_at:
+            self._pause()
+            if self._judge:
+                self._judge.consider(self.done)
+            method.train()
 
+    def state_dict(self) -> State:
+        unfinished = self._trainer if self.done < self._method.schedule.steps else None
+        return {
+            "done": self.done,
+            "method": self._method.progress(),
+            "trainer": unfinished.state_dict() if unfinished else None,
+            "batches": self._batches.state_dict(),
+            "judge": self._judge.state_dict() if self._judge else None,
+            "curves": self.curves,
+            "random": random_state(self._runtime.device),
+        }
 
-class Trainer:
-    """A method with its optimiser."""
+    def load_state_dict(self, state: State) -> None:
+        self.done, self.curves = state["done"], state["curves"]
+        for span in self._spans:
+            if span.steps.start < self.done:
+                self._method.stage = span.stage.name
+                self._method.begin()
+        self._method.eval()
+        if self._judge:
+            self._judge.load_state_dict(state["judge"])
+        self._method.resume(state["method"])
+        if state["trainer"]:
+            self._trainer = Trainer(self._method.train(), self._runtime)
+            self._trainer.load_state_dict(state["trainer"])
+        self._batches.load_state_dict(state["batches"])
+        set_random_state(state["random"], self._runtime.device)
 
-    def __init__(self, method: Method, runtime: Runtime) -> None:
-        schedule = method.schedule
-        backbone = set(method.network.encoder.parameters())
-        by_rate: dict[float, list[torch.Tensor]] = defaultdict(list)
-        for weight in method.to(runtime.device).parameters():
-            if weight.requires_grad:
-                by_rate[schedule.backbone_rate if weight in backbone else 1].append(weight)
-        groups = [{"params": weights, "lr": schedule.lr * part} for part, weights in by_rate.items()]
-        fused = runtime.device.type in ("cpu", "cuda")
-        self._optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=fused)
-        self._rates = torch.optim.lr_scheduler.LambdaLR(self._optimiser, lambda step: rate(step, schedule.steps))
-        # accelerate fixes its device and precision once per process, so each run sets its own.
-        self._accelerator = Accelerator(device_placement=False)
-        # Its wrapper for the optimiser would only add a loss scaler, which bfloat16 does not need, and 2% of a step.
-        self._method = self._accelerator.prepare(method)
-        self._runtime = runtime
-        self._totals: torch.Tensor | float = 0.0
-        self._names: list[str] = []
+    def _pause(self) -> None:
+        """Each process has batch norm statistics of its own, and all must judge the same network."""
+        processes.follow_first(self._method.eval().network.buffers())
 
-    def step(self, batch: Batch) -> None:
-        """One forward pass, one backward pass and one update."""
-        with self._runtime.autocast():
-            losses = self._method(batch)
-        terms = torch.stack([loss.float() for loss in losses.values()])
-        self._optimiser.zero_grad()
-        self._accelerator.backward(terms.sum())
-        self._optimiser.step()
-        self._rates.step()
-        self._names, self._totals = list(losses), self._totals + terms.detach()
-
-    def check_finite(self, where: str) -> None:
-        """Stop the run if any loss so far, or any weight, is infinite or NaN."""
-        finite = torch.as_tensor(self._totals).isfinite().tolist()
-        broken = [f"the {name} loss" for name, fine in zip(self._names, finite, strict=True) if not fine]
-        state = [tensor for tensor in self._method.state_dict().values() if tensor.is_floating_point()]
-        if broken or not torch.nn.utils.get_total_norm(state).isfinite():
-            raise DhdError(f"{where}, {(broken or ['a weight'])[0]} was no longer finite. Try a lower learning rate.")
-
-
-def rate(step: int, steps: int) -> float:
-    """The part of the full learning rate that a step takes."""
-    return min(1, (step + 1) / max(_WARM_UP * steps, _SHORTEST_WARM_UP)) * (1 + math.cos(math.pi * step / steps)) / 2
+    def _own_randomness(self) -> AbstractContextManager[None]:
+        """Processes draw their batches from one shared sequence, and must not augment them alike."""
+        if processes.count() == 1:
+            return nullcontext()
+        return seeded(int(torch.randint(2**62, ())) + processes.rank(), self._runtime.device)

@@ -1,14 +1,46 @@
-"""Where, and in what precision, a run computes."""
+"""Where, and in what precision, a run computes, and where it keeps its progress."""
 
+import copy
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 
+from dhd import processes
 from dhd.devices import resolve_device
 from dhd.errors import DhdError
+from dhd.training.checkpoint import Checkpoint, State
 
 PRECISIONS = ("fp32", "bf16")
+
+
+class Journal:
+    """The states of a run's calls to `fit`, in order.
+
+    A resumed run does its cheap work again from the same seed, and each call then finds its own state.
+    """
+
+    def __init__(self, checkpoint: Checkpoint | None = None) -> None:
+        self._checkpoint = checkpoint
+        self._saved: list[State] = checkpoint.saved["fits"] if checkpoint and checkpoint.saved else []
+        self._finished: list[State] = []
+
+    def recall(self) -> State | None:
+        """How far the present call had come."""
+        return self._saved[len(self._finished)] if len(self._finished) < len(self._saved) else None
+
+    def note(self, state: Callable[[], State]) -> None:
+        """Write the present call's state if that is due."""
+        if self._checkpoint and self._checkpoint.due:
+            self._checkpoint.write({"fits": [*self._finished, state()]})
+
+    def finish(self, state: Callable[[], State]) -> None:
+        """Keep the present call's last state, and move on to the next call."""
+        if self._checkpoint:
+            self._finished.append(copy.deepcopy(state()))
+            if self._checkpoint.affordable and len(self._finished) >= len(self._saved):
+                self._checkpoint.write({"fits": self._finished})
 
 
 @dataclass(frozen=True)
@@ -17,13 +49,18 @@ class Runtime:
 
     device: torch.device
     precision: str = "fp32"
+    journal: Journal = field(default_factory=Journal)
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "fp32") -> "Runtime":
-        """Check a user's choices."""
+        """Check a user's choices, and join the other processes if a launcher started several."""
         if precision not in PRECISIONS:
             raise DhdError(f"precision is {' or '.join(PRECISIONS)}, not {precision!r}.")
-        return cls(resolve_device(device), precision)
+        return cls(processes.join(resolve_device(device)), precision)
+
+    def keeping(self, checkpoint: Checkpoint | None) -> "Runtime":
+        """The same, with its progress in `checkpoint`."""
+        return replace(self, journal=Journal(checkpoint))
 
     def autocast(self) -> AbstractContextManager[object]:
         """The context of a forward pass."""

@@ -1,9 +1,7 @@
 """Choosing among a run's checkpoints and the original, without target labels."""
 
-import copy
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,10 +15,12 @@ from dhd.diagnostics.shift import shift
 from dhd.diagnostics.verdict import Outcome
 from dhd.diagnostics.vote import vote
 from dhd.model.model import Model
+from dhd.training.checkpoint import State
+from dhd.training.loop import Curves
 
-CHECKPOINTS = 4
 PROBE_IMAGES = 3000
 
+_PAUSES = 4
 _FEWEST_IMAGES, _FEWEST_A_CLASS = 50, 5
 # With a pretrained backbone the method learns from the vote that judges it, so the vote has to be sounder.
 _FEWEST_IMAGES_IF_PRETRAINED = 200
@@ -30,7 +30,7 @@ _OVERRULED_FACTOR, _OVERRULED_SLACK = 1.5, 0.02
 _FAMILIAR_DRIFT = 0.55
 # The vote leans towards the original, so a later checkpoint gives way only to a clearly better one.
 _EARLIER_MUST_LEAD_BY = 0.01
-_HELPED_GAIN, _HELPED_SIGMAS = 0.02, 3.0
+_HELPED_GAIN, _HELPED_SIGMAS, _BETTER_SIGMAS = 0.02, 3.0, 1.0
 _FORGOTTEN_SHARE, _FORGOTTEN_IMAGES = 0.1, 2
 
 
@@ -55,6 +55,11 @@ class Candidate:
         """How much more of the target it gets right than the original, if the vote is right."""
         return (self.won - self.lost) / len(self.votes)
 
+    @property
+    def sigmas(self) -> float:
+        """Its lead in standard deviations of a tally between two equally good models."""
+        return (self.won - self.lost) / math.sqrt(max(1, self.won + self.lost))
+
 
 class Selection:
     """Scores `model` on the `probe` images whenever asked, starting with its weights as they are now."""
@@ -66,30 +71,58 @@ class Selection:
         outputs = self._observe()
         self.original = Candidate(0, outputs, self._check_correct(), vote(outputs).argmax(1))
         self.best = self.original
-        self._best_weights: dict[str, Any] = {}
+        self._best_weights: State = {}
+        self.pauses = _PAUSES if selects else 1
+        self.scores: Curves = {}
+        self._note(self.original)
 
     def consider(self, step: int) -> None:
         """Score the weights as they are after `step` steps, and keep them if they are the best so far."""
         candidate = self._score(step)
+        self._note(candidate)
         beaten = self.best is self.original or self.best.fault is not None
         competes = not candidate.fault and candidate.gain > max(0, self.best.gain - _EARLIER_MUST_LEAD_BY)
         if beaten or competes or not self._selects:
-            self.best, self._best_weights = candidate, copy.deepcopy(self._model.modules.state_dict())
+            self.best, self._best_weights = candidate, self._trained_weights()
+
+    def state_dict(self) -> State:
+        """The best checkpoint so far, and the scores."""
+        return {"step": self.best.step, "weights": self._best_weights, "scores": self.scores}
+
+    def load_state_dict(self, state: State) -> None:
+        """Go on from `state_dict`. It leaves that checkpoint's weights in the model."""
+        self._best_weights, self.scores = state["weights"], state["scores"]
+        if state["step"]:
+            self._model.modules.load_state_dict(self._best_weights, strict=False)
+            self.best = self._score(state["step"])
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the best checkpoint is sound, and beyond doubt better than the original, however slightly."""
+        return not (self._unsuitable_target() or self.best.fault) and self.best.sigmas >= _HELPED_SIGMAS
 
     def conclude(self) -> tuple[Outcome, str]:
         """Put the best checkpoint's weights in the model, and say whether to trust them, and why."""
-        self._model.modules.load_state_dict(self._best_weights)
+        self._model.modules.load_state_dict(self._best_weights, strict=False)
         best = self.best
         tally = f"a label-free vote favours the adapted model on {best.won} images and the original on {best.lost}"
-        objection = (
-            self._unsuitable_target() or best.fault or (f"nothing was better: {tally}" if best.gain <= 0 else None)
-        )
-        if objection:
+        no_lead = f"nothing was better: {tally}" if best.sigmas < _BETTER_SIGMAS else None
+        if objection := self._unsuitable_target() or best.fault or no_lead:
             return ("kept the original" if self._selects else "unsure"), objection
-        clear = best.won - best.lost >= _HELPED_SIGMAS * math.sqrt(best.won + best.lost)
-        if clear and best.gain >= _HELPED_GAIN:
+        if best.sigmas >= _HELPED_SIGMAS and best.gain >= _HELPED_GAIN:
             return "helped", tally
         return "unsure", f"the gain is too small to be sure of: {tally}"
+
+    def _trained_weights(self) -> State:
+        weights, frozen = self._model.modules.state_dict(), self._embeddings is not None
+        return {name: weights[name].clone() for name in weights if not (frozen and name.startswith("network.encoder."))}
+
+    def _note(self, candidate: Candidate) -> None:
+        scores = {"gain by the vote": candidate.gain, "mean confidence": float(candidate.outputs.confidence.mean())}
+        if len(self.check):
+            scores["source accuracy"] = candidate.check_correct / len(self.check)
+        for name, score in scores.items():
+            self.scores.setdefault(name, []).append((candidate.step, score))
 
     def _score(self, step: int) -> Candidate:
         outputs, original = self._observe(), self.original

@@ -4,21 +4,25 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
+from dhd import processes
 from dhd.data import Data, open_images, open_labelled
 from dhd.data.samples import content_order, in_content_order
 from dhd.devices import seeded
-from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Change
 from dhd.errors import DhdError, check_range
+from dhd.files import StrPath, check_writable
 from dhd.methods import method_named
-from dhd.methods.base import Adaptation, Setup
+from dhd.methods.base import Adaptation
 from dhd.methods.settings import Regime, Schedule
 from dhd.model.model import Model
-from dhd.training.loop import fit
+from dhd.training.checkpoint import open_checkpoint
 from dhd.training.runtime import Runtime
-from dhd.training.selection import CHECKPOINTS, PROBE_IMAGES, Selection
+from dhd.training.selection import PROBE_IMAGES
+from dhd.workflows.adaptation_run import AdaptationRun
 from dhd.workflows.evidence import gather_verdict
-from dhd.workflows.replay import adaptation_feed, confident_images
+from dhd.workflows.identity import data_identity, model_identity
+from dhd.workflows.replay import check_needs, confident_images
+from dhd.workflows.reporting import report_adaptation
 
 _MOST_PASSES, _FEWEST_STEPS = 30, 200
 
@@ -36,6 +40,10 @@ def adapt(
     remember: int = 0,
     labelled: Data | None = None,
     select: bool | None = None,
+    report: StrPath | None = None,
+    thumbnails: bool = True,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
     device: str = "auto",
     precision: str = "fp32",
 ) -> Model:
@@ -44,7 +52,7 @@ def adapt(
     Args:
         model: From `train`, `attach`, `load` or an earlier `adapt`. It is not changed.
         target: Images of the new domain.
-        method: "double-head", or "double-head-paper" for the published algorithm alone.
+        method: One that `dhd methods` lists, or that you have registered.
         settings: Changes to the method's settings, such as `{"gamma": 0.5}`.
         steps: The number of updates. The default depends on the backbone and the target's size.
         seed: The same seed, data and number of threads give the same weights on a CPU.
@@ -54,65 +62,59 @@ def adapt(
         labelled: Labelled target images, which are scored before and after and decide nothing.
         select: Return the best checkpoint, or the original, in place of the last step. Only the
             default method does so unasked.
+        report: An HTML file to write, with the verdict and its evidence.
+        thumbnails: Whether that page may show target images.
+        checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.
+        resume: Go on from `checkpoint` if it exists, to the weights of an unbroken run.
         device: A torch device, or "auto".
         precision: "fp32", or "bf16" for mixed precision.
     """
     if not isinstance(model, Model):
         raise DhdError(f"adapt takes a Model, not {type(model).__name__}. Open a file with dhd.load.")
     runtime, recipe = Runtime.choose(device, precision), method_named(method)
-    regime = Regime.of(model.encoder.pretrained, fine_tune)
+    regime, selects = Regime.of(model.encoder.pretrained, fine_tune), recipe.selects if select is None else select
     check_range("remember", remember, 0)
-    images = open_images(target)
+    check_needs(method, recipe, model, source is not None)
+    if report is not None:
+        check_writable(report)
+    images = open_images(target, model.window)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     schedule = _schedule(recipe, regime, changes, len(images))
-    replayed = None if source is None else in_content_order(open_labelled(source))
-    if recipe.needs_memory and replayed is None and model.memory.check.all():
-        raise DhdError(
-            f"{method} replays source images, and this model holds none. Give it a source, or use double-head."
-        )
-    scored = None if labelled is None else open_labelled(labelled)
+    replayed = None if source is None else in_content_order(open_labelled(source, model.window))
+    scored = None if labelled is None else open_labelled(labelled, model.window)
     for data in filter(None, (replayed, scored)):
         data.indices(model.classes)  # An unknown class is refused before any work.
     # Images that no batch would reach are left out, so that a huge target costs no more.
     images = images.subset(content_order(images)[: max(PROBE_IMAGES, schedule.steps * schedule.target_batch)])
-    probe = images.subset(range(min(len(images), PROBE_IMAGES)))
+    if checkpoint is not None or resume:
+        identity = {
+            **{"verb": "adapt", "model": model_identity(model), "target": data_identity(images), "method": method},
+            "source": replayed and data_identity(replayed.images, list(replayed.labels)),
+            **{"seed": seed, "fine-tuning": regime.value, "select": selects, "precision": precision},
+        }
+        runtime = runtime.keeping(open_checkpoint(checkpoint, identity | asdict(schedule), resume))
 
     with seeded(seed, runtime.device):
-        adapted = model.copy_to(runtime.device)
-        frozen = regime is Regime.FROZEN
-        embeddings = adapted.encoder.embed(images, cached=True) if frozen else None
-        probed = None if embeddings is None else embeddings[: len(probe)]
+        run = AdaptationRun(model, images, regime is Regime.FROZEN, selects, runtime)
         # Only now, so that the labelled images' order cannot reach the last bits of a cached embedding.
-        scores_before = adapted.evaluate(scored, device=device) if scored else None
-        feed = adaptation_feed(adapted, images, embeddings, replayed, runtime)
-        selects = recipe.selects if select is None else select
-        selection = Selection(adapted, probe, probed, selects)
-        network = adapted.network.on_embeddings() if frozen else adapted.network
-        setup = Setup(network, adapted.source_head, adapted.statistics, adapted.features, len(adapted.classes))
-        learner = recipe(setup, schedule)
-        adapted.target_head, adapted.gamma = learner.target_head, learner.gamma
+        scores_before = model.evaluate(scored, device=str(runtime.device)) if scored else None
+        losses = run.learn(recipe, schedule, replayed)
+        adapted, chosen, outcome, reason = run.conclude(recipe.replaces_network)
 
-        def observe() -> Outputs:
-            assert feed.target is not None
-            return adapted.observe(
-                adapted.encoder.fitted_batches(feed.target) if embeddings is None else embeddings.split(4096)
-            )
-
-        checkpoints = CHECKPOINTS if selects else 1
-        fit(learner, feed, runtime, "Adapting", observe=observe, checkpoint=selection.consider, checkpoints=checkpoints)
-        outcome, reason = selection.conclude()
-        chosen = selection.best
-        if outcome == "kept the original":
-            adapted, chosen = model.copy_to(runtime.device), selection.original
-
-    verdict = gather_verdict(model, selection, chosen, outcome, reason)
+    verdict = gather_verdict(model, adapted, run.selection, chosen, outcome, reason)
     if scored and scores_before:
-        verdict = replace(verdict, labelled=Change(scores_before, adapted.evaluate(scored, device=device)))
+        scores_after = adapted.evaluate(scored, device=str(runtime.device))
+        verdict = replace(verdict, labelled=Change(scores_before, scores_after))
     if remember:
-        adapted.memory += confident_images(adapted, probe, probed, chosen, remember)
+        adapted.memory += confident_images(adapted, run.probe, run.probe_embeddings, chosen, remember)
     record = {"verb": "adapt", "method": method, "settings": asdict(schedule), "seed": seed, "backbone": regime.value}
     adapted.history.append({**record, "images": len(images), "outcome": outcome, "step": chosen.step})
     adapted.verdict = verdict
+    if report is not None and processes.rank() == 0:
+        report_adaptation(
+            report, (model, adapted), (run.selection.original, chosen), run.probe,
+            losses=losses, scores=run.selection.scores, labelled=scored, thumbnails=thumbnails,
+        )  # fmt: skip
     return adapted
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from dhd.data import Data, open_labelled
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
 from dhd.data.preprocessing import Normalise, Preprocessing, as_pair
+from dhd.data.window import parse_window
 from dhd.devices import resolve_device, seeded
 from dhd.diagnostics.permutation import likely_order
 from dhd.errors import DhdError, check_range
@@ -18,6 +19,7 @@ from dhd.model.backbones import ATTACHED, LARGEST_SMALL_SIDE, Architecture
 from dhd.model.model import Model
 from dhd.training.runtime import Runtime
 from dhd.workflows.source import Part, check_classes, complete_model, typical_size
+from dhd.workflows.source_heads import HeadPlan, scalar_kinds
 
 _POOR_ACCURACY = 0.5
 _MOST_NAMES_SHOWN = 20
@@ -37,6 +39,8 @@ def attach(
     validation: Data | None = None,
     memory: int = 10,
     augment: str | Iterable[str] | None = None,
+    source_heads: str | Iterable[str] = "margin",
+    window: str | Sequence[int] | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> Model:
@@ -59,12 +63,15 @@ def attach(
             accuracy estimate and no measure of forgetting.
         memory: Images a class to keep in the model. With 0 it holds none.
         augment: As in `train`.
+        source_heads: As in `train`.
+        window: As in `train`.
         seed: For the source head and the choice of the memory.
         device: A torch device, or "auto".
     """
     runtime, modules = Runtime(resolve_device(device)), own_copies((features, classifier))
     check_range("memory", memory, 0)
-    data = open_labelled(source)
+    heads, window = HeadPlan(scalar_kinds(source_heads)), parse_window(window)
+    data = open_labelled(source, window)
     origin = data.images.origin
     names = data.classes if classes is None else [unicodedata.normalize("NFC", str(name)) for name in classes]
     if len(set(names)) < len(names) or not names:
@@ -73,13 +80,17 @@ def attach(
 
     with seeded(seed, runtime.device):
         trained = Part.shuffled(data, names)
-        held = trained[:0] if validation is None else Part.shuffled(open_labelled(validation), names).unseen_in(trained)
+        held = trained[:0]
+        if validation is not None:
+            held = Part.shuffled(open_labelled(validation, window), names).unseen_in(trained)
         size = typical_size(trained.images) if size is None else size
         preprocessing = Preprocessing(
             size if isinstance(size, int) and crop else as_pair(size),
             None if crop is None else as_pair(crop),
             interpolation,
-            *(tuple(torch.as_tensor(values, dtype=torch.float64).flatten().tolist()) for values in (mean, std)),
+            _per_channel(mean),
+            _per_channel(std),
+            window,
         )
         small = max(preprocessing.shape) <= LARGEST_SMALL_SIDE
         kinds = (SMALL_KINDS if small else PHOTO_KINDS) if augment is None else parse_kinds(augment)
@@ -88,12 +99,25 @@ def attach(
         network = attached_network(modules, architecture, preprocessing).to(runtime.device)
         record = {"verb": "attach", "seed": seed}
         model = complete_model(
-            network, names, trained, held, None, memory=memory, augment=kinds, record=record, runtime=runtime
+            network,
+            names,
+            trained,
+            held,
+            None,
+            heads=heads,
+            memory=memory,
+            augment=kinds,
+            record=record,
+            runtime=runtime,
         )
         spread = (model.statistics.mean.square() + model.statistics.std.square()).mean().sqrt()
         network.neck.get_buffer("scale").fill_(spread.clamp(min=1e-6))
     _check_order(model, origin)
     return model
+
+
+def _per_channel(values: float | Sequence[float]) -> tuple[float, ...]:
+    return tuple(torch.as_tensor(values, dtype=torch.float64).flatten().tolist())
 
 
 def _inspect(modules: Modules, inputs: Tensor, classes: int) -> Architecture:

@@ -11,7 +11,9 @@ from dhd.training.selection import Candidate, Selection
 ESTIMATE_ERROR = 0.04
 
 
-def gather_verdict(original: Model, selection: Selection, chosen: Candidate, outcome: Outcome, reason: str) -> Verdict:
+def gather_verdict(
+    original: Model, adapted: Model, selection: Selection, chosen: Candidate, outcome: Outcome, reason: str
+) -> Verdict:
     """The evidence for `chosen`, which may be the original itself."""
     pair = selection.original, chosen
     classes, checks = original.classes, len(selection.check)

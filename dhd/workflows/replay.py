@@ -10,12 +10,28 @@ from dhd.data.augment import EmbeddingViews, ImageViews
 from dhd.data.batch import Feed
 from dhd.data.samples import FittedImages, Samples
 from dhd.errors import DhdError
+from dhd.methods.base import Adaptation
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
 from dhd.training.runtime import Runtime
 from dhd.training.selection import Candidate
 
 _CONFIDENT = 0.8
+
+
+def check_needs(name: str, recipe: type[Adaptation], model: Model, has_source: bool) -> None:
+    """Refuse a method that `model` cannot run, or a source that it would ignore."""
+    if recipe.source == "needed" and not has_source and model.memory.check.all():
+        raise DhdError(
+            f"{name} replays source images, and this model holds none. Give it a source, or use the default."
+        )
+    if recipe.source == "unused" and has_source:
+        raise DhdError(f"{name} uses no source images. Leave out the source.")
+    if recipe.scalar_head and recipe.scalar_head not in model.scalar_heads:
+        raise DhdError(
+            f"{name} needs a {recipe.scalar_head} source head, and this model has none. "
+            f"Train it with --source-heads margin,{recipe.scalar_head}."
+        )
 
 
 def adaptation_feed(
@@ -27,7 +43,7 @@ def adaptation_feed(
     """
     encoder = model.encoder
     if source is not None:
-        source = _without_check_images(source, model)
+        source = without_check_images(source, model)
     if embeddings is None:
         model.memory = model.memory.without_embeddings()
     elif model.memory.embeddings is None and len(model.memory):
@@ -42,7 +58,7 @@ def adaptation_feed(
         return Feed(target.origin, views, samples, labels, FittedImages(target, model.preprocessing))
     samples = embeddings[:0] if memory.embeddings is None else memory.embeddings
     if source is not None:
-        samples = encoder.embed(source.images, cached=True)
+        samples = encoder.embed_together(source.images, cached=True)
     return Feed(target.origin, EmbeddingViews(runtime.device), samples, labels, embeddings)
 
 
@@ -60,7 +76,7 @@ def confident_images(model: Model, probe: ImageSet, embeddings: Tensor | None, c
     )
 
 
-def _without_check_images(source: LabelledImages, model: Model) -> LabelledImages:
+def without_check_images(source: LabelledImages, model: Model) -> LabelledImages:
     """The source that the model came from holds its check images too, and nothing may train on those."""
     checks = {image.numpy().tobytes() for image in model.memory.images[model.memory.check]}
     if not checks:

@@ -9,26 +9,20 @@ import torch
 from torch import Tensor
 
 from dhd.data import ImageSet, LabelledImages
-from dhd.data.augment import EmbeddingViews
-from dhd.data.batch import Feed
 from dhd.data.samples import FittedImages, in_content_order
 from dhd.errors import DhdError
-from dhd.methods.settings import Schedule
-from dhd.methods.source import SourceHeadTraining
 from dhd.model.encoder import Encoder
-from dhd.model.heads import two_layer_head
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
 from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics, SourceProfile
-from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
+from dhd.workflows.source_heads import HeadPlan, fit_source_heads
 from dhd_kernels import margin
 
 MAX_CLASSES = 10_000
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _FEWEST_TO_SPARE_ONE = 0.1, 2000, 5
 _CHECK_SHARE = 0.2
-_SOURCE_HEAD_EPOCHS, _SOURCE_HEAD_STEPS = 5, (200, 2000)
 _SIZE_SAMPLE = 16
 # Of a larger source, this many images say enough for the source head and the class statistics.
 _MOST_EMBEDDED, _FEWEST_EMBEDDED_A_CLASS = 10_000, 50
@@ -98,6 +92,7 @@ def complete_model(
     held: Part,
     embeddings: Tensor | None,
     *,
+    heads: HeadPlan,
     memory: int,
     augment: tuple[str, ...],
     record: dict[str, Any],
@@ -110,17 +105,12 @@ def complete_model(
     if embeddings is None:
         enough = torch.full_like(counts, max(memory, _FEWEST_EMBEDDED_A_CLASS, _MOST_EMBEDDED // len(classes)))
         trained = trained[first_of_each_class(trained.labels, enough)]
-        embeddings = encoder.embed(trained.images, cached=encoder.pretrained)
-    with torch.no_grad():
-        width = on_embeddings.features(embeddings[:1].to(runtime.device)).shape[1]
-    source_head = two_layer_head(width, len(classes))
-    fewest, most = _SOURCE_HEAD_STEPS
-    steps = min(most, max(fewest, _SOURCE_HEAD_EPOCHS * len(trained) // 64))
-    schedule = Schedule(steps=steps, lr=5e-4, weight_decay=0, source_batch=64)
-    feed = Feed(trained.images.origin, EmbeddingViews(runtime.device), embeddings, trained.labels)
-    fit(SourceHeadTraining(on_embeddings, schedule, source_head), feed, runtime, "Fitting the source head")
+        embeddings = encoder.embed_together(trained.images, cached=encoder.pretrained)
+    source_head, scalar_heads = fit_source_heads(
+        network, embeddings, trained.labels, heads, trained.images.origin, runtime
+    )
 
-    held_embeddings = encoder.embed(held.images, cached=encoder.pretrained) if len(held) else embeddings[:0]
+    held_embeddings = encoder.embed_together(held.images, cached=encoder.pretrained) if len(held) else embeddings[:0]
     scored, labels = (held_embeddings, held.labels) if len(held) else (embeddings, trained.labels)
     with torch.no_grad():
         features = on_embeddings.features(scored.to(runtime.device))
@@ -133,7 +123,8 @@ def complete_model(
     remembered = _draw(trained, embeddings, room, encoder, check=False) + checks
     class_statistics = ClassStatistics.measure(embeddings, trained.labels, len(classes))
     history = [{**record, "images": int(counts.sum()), "memory": memory}]
-    return Model(classes, network.eval(), source_head, remembered, class_statistics, profile, augment, history)
+    parts = source_head, remembered, class_statistics, profile
+    return Model(classes, network.eval(), *parts, augment, history, scalar_heads=scalar_heads)
 
 
 def _draw(part: Part, embeddings: Tensor, counts: Tensor, encoder: Encoder, check: bool) -> Memory:

@@ -3,8 +3,8 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 
 from torch import Tensor
 
@@ -13,28 +13,39 @@ from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, EmbeddingViews, ImageView
 from dhd.data.batch import Feed
 from dhd.data.preprocessing import Preprocessing, as_pair
 from dhd.data.samples import FittedImages
+from dhd.data.window import parse_window
 from dhd.devices import seeded
 from dhd.errors import DhdError, check_range
-from dhd.methods.settings import Regime, Schedule
+from dhd.files import StrPath
+from dhd.methods.settings import Regime, Schedule, setting
 from dhd.methods.source import SourceTraining
 from dhd.model.backbones import DEFAULT_PRETRAINED, LARGEST_SMALL_SIDE, SMALL, pretrained_backbone, small_backbone
 from dhd.model.encoder import Encoder
 from dhd.model.model import Model
 from dhd.model.network import Network, fresh_network
+from dhd.training.checkpoint import open_checkpoint
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
+from dhd.workflows.identity import data_identity
 from dhd.workflows.source import Part, check_classes, complete_model, typical_size
+from dhd.workflows.source_heads import HEAD_LR, HeadPlan, scalar_kinds
 
 _SMALLEST_INPUT = 28
 _EPOCHS = 15
-_SCHEDULES = {
-    Regime.SMALL: Schedule(lr=3e-3, source_batch=64),
-    Regime.FROZEN: Schedule(lr=2e-3, source_batch=64),
-    Regime.FINE_TUNED: Schedule(lr=1e-3, backbone_rate=0.02, source_batch=32),
-}
 # Unless epochs are given, a run takes 15 of them, within these numbers of steps.
 _STEPS = {Regime.SMALL: (500, 3500), Regime.FROZEN: (500, 5000), Regime.FINE_TUNED: (100, 5000)}
 _SUSPECT_ERROR = 0.05
+
+
+@dataclass(frozen=True)
+class TrainSettings(Schedule):
+    """The source heads are fitted at `head_lr` for `head_epochs`, where 0 means about 5."""
+
+    lr: float = setting(3e-3, frozen=2e-3, fine_tuned=1e-3)
+    backbone_rate: float = setting(1.0, fine_tuned=0.02)
+    source_batch: int = setting(64, fine_tuned=32, within=(1, 65536))
+    head_lr: float = setting(HEAD_LR)
+    head_epochs: int = setting(0)
 
 
 def train(
@@ -47,6 +58,11 @@ def train(
     seed: int = 0,
     size: int | tuple[int, int] | str | None = None,
     augment: str | Iterable[str] | None = None,
+    source_heads: str | Iterable[str] = "margin",
+    window: str | Sequence[int] | None = None,
+    settings: Mapping[str, object] | None = None,
+    checkpoint: StrPath | None = None,
+    resume: bool = False,
     device: str = "auto",
     precision: str = "fp32",
 ) -> Model:
@@ -63,6 +79,13 @@ def train(
         size: The network's input, as (height, width), "HxW" or one number. It binds every later step.
         augment: The changes that leave the class as it is, of "affine", "flip", "colour", "invert" and
             "erase", or "none". They bind every later step.
+        source_heads: Any of "margin", which is always fitted, and "dann" and "cdan", which the methods
+            hrn-dann and hrn-cdan need.
+        window: The (low, high) range of 16-bit images that becomes 8 bits. It binds every later step.
+        settings: Changes to `lr`, `backbone_rate`, `weight_decay`, `anneal`, `source_batch`, `steps`, `head_lr`
+            and `head_epochs`.
+        checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.
+        resume: Go on from `checkpoint` if it exists, to the weights of an unbroken run.
         device: A torch device, or "auto".
         precision: "fp32", or "bf16" for mixed precision.
     """
@@ -70,7 +93,8 @@ def train(
     kinds = None if augment is None else parse_kinds(augment)
     check_range("memory", memory, 0)
     check_range("epochs", 1 if epochs is None else epochs, 1)
-    data = open_labelled(source)
+    scalar_heads, window = scalar_kinds(source_heads), parse_window(window)
+    data = open_labelled(source, window)
     classes = data.classes
     check_classes(classes, data.images.origin)
 
@@ -79,14 +103,22 @@ def train(
         natural = shape or typical_size(trained.images)
         backbone = backbone or (SMALL if max(natural) <= LARGEST_SMALL_SIDE else DEFAULT_PRETRAINED)
         regime = Regime.of(backbone != SMALL, fine_tune)
-        schedule = _schedule(regime, epochs, len(trained))
+        schedule = _schedule(regime, epochs, settings or {}, len(trained))
+        heads = HeadPlan(scalar_heads, schedule.head_lr, schedule.head_epochs)
         record = {"verb": "train", "settings": asdict(schedule), "seed": seed, "backbone": regime.value}
+        identity = {
+            **{"verb": "train", "source": data_identity(trained.images, trained.labels, classes), "seed": seed},
+            **{"backbone": backbone, "fine-tuning": regime.value, "memory": memory, "size": shape, "window": window},
+            **{"augment": kinds, "source heads": scalar_heads, "precision": precision},
+        }
+        runtime = runtime.keeping(open_checkpoint(checkpoint, identity | asdict(schedule), resume))
 
         def train_with(kinds: tuple[str, ...]) -> Model:
             if regime is Regime.SMALL:
-                encoder = Encoder(*small_backbone(shape or _small_input(natural), "colour" in kinds))
+                module, architecture, preprocessing = small_backbone(shape or _small_input(natural), "colour" in kinds)
             else:
-                encoder = Encoder(*pretrained_backbone(backbone, shape))
+                module, architecture, preprocessing = pretrained_backbone(backbone, shape)
+            encoder = Encoder(module, architecture, replace(preprocessing, window=window))
             network, embeddings = _fit_network(encoder, len(classes), trained, regime, schedule, kinds, runtime)
             return complete_model(
                 network,
@@ -94,6 +126,7 @@ def train(
                 trained,
                 held,
                 embeddings,
+                heads=heads,
                 memory=memory,
                 augment=kinds,
                 record=record,
@@ -123,8 +156,14 @@ def _small_input(natural: tuple[int, int]) -> tuple[int, int]:
     return max(1, round(natural[0] * scale)), max(1, round(natural[1] * scale))
 
 
-def _schedule(regime: Regime, epochs: int | None, images: int) -> Schedule:
-    schedule, (fewest, most) = _SCHEDULES[regime], _STEPS[regime]
+def _schedule(regime: Regime, epochs: int | None, changes: Mapping[str, object], images: int) -> TrainSettings:
+    schedule, (fewest, most) = TrainSettings.defaults(regime).updated(changes), _STEPS[regime]
+    if "target_batch" in changes:
+        raise DhdError("train has no target. Its batch size is source_batch.")
+    if "steps" in changes:
+        if epochs:
+            raise DhdError("Give epochs or steps, not both.")
+        return schedule
     steps = math.ceil((epochs or _EPOCHS) * images / schedule.source_batch)
     return replace(schedule, steps=steps if epochs else min(most, max(fewest, steps)))
 
@@ -143,7 +182,7 @@ def _fit_network(
     network = fresh_network(encoder, encoder.measure_width(), classes).to(runtime.device)
     origin = trained.images.origin
     if regime is Regime.FROZEN:
-        embeddings = encoder.embed(trained.images, cached=True)
+        embeddings = encoder.embed_together(trained.images, cached=True)
         feed = Feed(origin, EmbeddingViews(runtime.device), embeddings, trained.labels)
         fit(SourceTraining(network.on_embeddings(), schedule, harsh=True), feed, runtime, "Training")
         return network, embeddings

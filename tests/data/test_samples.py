@@ -1,5 +1,3 @@
-from itertools import islice
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ from torchvision.transforms import v2
 
 from dhd.data import open_images, samples
 from dhd.data.preprocessing import Preprocessing
-from dhd.data.samples import FittedImages, balanced_batches, shuffled_batches
+from dhd.data.samples import BalancedIndices, FittedImages, ShuffledIndices
 
 quick = settings(derandomize=True, deadline=None, max_examples=30, database=None)
 
@@ -17,13 +15,15 @@ quick = settings(derandomize=True, deadline=None, max_examples=30, database=None
 @quick
 @given(st.integers(1, 30), st.integers(1, 50))
 def test_every_sample_comes_once_before_any_comes_twice(count, size):
-    drawn = torch.cat(list(islice(shuffled_batches(count, size), count)))
+    order = ShuffledIndices(count)
+    drawn = torch.cat([order.draw(size) for _ in range(count)])
     assert torch.equal(drawn.view(size, count).sort().values, torch.arange(count).expand(size, count))
 
 
 def test_a_rare_class_is_drawn_as_often_as_a_common_one():
     labels = torch.tensor([3] * 98 + [0] * 2)
-    drawn = torch.cat(list(islice(balanced_batches(labels, 10), 20)))
+    order = BalancedIndices(labels)
+    drawn = torch.cat([order.draw(10) for _ in range(20)])
     assert labels[drawn].bincount().tolist() == [100, 0, 0, 100]
     assert {98, 99} <= set(drawn.tolist())
 

@@ -68,7 +68,7 @@ def test_shift_measures_displacement_and_not_class_shares(displacement, counts):
     torch.manual_seed(0)
     landmarks, labels = 3 * torch.randn(3, 50), torch.arange(3).repeat_interleave(torch.tensor(counts))
     points = landmarks[labels] + displacement + torch.randn(600, 50)
-    measured = shift(Outputs(points, landmarks, torch.eye(3)[labels], None))
+    measured = shift(Outputs(points, landmarks, torch.eye(3)[labels], None, None))
     assert measured == pytest.approx(displacement**2 / (1 + displacement**2), abs=0.01)
 
 

@@ -17,7 +17,7 @@ def clusters(counts, wrong):
     points = landmarks[labels] + 0.5 * torch.randn(WIDTH) + 0.5 * torch.randn(len(labels), WIDTH)
     logits, mistaken = 4 * torch.eye(CLASSES)[labels], torch.rand(len(labels)) < wrong
     logits[mistaken] = torch.randn(int(mistaken.sum()), CLASSES)
-    return Outputs(points, landmarks, logits, torch.zeros(len(labels))), labels
+    return Outputs(points, landmarks, logits, torch.zeros(len(labels)), points), labels
 
 
 @pytest.mark.parametrize(
@@ -40,5 +40,5 @@ def test_blocks_of_neighbours_give_the_same_answer_on_clear_clusters(monkeypatch
 @pytest.mark.parametrize("count", [1, 2, 20])
 def test_identical_images_give_finite_votes(count):
     logits = torch.tensor([[1e4, 0.0, -1e4]]).expand(count, 3)
-    outputs = Outputs(torch.zeros(count, 4), torch.zeros(3, 4), logits, torch.zeros(count))
+    outputs = Outputs(torch.zeros(count, 4), torch.zeros(3, 4), logits, torch.zeros(count), None)
     assert vote(outputs).tolist() == [[1, 0, 0]] * count

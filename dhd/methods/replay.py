@@ -1,0 +1,75 @@
+"""Replay of labelled source samples, which most methods add a term to, and entropy minimisation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from dhd.data.batch import Batch
+from dhd.methods.base import Adaptation, Losses, Update
+from dhd.methods.registry import register
+from dhd.methods.settings import Schedule, setting
+from dhd_kernels import information_loss
+
+_VIEWS = ("plain", "weak", "strong")
+
+
+@dataclass(frozen=True)
+class ReplaySettings(Schedule):
+    """How each side of a batch is augmented."""
+
+    source_view: str = setting("strong", frozen="weak", fine_tuned="weak", choices=_VIEWS)
+    target_view: str = setting("weak", choices=_VIEWS)
+
+    def source_inputs(self, batch: Batch) -> Tensor:
+        """The labelled samples in their view."""
+        return getattr(batch.views, self.source_view)(batch.source)
+
+    def target_inputs(self, batch: Batch) -> Tensor:
+        """The unlabelled samples in their view."""
+        return getattr(batch.views, self.target_view)(batch.target)
+
+
+@register("replay")
+class Replay(Adaptation):
+    """Cross-entropy on the memory, with the target seen only by batch norm."""
+
+    Settings = ReplaySettings
+
+    def losses(self, batch: Batch) -> Losses:
+        inputs = torch.cat([self.settings.source_inputs(batch), self.settings.target_inputs(batch)])
+        features = self.network.features(inputs)
+        logits = self.network.classifier(features)
+        task = cross_entropy(logits[: batch.num_source], batch.labels)
+        return {"task": task, **self.alignment(features, logits, batch)}
+
+    def alignment(self, features: Tensor, logits: Tensor, batch: Batch) -> Losses:
+        """What a subclass adds, from `batch.num_source` source rows followed by the target's."""
+        return {}
+
+
+@dataclass(frozen=True)
+class EntropySettings(ReplaySettings):
+    """`weight` is that of the entropy."""
+
+    weight: float = setting(0.1)
+
+
+@register("ent")
+class Entropy(Adaptation):
+    """A step on the source, then one on the target's entropy (Grandvalet and Bengio, NeurIPS 2004)."""
+
+    Settings = EntropySettings
+    verbs = ("adapt", "stream")
+
+    def updates(self) -> Sequence[Update]:
+        return [self._on_source, self._on_target]
+
+    def _on_source(self, batch: Batch) -> Losses:
+        return {"task": cross_entropy(self.network(self.settings.source_inputs(batch)), batch.labels)}
+
+    def _on_target(self, batch: Batch) -> Losses:
+        entropy, _ = information_loss(self.network(self.settings.target_inputs(batch)))
+        return {"entropy": self.settings.weight * entropy}

@@ -1,0 +1,1 @@
+"""The methods that only a stream runs. Importing one registers it."""

@@ -1,0 +1,109 @@
+"""A run's progress on disk, from which it goes on to the weights of an unbroken run."""
+
+import hashlib
+import io
+import json
+import pickle
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dhd import processes
+from dhd.errors import DhdError
+from dhd.files import StrPath, check_writable, replacing
+
+State = dict[str, Any]
+
+CHECKPOINT_VERSION = 1
+# Under ten, since a checkpoint has to wait for the end of a step.
+_SECONDS_APART = 8.0
+_MOST_OF_THE_TIME = 0.02
+
+
+class Checkpoint:
+    """One file. `saved` is the state to go on from, or None to start from the beginning.
+
+    `identity` names all that decides the run's result, as JSON values under names that a message can show.
+    """
+
+    def __init__(self, path: StrPath, identity: Mapping[str, object], resume: bool) -> None:
+        check_writable(path)
+        self.path = Path(path)
+        self._identity = json.loads(json.dumps({**identity, "number of processes": processes.count()}))
+        found = processes.rank() == 0 and self.path.exists()
+        if found and not resume:
+            warnings.warn(f"{path}: is left from a stopped run. Without resume, this run replaces it.", stacklevel=2)
+        # Other machines may not see the first one's disk.
+        content = processes.collect(self._read() if found and resume else None)[0]
+        self.saved: State | None = None if content is None else self._unpack(content)
+        self._written_at, self._cost = time.monotonic(), 0.0
+
+    @property
+    def affordable(self) -> bool:
+        """Whether a checkpoint now would keep their cost under 2% of the run."""
+        return time.monotonic() - self._written_at >= self._cost / _MOST_OF_THE_TIME
+
+    @property
+    def due(self) -> bool:
+        """Whether it is time for the next one."""
+        return time.monotonic() - self._written_at >= _SECONDS_APART and self.affordable
+
+    def write(self, state: State) -> None:
+        """Replace the file. `state` holds tensors, numbers and text, in dicts and lists."""
+        started = time.monotonic()
+        if processes.rank() == 0:
+            content = io.BytesIO()
+            torch.save({"version": CHECKPOINT_VERSION, "identity": self._identity, "state": state}, content)
+            with replacing(self.path) as draft:
+                draft.write_bytes(content.getbuffer())
+        self._written_at = time.monotonic()
+        self._cost = self._written_at - started
+
+    def _read(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            raise DhdError(f"{self.path}: cannot be read ({error.strerror}).") from error
+
+    def _unpack(self, content: bytes) -> State:
+        try:
+            stored = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+            version, identity, state = stored["version"], stored["identity"], stored["state"]
+        except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, TypeError) as error:
+            raise DhdError(f"{self.path}: is not a checkpoint, or is damaged. Delete it to start again.") from error
+        if version > CHECKPOINT_VERSION:
+            raise DhdError(f"{self.path}: is a checkpoint of a newer dhd. Upgrade dhd.")
+        if changed := _differences(identity, self._identity):
+            raise DhdError(
+                f"{self.path}: is from a run that differs in {', '.join(changed)}. "
+                "Repeat that run, or start again without resume."
+            )
+        return state
+
+
+def open_checkpoint(path: StrPath | None, identity: Mapping[str, object], resume: bool) -> Checkpoint | None:
+    """A checkpoint if there is a `path`."""
+    if path is None and resume:
+        raise DhdError("resume needs the checkpoint's path too.")
+    return None if path is None else Checkpoint(path, identity, resume)
+
+
+def fingerprint(parts: Iterable[Tensor | bytes | str]) -> str:
+    """A short digest of data or weights, for an identity."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, Tensor):
+            digest.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        else:
+            digest.update(part if isinstance(part, bytes) else f"{part!r}".encode())
+    return digest.hexdigest()[:32]
+
+
+def _differences(stored: Mapping[str, object], current: Mapping[str, object]) -> list[str]:
+    """Names that only the current run has are settings that a later release added, and do not count."""
+    return [name for name, value in stored.items() if current.get(name) != value]
