@@ -1,0 +1,102 @@
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dhd.cli import options
+from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed, files
+from dhd.cli.output import percent, saved, show, table
+from dhd.cli.saving import checkpoint_of, save_result
+from dhd.errors import DhdError
+from dhd.files import check_writable
+
+_DASH = Path("-")
+_CLASSES_SHOWN = 40
+
+
+def stream(
+    model: ModelFile,
+    target: Annotated[
+        Path, typer.Argument(help=f"Images: {DATA_FORMS}, or - for paths on standard input. Labels only score.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
+    method: Annotated[str, typer.Option(help="One that `dhd methods` lists for streams.")] = "crodobo",
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="P.csv", help="Write each prediction as it is made. - is standard output.")
+    ] = None,
+    sources: Annotated[
+        list[Path] | None,
+        typer.Option("--source", help="Labelled images to replay in place of the memory. Repeatable."),
+    ] = None,
+    settings: options.Changes = None,
+    seed: Seed = 0,
+    shuffle: Annotated[bool, typer.Option("--shuffle/--in-order", help="Whether to shuffle stored data.")] = True,
+    ensemble: Annotated[bool, typer.Option("--ensemble", help="Save every learner, and not their mean.")] = False,
+    one_pass: Annotated[bool, typer.Option(help="Whether to score the last weights on labelled data again.")] = True,
+    fine_tune: FineTune = False,
+    resume: options.Resume = False,
+    report: options.Report = None,
+    root: options.Root = None,
+    skip_bad: options.SkipBad = False,
+    plugins: options.Plugins = None,
+    module: Module = None,
+    device: Device = "auto",
+    precision: Precision = "fp32",
+    as_json: Json = False,
+) -> None:
+    """Predict each batch, learn from it once, and keep nothing of it."""
+    if target == _DASH and not (predictions or as_json):
+        predictions = _DASH
+    if predictions == _DASH and as_json:
+        raise DhdError("--json and the predictions cannot share standard output. Give --predictions a file.")
+    inputs, written = [target, *(sources or [])], [out, checkpoint_of(out)]
+    check_writable(out, inputs=inputs)
+    for path in (report, predictions):
+        if path and path != _DASH:
+            check_writable(path, inputs=[model, *inputs], outputs=written)
+            written.append(path)
+    options.import_plugins(plugins)
+    from dhd.workflows.stream_command import FileStream
+    from dhd.workflows.stream_inputs import Arriving, Stored
+
+    first = options.open_model(model, module)
+    running = FileStream(
+        first, method=method, settings=options.parse_changes(settings), seed=seed, fine_tune=fine_tune,
+        source=[files(source, root, skip_bad) for source in sources or []], device=device, precision=precision,
+    )  # fmt: skip
+    images: Stored | Arriving
+    if target == _DASH:
+        images = Arriving(sys.stdin.buffer, root, skip_bad, first.window)  # type: ignore[arg-type]
+    else:
+        images = Stored.open(files(target, root, skip_bad), first, seed if shuffle else None)
+    speed = running.consume(images, predictions, checkpoint_of(out), resume)
+    result = running.result(ensemble=ensemble)
+    figures = running.summary(result, images if one_pass else None, ensemble) | {"images_per_second": speed}
+    if report:
+        running.report(report, result, figures)
+    save_result(result, out)
+    info = result.info()
+    text = [*_text(figures), saved(out, info), *(f"Wrote {path}." for path in written[2:])]
+    if predictions == _DASH:
+        typer.echo("\n".join(text), err=True)
+    else:
+        show({"out": out, **info, **figures}, text, as_json)
+
+
+def _text(figures: dict[str, Any]) -> Iterator[str]:
+    yield f"Streamed {figures['n']} images by {figures['method']}: {figures['outcome']}."
+    yield f"Each batch was predicted {figures['predicts']} it was learnt from."
+    if figures["keeps_images"]:
+        yield "This method kept a buffer of target images while it ran, in its checkpoints too. The model has none."
+    if "online_accuracy" in figures:
+        yield (
+            f"Online accuracy: {percent(figures['online_accuracy'])}, against {percent(figures['unadapted_accuracy'])} "
+            f"unadapted. Mean class accuracy: {percent(figures['mean_class_accuracy'])}."
+        )
+        if len(figures["per_class"]) <= _CLASSES_SHOWN:
+            rows = [(name, one["n"], percent(one["recall"])) for name, one in figures["per_class"].items()]
+            yield from table([("class", "images", "accuracy"), *rows])
+    if "one_pass_accuracy" in figures:
+        yield f"One-pass accuracy, of the last weights on the whole stream: {percent(figures['one_pass_accuracy'])}."

@@ -1,0 +1,239 @@
+"""Adapt a model on images that are predicted, learnt from once, and gone."""
+
+import copy
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dhd import processes
+from dhd.data import Data, Files, ImageSet, LabelledImages, open_images, open_labelled
+from dhd.data.batch import Feed
+from dhd.data.files import ImageFiles
+from dhd.data.labels import label_names
+from dhd.data.samples import in_content_order
+from dhd.devices import seeded
+from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
+from dhd.diagnostics.online import OnlineScores, Tally
+from dhd.diagnostics.outputs import Outputs
+from dhd.errors import DhdError
+from dhd.files import StrPath
+from dhd.methods import method_named
+from dhd.methods.base import Setup
+from dhd.methods.settings import Regime
+from dhd.methods.streaming.base import stream_settings
+from dhd.model.ensemble import merge_into
+from dhd.model.model import Model
+from dhd.model.predictions import Predictions
+from dhd.training.checkpoint import Checkpoint, State
+from dhd.training.online import OnlineTrainer
+from dhd.training.runtime import Runtime
+from dhd.workflows.identity import data_identity, model_identity
+from dhd.workflows.replay import adaptation_feed, check_needs
+from dhd.workflows.stream_watch import Watch
+
+
+class Stream:
+    """A model that learns from each batch once, predicts it, and keeps nothing of it.
+
+    Args:
+        model: From `train`, `attach`, `load`, `adapt` or another stream. It is not changed.
+        method: One that `dhd methods` lists for streams, or that you have registered.
+        settings: Changes to the method's settings, such as `{"learners": 3}`.
+        source: Labelled images to replay in place of the memory, or a list of several such sets.
+        seed: The same seed, batches and number of threads give the same weights on a CPU.
+        fine_tune: Train a pretrained backbone too.
+        device: A torch device, or "auto".
+        precision: "fp32", or "bf16" for mixed precision.
+
+    Attributes:
+        predicts: "after" if a batch is predicted after it is learnt from, or else "before".
+        keeps_images: Whether the method has a buffer of target images, as only `conda` has.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        method: str = "crodobo",
+        settings: Mapping[str, object] | None = None,
+        source: Data | Sequence[Data] | None = None,
+        seed: int = 0,
+        fine_tune: bool = False,
+        device: str = "auto",
+        precision: str = "fp32",
+    ) -> None:
+        if not isinstance(model, Model):
+            raise DhdError(f"Stream takes a Model, not {type(model).__name__}. Open a file with dhd.load.")
+        runtime, recipe = Runtime.choose(device, precision), method_named(method, "stream")
+        if processes.count() > 1:
+            raise DhdError("A stream runs in one process. Start it without a launcher.")
+        regime = Regime.of(model.encoder.pretrained, fine_tune or getattr(recipe, "runs_backbone", False))
+        self._settings = stream_settings(recipe, regime, settings or {})
+        check_needs(method, recipe, model, bool(_several(source)))
+        self._sources = [in_content_order(open_labelled(data, model.window)) for data in _several(source)]
+        self._original, self._runtime, self._frozen = model, runtime, regime is Regime.FROZEN
+        self._record = {"verb": "stream", "method": method, "seed": seed, "backbone": regime.value}
+        self.predicts = "before" if getattr(recipe, "predicts_first", False) else "after"
+        self.keeps_images: bool = getattr(recipe, "keeps_images", False)
+        with seeded(seed, runtime.device):
+            self._model = live = _merged(model.copy_to(runtime.device))
+            feeds = [self._feed(data, recipe.source == "unused") for data in self._sources or [None]]
+            setup = Setup.of(live, self._frozen)
+            self._unadapted = copy.deepcopy(setup.network).requires_grad_(False)
+            self._watch = Watch(live)
+            learner = recipe(setup, self._settings)
+            live.peers = getattr(learner, "peers", live.peers)
+            live.target_head, live.gamma = learner.target_head, learner.gamma
+            self._learner, self._trainer = learner, OnlineTrainer(live, learner, feeds, seed, runtime)
+        self._tally = Tally(model.classes)
+
+    def __repr__(self) -> str:
+        return f"<dhd.Stream: {self._record['method']}, {self.images} images seen>"
+
+    @property
+    def images(self) -> int:
+        """The number of images seen."""
+        return self._tally.images
+
+    @property
+    def scores(self) -> OnlineScores | None:
+        """Online accuracy, per class and over time, on the images that came with labels. None without any."""
+        return self._tally.scores()
+
+    def step(self, batch: Data, labels: Iterable[Any] | None = None) -> Predictions:
+        """Learn from a batch of any size, and return its predictions. `labels` only feed `scores`."""
+        if isinstance(batch, Iterator):
+            raise DhdError("step takes one batch, and an iterator may never end. Pass it to `run`, or make it a list.")
+        images, classes = open_images(batch, self._model.window), self._model.classes
+        truth = None if labels is None else LabelledImages(images, label_names(labels, images.origin)).indices(classes)
+        parts = [self._take(images.subset(part), truth if truth is None else truth[part]) for part in self._cut(images)]
+        probabilities, drift = map(np.concatenate, zip(*parts, strict=True))
+        return Predictions([images.name(index) for index in range(len(images))], list(classes), probabilities, drift)
+
+    def run(self, images: Iterable[Any]) -> Iterator[Predictions]:
+        """`step` through single images or their paths, `target_batch` at a time. The iterable need not end."""
+        arriving = iter(images)
+        while batch := list(islice(arriving, self._settings.target_batch)):
+            predictions = self.step(batch)
+            del batch
+            yield predictions
+
+    def result(self, *, ensemble: bool = False) -> Model:
+        """An ordinary model with the present weights: the learners' mean, or with `ensemble` all of them."""
+        with torch.inference_mode(False):
+            model = self._model.copy_to(self._runtime.device)
+        if not ensemble:
+            _merged(model)
+        outcome = self._watch.conclude(model) if self.images else "saw no images"
+        progress = {"images": self.images, "outcome": outcome, "step": self._learner.steps_done}
+        model.history.append({**self._record, "settings": asdict(self._settings), **progress})
+        return model
+
+    def evaluate(self, data: Data, *, ensemble: bool = False) -> Evaluation:
+        """Score `result` on labelled `data`, without learning and without the feature cache: one-pass accuracy."""
+        model, labelled = self.result(ensemble=ensemble), open_labelled(data, self._model.window)
+        labels, images = labelled.indices(model.classes), labelled.images
+        logits = [self._look(model, self._read(images.subset(part))[1])[0] for part in self._cut(images)]
+        return evaluate_probabilities(torch.cat(logits).softmax(1).numpy(), labels, model.classes)
+
+    def save(self, path: StrPath) -> None:
+        """Write all that `restore` needs: the learners, the optimiser and the scores. It is not a `.dhd` file."""
+        with warnings.catch_warnings(action="ignore"):  # That the file exists is no sign of a stopped run here.
+            checkpoint = Checkpoint(path, self._identity, resume=False)
+        checkpoint.write(self._state())
+
+    def restore(self, path: StrPath) -> None:
+        """Go on from a file that `save` wrote for a stream with the same model and arguments."""
+        state = Checkpoint(path, self._identity, resume=True).saved
+        if state is None:
+            raise DhdError(f"{path}: no such file.")
+        self._load(state)
+
+    @cached_property
+    def _identity(self) -> dict[str, object]:
+        sources = [data_identity(data.images, list(data.labels)) for data in self._sources]
+        inputs = {"model": model_identity(self._original), "source": sources, "precision": self._runtime.precision}
+        return {**self._record, **inputs, **asdict(self._settings)}
+
+    def _state(self) -> State:
+        parts = {"trainer": self._trainer, "tally": self._tally, "watch": self._watch}
+        return {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
+
+    def _load(self, state: State) -> None:
+        self._trainer.load_state_dict(state["trainer"])
+        self._tally.load_state_dict(state["tally"])
+        self._watch.load_state_dict(state["watch"])
+
+    def _feed(self, source: LabelledImages | None, unused: bool) -> Feed:
+        """Source samples alone, since the target never lies anywhere to be drawn from."""
+        no_embeddings = self._model.statistics.mean[:0] if self._frozen else None
+        feed = adaptation_feed(self._model, ImageFiles("the stream", Path(), []), no_embeddings, source, self._runtime)
+        return replace(feed, labels=feed.labels[:0]) if unused else feed
+
+    def _cut(self, images: ImageSet) -> list[np.ndarray]:
+        size = self._settings.target_batch
+        return np.split(np.arange(len(images)), range(size, len(images), size))
+
+    def _take(self, images: ImageSet, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        pixels, inputs = self._read(images)
+        samples = inputs.cpu() if self._frozen else pixels
+        if self.predicts == "before":
+            self._trainer.training_mode(len(images))
+            logits, outputs = self._look(self._model, inputs)
+            losses = self._trainer.learn(samples)
+        else:
+            losses = self._trainer.learn(samples)
+            logits, outputs = self._look(self._model, inputs)
+        with torch.no_grad():
+            unadapted = self._unadapted(inputs).cpu()
+        probabilities, drift = logits.softmax(1).numpy(), self._watch.see(pixels, outputs, logits, unadapted).numpy()
+        self._tally.note(probabilities, drift, losses)
+        if labels is not None:
+            self._tally.score(labels, probabilities.argmax(1), unadapted.argmax(1).numpy())
+        return probabilities, drift
+
+    def _read(self, images: ImageSet) -> tuple[Tensor, Tensor]:
+        """uint8 pixels at the network's size, and the learners' inputs. Ordinary tensors, in any caller's mode."""
+        encoder, resize = self._model.encoder, self._model.preprocessing.resize
+        with torch.inference_mode(False), torch.no_grad():
+            exact = torch.cat([resize(torch.from_numpy(images.read(index))[None]) for index in range(len(images))])
+            inputs = exact.to(self._runtime.device, memory_format=torch.channels_last)
+            pixels = exact.round().byte().permute(0, 2, 3, 1).contiguous()
+            if self._frozen:  # Never through the feature cache.
+                inputs = torch.cat([encoder(part) for part in inputs.split(encoder.batch_size)])
+            return pixels, inputs
+
+    @torch.no_grad()
+    def _look(self, model: Model, inputs: Tensor) -> tuple[Tensor, Outputs]:
+        """The learners' mean logits, and the first one's outputs."""
+        outputs = model.observe([inputs if self._frozen else model.encoder(inputs)])
+        logits = sum((peer(inputs).cpu() for peer in model.peers), outputs.logits)
+        return logits / (1 + len(model.peers)), outputs
+
+
+def _merged(model: Model) -> Model:
+    merge_into(model.network, model.peers)
+    model.peers = nn.ModuleList()
+    return model
+
+
+def _several(source: Data | Sequence[Data] | None) -> list[Data]:
+    """A list whose entries are paths, or pairs of many images and their labels, is several sources."""
+
+    def is_set(entry: object) -> bool:
+        if isinstance(entry, tuple) and len(entry) == 2:
+            return isinstance(entry[1], list | tuple | range) or getattr(entry[1], "ndim", 0) > 0
+        return isinstance(entry, str | os.PathLike | Files | LabelledImages | torch.utils.data.Dataset)
+
+    if source is None:
+        return []
+    return list(source) if isinstance(source, list) and all(map(is_set, source)) else [source]

@@ -1,0 +1,73 @@
+"""A stream over files, with its predictions, its checkpoints and its report."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from dhd.data import LabelledImages
+from dhd.errors import DhdError
+from dhd.model.model import Model
+from dhd.training.checkpoint import Checkpoint
+from dhd.workflows.stream import Stream
+from dhd.workflows.stream_inputs import Arrival, Arriving, Stored
+from dhd.workflows.stream_log import PredictionLog
+from dhd.workflows.stream_report import report_stream
+
+
+class FileStream(Stream):
+    """What `dhd stream` runs."""
+
+    def consume(self, target: Stored | Arriving, predictions: Path | None, checkpoint: Path, resume: bool) -> float:
+        """Step through `target`, and return the images a second. Stored data resumes to an unbroken run's result."""
+        identity = {**self._identity, "target or its order": target.identity, "--predictions": bool(predictions)}
+        progress, log = Checkpoint(checkpoint, identity, resume), predictions and PredictionLog(predictions)
+        if progress.saved:
+            self._load(progress.saved)
+            if log:
+                log.resume(progress.saved["log"], repeatable=isinstance(target, Stored))
+
+        def note() -> None:
+            if log:
+                log.settle()
+            progress.write({**self._state(), "log": log and log.mark})
+
+        def arrivals() -> Iterator[Arrival]:
+            try:
+                yield from target.batches(self._settings.target_batch, self.images)
+            except (KeyboardInterrupt, SystemExit, DhdError):
+                # Stopped between two steps, as an endless stream mostly is, so the state is a whole one.
+                if self.images:
+                    note()
+                raise
+
+        seen, seconds = self.images, 0.0
+        for images, labels in arrivals():
+            started = time.perf_counter()
+            made = self.step(images, labels)
+            if log:
+                log.write(made)
+            seconds += time.perf_counter() - started
+            if progress.due:
+                note()
+        if not self.images:
+            raise DhdError("Standard input named no image that could be read.")
+        if progress.affordable:
+            note()
+        return (self.images - seen) / seconds if seconds else 0.0
+
+    def summary(self, model: Model, again: Stored | Arriving | None, ensemble: bool) -> dict[str, Any]:
+        """The run's figures as JSON values. Labelled data that can be read `again` gives the one-pass accuracy."""
+        figures = {"method": self._record["method"], "n": self.images, "outcome": model.history[-1]["outcome"]}
+        figures |= {"predicts": self.predicts, "keeps_images": self.keeps_images}
+        if self.scores:
+            figures |= asdict(self.scores)
+        if isinstance(again, Stored) and again.labels:
+            one_pass = self.evaluate(LabelledImages(again.images, again.labels), ensemble=ensemble)
+            figures["one_pass_accuracy"] = one_pass.accuracy
+        return figures
+
+    def report(self, path: Path, model: Model, figures: dict[str, Any]) -> None:
+        """Write the page, which shows no image."""
+        report_stream(path, model, self._tally, figures)

@@ -1,0 +1,109 @@
+"""Where the command's batches come from: stored data in a chosen order, or paths as they arrive."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BufferedIOBase
+from pathlib import Path
+
+import numpy as np
+
+from dhd.data import Files, ImageSet, LabelledImages, open_images, open_labelled
+from dhd.data.files import ImageFiles
+from dhd.data.samples import content_order
+from dhd.data.skipping import readable_indices
+from dhd.errors import DhdError
+from dhd.model.model import Model
+from dhd.progress import track
+from dhd.training.checkpoint import fingerprint
+from dhd.workflows.identity import data_identity
+
+Arrival = tuple[ImageSet, list[str] | None]
+
+_BYTES_AT_ONCE, _LONGEST_LINE = 2**16, 2**16
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Images in the order in which they stream, with their `labels` if the model knows those."""
+
+    images: ImageSet
+    labels: list[str] | None
+
+    @classmethod
+    def open(cls, target: Files, model: Model, shuffle_seed: int | None) -> "Stored":
+        """Without a seed, in the data's own order. The shuffle starts from the content, which no label reaches."""
+        labels: list[str] | None
+        try:
+            data = open_labelled(target, model.window)
+        except DhdError:
+            images, labels = open_images(target, model.window), None
+        else:
+            images, labels = data.images, _known_labels(data, model)
+        if shuffle_seed is None:
+            return cls(images, labels)
+        order = np.random.default_rng(shuffle_seed).permutation(content_order(images))
+        return cls(images.subset(order), labels and [labels[index] for index in order])
+
+    @property
+    def identity(self) -> str:
+        """A digest of the images, their order, their names and their labels."""
+        names = fingerprint(map(self.images.name, range(len(self.images))))
+        return data_identity(self.images, [names], self.labels or [])
+
+    def batches(self, size: int, start: int) -> Iterator[Arrival]:
+        """From image number `start` on."""
+        for first in track(range(start, len(self.images), size), "Streaming"):
+            part = slice(first, first + size)
+            yield self.images.subset(range(len(self.images))[part]), self.labels and self.labels[part]
+
+
+@dataclass(frozen=True)
+class Arriving:
+    """One path a line. Relative ones start at `root`."""
+
+    lines: BufferedIOBase
+    root: Path | None
+    skip_bad: bool
+    window: tuple[int, int] | None
+
+    identity = "standard input"
+
+    def batches(self, size: int, start: int) -> Iterator[Arrival]:
+        """Whatever has arrived, up to `size` at a time, so that no image waits for another. None comes twice."""
+        for names in self._names():
+            for first in range(0, len(names), size):
+                images = ImageFiles(self.identity, self.root or Path(), names[first : first + size])
+                if batch := self._readable(images.windowed(self.window)):
+                    yield batch, None
+
+    def _readable(self, images: ImageSet) -> ImageSet | None:
+        try:
+            return images.subset(readable_indices(images)) if self.skip_bad else images
+        except DhdError as error:  # None of these few can be read, but later ones may.
+            warnings.warn(f"Skipped {len(images)}: {error}", stacklevel=1)
+            return None
+
+    def _names(self) -> Iterator[list[str]]:
+        unfinished = b""
+        while chunk := self.lines.read1(_BYTES_AT_ONCE):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            if b"\0" in chunk or len(unfinished) > _LONGEST_LINE:
+                raise DhdError("Standard input has to hold the paths of images, one a line.")
+            yield _decoded(lines)
+        yield _decoded([unfinished])
+
+
+def _decoded(lines: list[bytes]) -> list[str]:
+    return [os.fsdecode(line).removeprefix("\ufeff").removesuffix("\r") for line in lines if line.strip()]
+
+
+def _known_labels(data: LabelledImages, model: Model) -> list[str] | None:
+    """A camera's folders may be named for days or sites."""
+    try:
+        data.indices(model.classes)
+    except DhdError as error:
+        warnings.warn(f"{error} The stream is not scored.", stacklevel=2)
+        return None
+    return data.labels
