@@ -1,0 +1,52 @@
+"""The protocols: dhd's defaults, the paper's own, and the paper's cut to what a CPU can do on the digits."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from benchmarks.accuracy.studies import RESNET, SMALL
+from benchmarks.reproduction.domains import DIGITS
+from dhd.methods import method_named
+
+
+@dataclass(frozen=True)
+class Preset:
+    """`train` goes to `dhd.train`, and `settings` to each method that has them.
+
+    With `whole_memory` all ten images a class are replayed, and none is kept aside as a check image.
+    """
+
+    name: str
+    photo_backbone: str
+    fine_tune: bool = False
+    whole_memory: bool = False
+    train: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def backbone(self, domain: str) -> str:
+        """That of a source domain's model."""
+        return SMALL if domain in DIGITS else self.photo_backbone
+
+    def settings_of(self, method: str) -> dict[str, Any]:
+        """Those of `settings` that `method` has."""
+        known = {entry.name for entry in fields(method_named(method).Settings)}
+        return {name: value for name, value in self.settings.items() if name in known}
+
+    @property
+    def caption(self) -> str:
+        """What a table of photographs has to say about its backbone."""
+        return f"`{self.photo_backbone}`, {'fine-tuned' if self.fine_tune else 'frozen'}"
+
+
+# Appendix C: Adam, which is AdamW without decay, at one constant rate for all layers. It names no augmentation.
+_ADAM = {"lr": 1e-3, "backbone_rate": 1.0, "weight_decay": 0.0, "anneal": False}
+_PAPER = Preset(
+    "paper",
+    "resnet50.tv_in1k",
+    fine_tune=True,
+    whole_memory=True,
+    train={"epochs": 15, "augment": "none", "settings": {**_ADAM, "head_lr": 1e-4, "head_epochs": 5}},
+    settings=_ADAM,
+)
+_SHORT = replace(_PAPER, name="paper-short", train={**_PAPER.train, "epochs": 2}, settings={**_ADAM, "steps": 500})
+
+PRESETS = {preset.name: preset for preset in (Preset("defaults", RESNET), _PAPER, _SHORT)}
