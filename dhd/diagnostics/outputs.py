@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dhd.diagnostics.familiar import Signs
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -24,6 +26,10 @@ class Outputs:
     def to(self, device: torch.device) -> "Outputs":
         """The same on `device`."""
         return Outputs(**{name: value.to(device) for name, value in vars(self).items()})
+
+    def signs(self, looks: Tensor) -> Signs:
+        """What drift is read from, given the images' `looks`."""
+        return Signs(looks, self.points, self.margins, self.predicted)
 
     @property
     def predicted(self) -> Tensor:

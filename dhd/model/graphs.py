@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from dhd.diagnostics.drift import drift
+from dhd.diagnostics.familiar import Familiar, Signs
+from dhd.diagnostics.look import look
 from dhd.model.encoder import Encoder
 from dhd.model.heads import ScalarHead
 from dhd.model.model import Model
@@ -12,15 +13,16 @@ from dhd_kernels import reference
 class TaskGraph(nn.Module):
     """uint8 images [N, H, W, 3] to probabilities, features and drift."""
 
-    quantiles: Tensor
-
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.preprocessing = model.preprocessing
         self.network = model.network
         self.peers = model.peers
         self.source_head = model.source_head
-        self.register_buffer("quantiles", model.profile.margin_quantiles)
+        self.pretrained = model.encoder.pretrained
+        self.familiar = nn.Module()
+        for name, tensor in model.profile.tensors().items():
+            self.familiar.register_buffer(name, tensor)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pixels = self.preprocessing.resize(images)
@@ -28,9 +30,11 @@ class TaskGraph(nn.Module):
         features = self.network.neck(embeddings)
         logits = self.network.classifier(features)
         margins = reference.margin(logits, self.source_head(features))
+        signs = Signs(look(pixels), embeddings if self.pretrained else features, margins, logits.argmax(1))
+        drift = Familiar(**dict(self.familiar.named_buffers())).drift(signs)
         for peer in self.peers:
             logits = logits + peer(pixels if isinstance(peer.encoder, Encoder) else embeddings)
-        return (logits / (1 + len(self.peers))).softmax(1), features, drift(margins, self.quantiles)
+        return (logits / (1 + len(self.peers))).softmax(1), features, drift
 
 
 class DiscriminatorGraph(nn.Module):

@@ -1,7 +1,7 @@
 """A classifier together with all that it needs to adapt after its source is gone."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,20 +9,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dhd.data import ImageSet
+from dhd.data import Data, ImageSet, open_images
 from dhd.data.preprocessing import Preprocessing
+from dhd.data.samples import content_order
 from dhd.devices import resolve_device
-from dhd.diagnostics.drift import drift
+from dhd.diagnostics.domain_tally import FEWEST_IMAGES, measure_domain
+from dhd.diagnostics.familiar import Signs
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Verdict
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.encoder import Encoder
+from dhd.model.looks import looks_and_embeddings
 from dhd.model.memory import Memory
 from dhd.model.network import Network
 from dhd.model.predictions import Classifier
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd_kernels import margin
+
+_MOST_ACCEPTED = 3000
 
 
 @dataclass(eq=False, repr=False)
@@ -31,7 +36,7 @@ class Model(Classifier):
 
     Attributes:
         classes: The class names, in the order of the probabilities.
-        history: One record for each `train`, `attach` and `adapt` that led here.
+        history: One record for each `train`, `attach`, `adapt`, stream and `accept` that led here.
         verdict: What `adapt` found, on the model that it has just returned, and None on any other.
 
     The other attributes are internal.
@@ -72,6 +77,11 @@ class Model(Classifier):
         return self.preprocessing.window
 
     @property
+    def drift_reference(self) -> dict[str, Any]:
+        """How many images the least well measured of the familiar domains was calibrated on."""
+        return {"images": round(float(self.profile.calibration_images.min()))}
+
+    @property
     def features(self) -> int:
         """The width of what the classifier and the heads see."""
         return next(self.source_head.parameters()).shape[1]
@@ -107,6 +117,21 @@ class Model(Classifier):
 
         return describe(self)
 
+    def accept(self, data: Data, *, device: str = "auto") -> "Model":
+        """A new model with the same weights, to which images like `data` are familiar.
+
+        For a domain on which you have found the model good enough as it is. Labels are not read.
+        """
+        images = open_images(data, self.window)
+        if len(images) < FEWEST_IMAGES:
+            raise DhdError(f"{images.origin}: {len(images)} images cannot describe a domain. Give {FEWEST_IMAGES}.")
+        images = images.subset(content_order(images)[:_MOST_ACCEPTED])
+        twin = self.copy_to(resolve_device(device))
+        signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images)), strict=True)))
+        twin.profile = twin.profile.joined(measure_domain(len(self.classes), signs))
+        twin.history.append({"verb": "accept", "images": len(images)})
+        return twin
+
     @torch.no_grad()
     def observe(self, embeddings: Iterable[Tensor]) -> Outputs:
         """The outputs, on the CPU, for batches of this model's embeddings."""
@@ -129,12 +154,19 @@ class Model(Classifier):
         with torch.inference_mode(False):
             self.modules.to(resolve_device(device))
         own, drifts = [], []
-        for embeddings in self.encoder.batches(images, cached=self.encoder.pretrained):
-            _, logits, margins = self._heads(embeddings)
-            own.append(logits.cpu())
-            drifts.append(drift(margins.cpu(), self.profile.margin_quantiles))
+        for logits, signs in self._read(images):
+            own.append(logits)
+            drifts.append(self.profile.drift(signs))
         total = sum((self._peer_logits(peer, images) for peer in self.peers), torch.cat(own))
         return (total / (1 + len(self.peers))).softmax(1).numpy(), torch.cat(drifts).numpy()
+
+    @torch.no_grad()
+    def _read(self, images: ImageSet) -> Iterator[tuple[Tensor, Signs]]:
+        """The first learner's logits, and the signs of drift, a batch at a time on the CPU."""
+        for looks, embeddings in looks_and_embeddings(images, self.encoder):
+            features, logits, margins = (part.cpu() for part in self._heads(embeddings))
+            points = embeddings.cpu() if self.encoder.pretrained else features
+            yield logits, Signs(looks.cpu(), points, margins, logits.argmax(1))
 
     def _peer_logits(self, peer: nn.Module, images: ImageSet) -> Tensor:
         assert isinstance(peer, Network)

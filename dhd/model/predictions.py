@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from dhd.data import Data, ImageSet, open_images, open_labelled, write_predictions
+from dhd.diagnostics.alarm import Drift, judge
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
+from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
 
 
@@ -76,6 +78,15 @@ class Classifier(ABC):
         labels = labelled.indices(self.classes)
         probabilities, _ = self._classify(labelled.images, device)
         return evaluate_probabilities(probabilities, labels, self.classes)
+
+    def drift(self, data: Data, *, top: int = 10, device: str = "auto") -> Drift:
+        """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images."""
+        check_range("top", top, 0)
+        reference = self.drift_reference
+        if "images" not in reference:
+            raise DhdError("The model's metadata does not say how its drift was calibrated. Export it with dhd.")
+        predictions = self.predict(data, device=device)
+        return judge(predictions.images, predictions.drift, predictions.probabilities.argmax(1), reference, top)
 
     @abstractmethod
     def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from dhd.diagnostics.drift import QUANTILES, margin_quantiles
+from dhd.diagnostics.familiar import Familiar
 
 
 @dataclass(frozen=True)
-class SourceProfile:
-    """How the first network behaved on source images.
+class SourceProfile(Familiar):
+    """How the first network behaved on source images, and the domains that are familiar by now.
 
     `shares` are the whole source's class shares. The rest is measured on held-out images where
     `held_out` is true, and otherwise on training images, which makes it too optimistic for estimates.
@@ -25,14 +26,20 @@ class SourceProfile:
 
     @classmethod
     def measure(
-        cls, shares: Tensor, labels: Tensor, probabilities: Tensor, margins: Tensor, held_out: bool
+        cls, shares: Tensor, labels: Tensor, probabilities: Tensor, margins: Tensor, held_out: bool, source: Familiar
     ) -> "SourceProfile":
         """From the outputs on some source images, with those images' true `labels`."""
         classes = len(shares)
         confidence, predicted = probabilities.max(1)
         confusion = (labels * classes + predicted).bincount(minlength=classes**2).view(classes, classes)
-        confidence_quantiles = confidence.quantile(torch.linspace(0, 1, QUANTILES))
-        return cls(shares, confusion.int(), confidence_quantiles, margin_quantiles(margins), torch.tensor(held_out))
+        return cls(
+            **source.tensors(),
+            shares=shares,
+            confusion=confusion.int(),
+            confidence_quantiles=confidence.quantile(torch.linspace(0, 1, QUANTILES)),
+            margin_quantiles=margin_quantiles(margins),
+            held_out=torch.tensor(held_out),
+        )
 
     @property
     def n(self) -> int:
@@ -76,3 +83,21 @@ class ClassStatistics:
         """Made-up embeddings and their labels, with each class equally likely."""
         labels = torch.multinomial((self.counts > 0).float(), count, replacement=True)
         return self.mean[labels] + self.std[labels] * torch.randn(count, self.mean.shape[1]), labels
+
+
+# TRANSITION: files from before the familiar domains.
+_init = SourceProfile.__init__
+
+
+def _lenient(self, **t):
+    if "look_means" not in t:
+        c, q = len(t["shares"]), -t["margin_quantiles"].flip(0)
+        t |= dict(
+            look_means=torch.zeros(1, c, 14), look_whitening=torch.zeros(1, 14, 14), directions=torch.zeros(1, c, 1),
+            signal_means=torch.zeros(1, c, 3), signal_weights=torch.tensor([[0, 0, 1.0]]),
+            score_quantiles=q.repeat(1, 3, 1), calibration_images=torch.tensor([100.0]),
+        )  # fmt: skip
+    _init(self, **t)
+
+
+SourceProfile.__init__ = _lenient

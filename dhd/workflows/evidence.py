@@ -1,8 +1,9 @@
 """Gathering an adaptation's verdict from what its selection saw."""
 
+from torch import Tensor
+
 from dhd.diagnostics.atc import atc
 from dhd.diagnostics.class_shares import class_shares
-from dhd.diagnostics.drift import drift
 from dhd.diagnostics.verdict import Change, Outcome, Verdict
 from dhd.model.model import Model
 from dhd.training.selection import Candidate, Selection
@@ -12,12 +13,23 @@ ESTIMATE_ERROR = 0.04
 
 
 def gather_verdict(
-    original: Model, adapted: Model, selection: Selection, chosen: Candidate, outcome: Outcome, reason: str
+    original: Model,
+    adapted: Model,
+    selection: Selection,
+    chosen: Candidate,
+    outcome: Outcome,
+    reason: str,
+    looks: Tensor = None,  # TRANSITION
 ) -> Verdict:
-    """The evidence for `chosen`, which may be the original itself."""
+    """The evidence for `chosen`, which may be the original itself. `looks` are the probe's."""
+    if looks is None:  # TRANSITION
+        from dhd.model.looks import looks_of
+
+        looks = looks_of(selection._probe, original.encoder)
     pair = selection.original, chosen
     classes, checks = original.classes, len(selection.check)
     shares = (class_shares(one.outputs.predicted, len(classes)).tolist() for one in pair)
+    drifts = original.profile.drift(pair[0].outputs.signs(looks)), adapted.profile.drift(chosen.outputs.signs(looks))
     estimate = _estimate(original, *pair)
     return Verdict(
         outcome=outcome,
@@ -26,7 +38,7 @@ def gather_verdict(
         images=len(chosen.votes),
         changed=float((chosen.outputs.predicted != selection.original.outputs.predicted).float().mean()),
         class_shares=Change(*(dict(zip(classes, share, strict=True)) for share in shares)),
-        drift=Change(*(float(drift(one.outputs.margins, original.profile.margin_quantiles).mean()) for one in pair)),
+        drift=Change(*(float(drift.mean()) for drift in drifts)),
         source_accuracy=Change(*(one.check_correct / checks for one in pair)) if checks else None,
         check_images=checks,
         estimated_accuracy=estimate,

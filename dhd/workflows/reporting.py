@@ -1,10 +1,28 @@
 """Gathering what an adaptation's report shows."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from dhd.data import ImageSet, LabelledImages
+from dhd.diagnostics.outputs import Outputs
 from dhd.files import StrPath
+from dhd.model.looks import looks_of
 from dhd.model.model import Model
+from dhd.report.content import Example
+from dhd.report.feature_maps import feature_maps
+from dhd.report.page import write_page
+from dhd.report.thumbnails import thumbnail
+from dhd.report.verdict_summary import verdict_summary
 from dhd.training.loop import Curves
 from dhd.training.selection import Candidate
+
+_EXAMPLES = 18
+_EXPLANATIONS = {
+    "gain by the vote": "How much more of the target is right than with the original, by the label-free vote.",
+    "mean confidence": "Most methods raise it whether they help or not, so it is no evidence by itself.",
+    "source accuracy": "On the check images, which nothing trains on.",
+}
 
 
 def report_adaptation(
@@ -19,4 +37,64 @@ def report_adaptation(
     thumbnails: bool,
 ) -> None:
     """Write the page. Each pair is the original and the result, and the candidates' outputs are on `probe`."""
-    raise NotImplementedError
+    (original, result), (before, after) = models, (one.outputs for one in candidates)
+    verdict = result.verdict
+    assert verdict is not None
+    looks = looks_of(probe, original.encoder)
+    views = {"Before": (original, before), "After": (result, after)} if verdict.step else {"Original": (result, after)}
+    predicted_shares = verdict.class_shares.before, verdict.class_shares.after
+    shares = {name: list(share.values()) for name, share in zip(views, predicted_shares, strict=False)}
+    # The probe is in the order of its images' digests, so the first of any kind are a random sample.
+    changed = (before.predicted != after.predicted).nonzero()[:_EXAMPLES, 0].tolist()
+    uncertain = after.confidence.argsort(stable=True)[:_EXAMPLES].tolist()
+    content = replace(
+        verdict_summary(verdict),
+        returned_at=verdict.step,
+        scores=scores,
+        losses=losses,
+        explanations=_EXPLANATIONS,
+        maps=feature_maps(views),
+        shares={"Source": original.profile.shares.numpy(), **shares},
+        drift={name: one.profile.drift(seen.signs(looks)).numpy() for name, (one, seen) in views.items()},
+        changed=_examples(changed, probe, result.classes, before, after, thumbnails),
+        uncertain=_examples(uncertain, probe, result.classes, before, after, thumbnails),
+        confusions={name: _confusion(model, labelled) for name, (model, _) in views.items()} if labelled else {},
+        facts=_facts(result, len(probe)),
+    )
+    write_page(path, content)
+
+
+def _examples(
+    indices: list[int], probe: ImageSet, classes: list[str], before: Outputs, after: Outputs, thumbnails: bool
+) -> list[Example]:
+    old, new, confidence = before.predicted.tolist(), after.predicted.tolist(), after.confidence.tolist()
+    return [
+        Example(
+            name=probe.name(index),
+            label=classes[new[index]],
+            confidence=confidence[index],
+            before=None if old[index] == new[index] else classes[old[index]],
+            thumbnail=thumbnail(probe.read(index)) if thumbnails else None,
+        )
+        for index in indices
+    ]
+
+
+def _confusion(model: Model, labelled: LabelledImages) -> np.ndarray:
+    predicted = model.predict(labelled.images, device=str(model.encoder.device)).probabilities.argmax(1)
+    counts = np.zeros((len(model.classes),) * 2, np.int64)
+    np.add.at(counts, (labelled.indices(model.classes), predicted), 1)
+    return counts
+
+
+def _facts(result: Model, scored: int) -> dict[str, object]:
+    run = result.history[-1]
+    return {
+        "Method": run["method"],
+        "Backbone": f"{result.encoder.architecture.name} ({run['backbone']})",
+        "Classes": f"{len(result.classes):,}",
+        "Target images": f"{run['images']:,} used, of which {scored:,} are scored here",
+        "Lineage": " → ".join(stage["verb"] for stage in result.history),
+        "Seed": run["seed"],
+        "Settings": ", ".join(f"{name}={value}" for name, value in run["settings"].items()),
+    }

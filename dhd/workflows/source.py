@@ -10,13 +10,16 @@ from torch import Tensor
 
 from dhd.data import ImageSet, LabelledImages
 from dhd.data.samples import FittedImages, in_content_order
+from dhd.diagnostics.familiar import Signs
 from dhd.errors import DhdError
 from dhd.model.encoder import Encoder
+from dhd.model.looks import looks_of
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
 from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd.training.runtime import Runtime
+from dhd.workflows.familiarity import source_domain
 from dhd.workflows.source_heads import HeadPlan, fit_source_heads
 from dhd_kernels import margin
 
@@ -26,6 +29,8 @@ _CHECK_SHARE = 0.2
 _SIZE_SAMPLE = 16
 # Of a larger source, this many images say enough for the source head and the class statistics.
 _MOST_EMBEDDED, _FEWEST_EMBEDDED_A_CLASS = 10_000, 50
+# And this many say where its classes lie, for drift.
+_PLACED, _FEWEST_PLACED = 2000, 10
 
 
 @dataclass(frozen=True)
@@ -112,11 +117,24 @@ def complete_model(
 
     held_embeddings = encoder.embed_together(held.images, cached=encoder.pretrained) if len(held) else embeddings[:0]
     scored, labels = (held_embeddings, held.labels) if len(held) else (embeddings, trained.labels)
-    with torch.no_grad():
-        features = on_embeddings.features(scored.to(runtime.device))
+
+    @torch.no_grad()
+    def observe(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Points, logits and margins."""
+        features = on_embeddings.features(rows.to(runtime.device))
         logits = on_embeddings.classifier(features)
-        margins = margin(logits, source_head(features))
-    profile = SourceProfile.measure(counts / counts.sum(), labels, logits.softmax(1).cpu(), margins, len(held) > 0)
+        return rows if encoder.pretrained else features.cpu(), logits.cpu(), margin(logits, source_head(features)).cpu()
+
+    def signs(part: Part, rows: Tensor) -> Signs:
+        points, logits, margins = observe(rows)
+        return Signs(looks_of(part.images, encoder), points, margins, logits.argmax(1))
+
+    placed = first_of_each_class(trained.labels, torch.full_like(counts, max(_FEWEST_PLACED, _PLACED // len(classes))))
+    domain = source_domain(
+        len(classes), signs(trained[placed], embeddings[placed]), signs(held, held_embeddings) if len(held) else None
+    )
+    _, logits, margins = observe(scored)
+    profile = SourceProfile.measure(counts / counts.sum(), labels, logits.softmax(1), margins, len(held) > 0, domain)
 
     checks = _draw(held, held_embeddings, torch.full_like(counts, int(memory * _CHECK_SHARE)), encoder, check=True)
     room = memory - checks.labels.bincount(minlength=len(classes))

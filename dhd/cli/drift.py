@@ -1,0 +1,68 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dhd
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
+from dhd.cli.output import saved, show, table
+from dhd.errors import DhdError
+from dhd.files import check_writable
+
+# 1 is a crash, and 2 a user's mistake.
+DRIFTED_STATUS = 3
+
+
+def drift(
+    model: AnyModelFile,
+    data: Annotated[Path, typer.Argument(help=f"Images: {DATA_FORMS}.")],
+    top: Annotated[int, typer.Option(metavar="N", help="How many of the least familiar images to list.")] = 10,
+    fail_on_drift: Annotated[
+        bool, typer.Option("--fail-on-drift", help=f"Exit with status {DRIFTED_STATUS} if the images have drifted.")
+    ] = False,
+    accept: Annotated[
+        Path | None,
+        typer.Option(metavar="N.dhd", help="Also write the model, with the same weights, to which these are familiar."),
+    ] = None,
+    root: Root = None,
+    skip_bad: SkipBad = False,
+    module: Module = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Say whether images come from a domain that the model does not know."""
+    from dhd.data import open_images
+
+    if accept:
+        if model.suffix.lower() == ".onnx":
+            raise DhdError(f"{model}: --accept needs the .dhd file that this was exported from.")
+        check_writable(accept, inputs=[data])
+    classifier = open_classifier(model, module, device)
+    images = open_images(files(data, root, skip_bad), classifier.window)
+    result = classifier.drift(images, top=top, device=device)
+    text = list(_text(result))
+    if accept:
+        assert isinstance(classifier, dhd.Model)
+        accepted = classifier.accept(images, device=device)
+        accepted.save(accept)
+        text.append(f"{saved(accept, accepted.info())} Images like these are familiar to it.")
+    show(result, text, as_json)
+    if fail_on_drift and result.drifted:
+        raise typer.Exit(DRIFTED_STATUS)
+
+
+def _text(result: "dhd.Drift") -> Iterator[str]:
+    if result.least_familiar:
+        rows = [
+            (ascii(name) if not name.isprintable() else name, f"{drift:.4f}")
+            for name, drift in result.least_familiar.items()
+        ]
+        yield from table([("least familiar", "drift"), *rows])
+    mean = f"the mean drift of {result.n} image{'s' * (result.n != 1)} is {result.score:.2f}"
+    if result.threshold >= 1:
+        yield f"Too few images to tell: {mean}, where 0.5 is familiar."
+    elif result.drifted:
+        yield f"Drifted: {mean}, and familiar ones stay under {result.threshold:.2f}."
+    else:
+        yield f"Not drifted: {mean}, and the alarm starts at {result.threshold:.2f}."

@@ -1,0 +1,109 @@
+"""The domains that a model knows, and how unfamiliar an image is to them. docs/drift.md has the formulas."""
+
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+# From the one that no training changes to the one that every training does.
+SIGNALS = ("look", "point", "margin")
+# The top of the scale is kept for images beyond every familiar one, so that they too are in order.
+_BEYOND = 0.005
+_UNUSED = -30.0
+
+
+class Signs(NamedTuple):
+    """What drift is read from, for n images. `points` and `margins` are as in `Outputs`."""
+
+    looks: Tensor
+    points: Tensor
+    margins: Tensor
+    predicted: Tensor
+
+    def rows(self, chosen: Tensor | slice) -> "Signs":
+        """Those of some of the images."""
+        return Signs(*(part[chosen] for part in self))
+
+
+@dataclass(frozen=True)
+class Familiar:
+    """Each tensor has one entry for each domain: the source, and then the targets that became familiar.
+
+    Attributes:
+        look_means: [classes, 14]
+        look_whitening: [14, 14], which gives the looks within a class unit covariance.
+        directions: [classes, width], each class's mean point at unit length.
+        signal_means: [classes, 3]
+        signal_weights: [3], one over a signal's standard deviation, or 0 once training has made it stale.
+        score_quantiles: [3, 101], of the score made of the first signal, the first two, and all three.
+        calibration_images: How many images those quantiles are worth.
+    """
+
+    look_means: Tensor
+    look_whitening: Tensor
+    directions: Tensor
+    signal_means: Tensor
+    signal_weights: Tensor
+    score_quantiles: Tensor
+    calibration_images: Tensor
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The tensors above, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(Familiar)}
+
+    def drift(self, signs: Signs) -> Tensor:
+        """[n]: the share of a domain's images that look more familiar, for the domain in which that is least."""
+        scores, quantiles = (
+            score(self.standardised(signs), self.signal_weights[:, None] > 0),
+            self.score_quantiles[:, -1:],
+        )
+        scores = scores[:, :, None]
+        lower, upper = quantiles[:, :, :-1], quantiles[:, :, 1:]
+        share = ((scores - lower) / (upper - lower)).clamp(0, 1).mean(2)
+        excess = (scores - quantiles[:, :, -1:]).relu()[:, :, 0]
+        return ((1 - _BEYOND) * share + _BEYOND * excess / (1 + excess)).amin(0)
+
+    def standardised(self, signs: Signs) -> Tensor:
+        """[domains, n, 3]: by how many standard deviations each signal is stranger than is usual for the class."""
+        raw = signals(signs, self.look_means, self.look_whitening, self.directions)
+        return (raw - self.signal_means.index_select(1, signs.predicted)) * self.signal_weights[:, None]
+
+    def joined(self, other: "Familiar") -> Self:
+        """With `other`'s domains too."""
+        return replace(self, **{name: torch.cat([own, getattr(other, name)]) for name, own in self.tensors().items()})
+
+    def after_training(self, frozen: bool) -> Self:
+        """Without the signals that new weights make stale: the margin, and the point unless the backbone is `frozen`.
+
+        The domains' images are gone, so those signals cannot be measured on them again.
+        """
+        kept = 2 if frozen else 1
+        order = torch.arange(len(SIGNALS))
+        quantiles = self.score_quantiles[:, order.clamp(max=kept - 1)]
+        return replace(self, signal_weights=self.signal_weights * (order < kept), score_quantiles=quantiles)
+
+    def anchored(self, before: Signs, after: Signs) -> Self:
+        """Moved so that each signal of some images is on average as strange `after` training as it was `before`."""
+        change = self.standardised(after).mean(1) - self.standardised(before).mean(1)
+        return replace(self, signal_means=self.signal_means + (change / self.signal_weights).nan_to_num(0)[:, None])
+
+
+def signals(signs: Signs, look_means: Tensor, look_whitening: Tensor, directions: Tensor) -> Tensor:
+    """[domains, n, 3], higher for stranger images: two log distances from the predicted class, and minus the margin."""
+    # Sums of products in place of matrix products, which an int8 quantiser would take for the network's own.
+    offsets = signs.looks - look_means.index_select(1, signs.predicted)
+    whitened = (offsets[:, :, None] * look_whitening[:, None]).sum(3)
+    look = ((whitened * whitened).sum(2) + 1).log()
+    cosines = (unit(signs.points) * directions.index_select(1, signs.predicted)).sum(2)
+    return torch.stack([look, (1.01 - cosines).log(), -signs.margins.expand_as(look)], 2)
+
+
+def score(standardised: Tensor, used: Tensor) -> Tensor:
+    """A soft maximum of the `used` signals, so that a confident network cannot outweigh a strange look."""
+    return torch.where(used, standardised, _UNUSED).logsumexp(-1)
+
+
+def unit(rows: Tensor) -> Tensor:
+    """Each row at length 1."""
+    return rows * ((rows * rows).sum(-1, keepdim=True) + 1e-12).rsqrt()
