@@ -8,15 +8,16 @@ import numpy as np
 
 from dhd.data.decoding import unreadable
 from dhd.data.image_set import ImageSet
-from dhd.data.pixels import channels_last, is_torch, to_numpy, to_rgb, to_uint8
+from dhd.data.pixels import channels_last, is_torch, takes_window, to_numpy, to_rgb, to_uint8
+from dhd.data.window import Window
 from dhd.errors import DhdError
 
 
 class ImageArray(ImageSet):
     """Images along the first axis of an array or tensor. Grey ones stay grey until they are read."""
 
-    def __init__(self, origin: str, array: Any) -> None:
-        super().__init__(origin)
+    def __init__(self, origin: str, array: Any, window: Window | None = None) -> None:
+        super().__init__(origin, window)
         shape = list(array.shape)
         if len(shape) not in (3, 4):
             raise DhdError(f"{origin} has shape {shape}, but images are [N, H, W], [N, H, W, C] or [N, C, H, W].")
@@ -26,7 +27,9 @@ class ImageArray(ImageSet):
                 f"{origin} has shape {shape}, which could be one colour image or {shape[0]} grey ones. "
                 "Put one image in a list, or give grey ones a channel axis of length 1."
             )
-        self._pixels = channels_last(to_uint8(to_numpy(array), origin), origin)
+        given = channels_last(to_numpy(array), origin)
+        self._pixels = to_uint8(given, origin, window)
+        self._deep_pixels = given if takes_window(given) else None
 
     def __len__(self) -> int:
         return len(self._pixels)
@@ -34,6 +37,9 @@ class ImageArray(ImageSet):
     def read(self, index: int) -> np.ndarray:
         """A copy of one image, as RGB."""
         return to_rgb(self._pixels[index])
+
+    def _through(self, window: Window | None) -> ImageSet:
+        return self if self._deep_pixels is None else ImageArray(self.origin, self._deep_pixels, window)
 
 
 def read_npz(path: Path, key: str) -> np.ndarray:

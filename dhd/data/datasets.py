@@ -53,11 +53,11 @@ class ImageItems(ImageSet):
     def _decode(self, image: Any, index: int) -> np.ndarray:
         origin = f"image {index} of {self.origin}"
         if isinstance(image, str | os.PathLike):
-            return decode_file(Path(image))
+            return decode_file(Path(image), self.window)
         if isinstance(image, Image.Image):
-            return decode_image(image, origin)
+            return decode_image(image, origin, self.window)
         if is_array(image) and image.ndim in (2, 3):
-            return to_rgb(channels_last(to_uint8(to_numpy(image)[None], origin), origin)[0])
+            return to_rgb(to_uint8(channels_last(to_numpy(image)[None], origin), origin, self.window)[0])
         found = f"shape {list(image.shape)}" if is_array(image) else f"type {type(image).__name__}"
         raise DhdError(f"{origin} has {found}, but an image is a path, a PIL image or an array of 2 or 3 axes.")
 

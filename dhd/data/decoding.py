@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from dhd.data.deep_colour import has_deep_colour, low_bytes
 from dhd.data.pixels import to_rgb, to_uint8
+from dhd.data.window import FULL_RANGE, Window
 from dhd.errors import DhdError
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
@@ -14,11 +16,15 @@ DICOM_ADVICE = "DICOM is not read: convert it to PNG or TIFF first."
 MAX_PIXELS = 80_000_000
 
 
-def decode_file(path: Path) -> np.ndarray:
+def decode_file(path: Path, window: Window | None = None) -> np.ndarray:
     """The first frame of an image file, upright, as uint8 `[H, W, 3]`."""
     try:
         with Image.open(path, formats=FORMATS) as image:
-            return decode_image(image, str(path))
+            if not has_deep_colour(image, window is not None):
+                return decode_image(image, str(path), window)
+            with Image.open(path, formats=FORMATS) as again:
+                low, high = (_upright_pixels(half, str(path)) for half in (low_bytes(again), image))
+            return _to_bytes(high.astype(np.uint16) << 8 | low, str(path), window)
     except DhdError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -31,21 +37,13 @@ def decode_file(path: Path) -> np.ndarray:
         raise unreadable(str(path), error) from error
 
 
-def decode_image(image: Image.Image, origin: str) -> np.ndarray:
+def decode_image(image: Image.Image, origin: str, window: Window | None = None) -> np.ndarray:
     """A PIL image of any mode, upright, as uint8 `[H, W, 3]`."""
-    if image.width * image.height > MAX_PIXELS:
-        raise _too_large(origin)
-    try:
-        image = ImageOps.exif_transpose(image)
-        if not image.mode.startswith(("I", "F")):
-            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    except Exception as error:  # Pillow's decoders raise many types on damaged input.
-        raise unreadable(origin, error) from error
-    pixels = np.atleast_3d(np.asarray(image))
+    pixels = _upright_pixels(image, origin)
     # Pillow holds signed 16-bit and 32-bit grey alike as int32.
-    if image.mode == "I" and pixels.min() >= 0 and pixels.max() < 2**16:
+    if image.mode == "I" and pixels.min() >= 0 and pixels.max() <= FULL_RANGE[1]:
         pixels = pixels.astype(np.uint16)
-    return to_rgb(to_uint8(pixels[None], origin)[0])
+    return _to_bytes(pixels, origin, window)
 
 
 def is_dicom(path: Path) -> bool:
@@ -62,6 +60,22 @@ def is_dicom(path: Path) -> bool:
 def unreadable(origin: str, error: Exception) -> DhdError:
     """The error for a file that the system or a decoder refused."""
     return DhdError(f"{origin} cannot be read: {getattr(error, 'strerror', None) or error}.")
+
+
+def _upright_pixels(image: Image.Image, origin: str) -> np.ndarray:
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large(origin)
+    try:
+        image = ImageOps.exif_transpose(image)
+        if not image.mode.startswith(("I", "F")):
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    except Exception as error:  # Pillow's decoders raise many types on damaged input.
+        raise unreadable(origin, error) from error
+    return np.atleast_3d(np.asarray(image))
+
+
+def _to_bytes(pixels: np.ndarray, origin: str, window: Window | None) -> np.ndarray:
+    return to_rgb(to_uint8(pixels[None], origin, window)[0])
 
 
 def _too_large(origin: str) -> DhdError:

@@ -8,15 +8,19 @@ import numpy as np
 
 from dhd.data.decoding import decode_file, unreadable
 from dhd.data.image_set import ImageSet
+from dhd.errors import DhdError
+
+SKIP_ADVICE = " --skip-bad goes on without it."
 
 
 class ImageFiles(ImageSet):
-    """Image files named relative to `folder`, or by absolute paths."""
+    """Image files named relative to `folder`, or by absolute paths. `folder` stands in for a name's `prefix`."""
 
-    def __init__(self, origin: str, folder: Path, names: list[str]) -> None:
+    def __init__(self, origin: str, folder: Path, names: list[str], prefix: str = "") -> None:
         super().__init__(origin)
         self._folder = folder.absolute()
         self._names = names
+        self._prefix = prefix
 
     def __len__(self) -> int:
         return len(self._names)
@@ -26,16 +30,24 @@ class ImageFiles(ImageSet):
         return self._names[index]
 
     def path(self, index: int) -> Path:
-        """Where the file is. A list may spell it with Windows's backslashes or macOS's accents."""
-        name = self._names[index]
-        portable = unicodedata.normalize("NFC", name.replace("\\", "/"))
-        if portable != name and not os.path.lexists(self._folder / name):
-            name = portable
-        return self._folder / name
+        """Where the file is. A list may spell it with Windows's backslashes or another system's accents."""
+        name = self._names[index].removeprefix(self._prefix)
+        if name.isascii() and "\\" not in name:
+            return self._folder / name
+        portable = [unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD")]
+        paths = [self._folder / spelling for spelling in (name, *portable)]
+        return next(filter(os.path.lexists, paths), paths[1])
+
+    def exists(self, index: int) -> bool:
+        """Whether there is a file of that name."""
+        return os.path.lexists(self.path(index))
 
     def read(self, index: int) -> np.ndarray:
         """Decode the file. Safe to call from several threads."""
-        return decode_file(self.path(index))
+        try:
+            return decode_file(self.path(index), self.window)
+        except DhdError as error:
+            raise DhdError(f"{error}{SKIP_ADVICE * (len(self) > 1)}") from error
 
     def _content(self, index: int) -> bytes:
         return file_bytes(self.path(index))

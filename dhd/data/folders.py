@@ -11,7 +11,7 @@ from dhd.data.files import ImageFiles
 from dhd.data.image_set import ImageSet
 from dhd.errors import DhdError
 
-_JUNK = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
+_JUNK = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "$recycle.bin", "system volume information"}
 
 
 def open_folder(folder: Path) -> ImageFiles:

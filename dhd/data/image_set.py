@@ -1,10 +1,13 @@
 """The one view of images that the rest of the package has."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 import numpy as np
+
+from dhd.data.window import Window
 
 DIGEST_BYTES = 16
 
@@ -13,10 +16,12 @@ class ImageSet(ABC):
     """Images in a fixed order, read on demand, with no labels.
 
     `origin` says where they came from, for messages: a path, or words such as "the array".
+    16-bit images are read through `window`, or over their full range without one.
     """
 
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, window: Window | None = None) -> None:
         self.origin = origin
+        self.window = window
         self._digests: dict[int, bytes] = {}
 
     @abstractmethod
@@ -41,6 +46,15 @@ class ImageSet(ABC):
         """A view of these images, in this order, under the names they have here."""
         return _Subset(self, [int(index) for index in indices])
 
+    def windowed(self, window: Window | None) -> "ImageSet":
+        """The same images through `window`. None leaves them as they are."""
+        return self if window in (None, self.window) else self._through(window)
+
+    def _through(self, window: Window | None) -> "ImageSet":
+        twin = copy.copy(self)
+        twin.window, twin._digests = window, {}
+        return twin
+
     def _content(self, index: int) -> bytes:
         return pixel_content(self.read(index))
 
@@ -52,7 +66,7 @@ def pixel_content(pixels: np.ndarray) -> bytes:
 
 class _Subset(ImageSet):
     def __init__(self, whole: ImageSet, indices: list[int]) -> None:
-        super().__init__(whole.origin)
+        super().__init__(whole.origin, whole.window)
         self._whole = whole
         self._indices = indices
 
@@ -67,3 +81,6 @@ class _Subset(ImageSet):
 
     def digest(self, index: int) -> bytes:
         return self._whole.digest(self._indices[index])
+
+    def _through(self, window: Window | None) -> ImageSet:
+        return _Subset(self._whole.windowed(window), self._indices)

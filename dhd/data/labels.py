@@ -12,6 +12,8 @@ import numpy as np
 from dhd.data.image_set import ImageSet
 from dhd.errors import DhdError
 
+MAX_CLASSES = 10_000
+
 _MOST_NAMES_SHOWN = 5
 
 
@@ -61,8 +63,9 @@ def _name(label: Any, origin: str, index: int, classes: Sequence[Any] | None) ->
     if isinstance(label, bytes):
         label = label.decode(errors="replace")
     if isinstance(label, str) and label:
-        # macOS and Linux spell the same accented folder name with different code points.
-        return unicodedata.normalize("NFC", label)
+        # macOS and Linux spell the same accented folder name with different code points. A name in
+        # an old encoding holds surrogates, which could not be printed.
+        return unicodedata.normalize("NFC", label).encode(errors="backslashreplace").decode()
     if not (isinstance(label, int) or (isinstance(label, float) and label.is_integer())):
         found = f"an array of shape {list(label.shape)}" if hasattr(label, "shape") else repr(label)
         raise DhdError(f"{origin}: label {index} is {found}, but a label is one name or one whole number.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dhd.data.decoding import unreadable
 from dhd.data.files import ImageFiles
+from dhd.data.roots import locate
 from dhd.errors import DhdError
 
 
@@ -26,17 +27,24 @@ def read_text(listing: Path) -> str:
         raise unreadable(str(listing), error) from error
 
 
-def listed_images(listing: Path, entries: list[Entry]) -> ImageFiles:
-    """The listed files, all of which must exist."""
+def listed_images(listing: Path, entries: list[Entry], root: Path | None, allow_missing: bool) -> ImageFiles:
+    """The listed files, under `root` if they are there."""
     if not entries:
         raise DhdError(f"{listing} lists no images.")
-    images = ImageFiles(str(listing), listing.parent, [entry.path for entry in entries])
-    for index, entry in enumerate(entries):
-        try:
-            images.path(index).stat()
-        except (OSError, ValueError) as error:
-            raise unreadable(f"{listing}, line {entry.line}: {images.path(index)}", error) from error
-    return images
+    images = locate(listing, [entry.path for entry in entries], root)
+    missing = [index for index in range(len(images)) if not images.exists(index)]
+    if len(missing) == len(images):
+        advice = (
+            f"Nothing under {root} matches the end of any listed path: check --root."
+            if root
+            else "None of the listed files is there: say where they are with --root DIR."
+        )
+    elif missing and not allow_missing:
+        advice = f"{len(missing)} of the {len(images)} listed files are missing: --skip-bad goes on without them."
+    else:
+        return images
+    first = entries[missing[0]]
+    raise DhdError(f"{listing}, line {first.line}: {images.path(missing[0])} cannot be read: no such file. {advice}")
 
 
 def listed_labels(listing: Path, entries: list[Entry]) -> list[str]:

@@ -18,7 +18,9 @@ from dhd.data.labels import LabelledImages, label_names
 from dhd.data.list_files import LIST_SUFFIXES, list_labels, read_list
 from dhd.data.listings import listed_images, listed_labels
 from dhd.data.pixels import is_array, is_torch
+from dhd.data.skipping import readable_indices
 from dhd.data.tables import TABLE_SUFFIXES, read_table
+from dhd.data.window import Window
 from dhd.errors import DhdError
 
 if TYPE_CHECKING:
@@ -28,7 +30,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Files:
-    """A path to data, with how to read it."""
+    """A path to data, with how to read it. It goes wherever a path does.
+
+    Attributes:
+        path: A folder, an image, a list file, a CSV file or an `.npz`.
+        root: Where the images of a list or a CSV file are. It takes the place of another machine's
+            leading folders. Other kinds of data ignore it.
+        skip_bad: Name each broken or missing image in a warning, and go on without it.
+    """
 
     path: str | os.PathLike[str]
     root: str | os.PathLike[str] | None = None
@@ -44,41 +53,51 @@ Data: TypeAlias = Union[
 _Opened: TypeAlias = tuple[ImageSet, Callable[[], Iterable[Any]]]
 
 
-def open_images(data: Data, window: tuple[int, int] | None = None) -> ImageSet:
-    """The images of `data`. Labels are neither read nor checked."""
-    return _open(data)[0]
+def open_images(data: Data, window: Window | None = None) -> ImageSet:
+    """The images of `data`, with 16-bit ones read through `window`. Labels are neither read nor checked."""
+    images = _open(data, window)[0].windowed(window)
+    return images.subset(readable_indices(images)) if _skips_bad(data) else images
 
 
-def open_labelled(data: Data, window: tuple[int, int] | None = None) -> LabelledImages:
+def open_labelled(data: Data, window: Window | None = None) -> LabelledImages:
     """The images of `data` and their class names. Raises `DhdError` if any image has no label."""
-    if isinstance(data, LabelledImages):
+    if isinstance(data, LabelledImages) and window in (None, data.images.window):
         return data
-    images, read_labels = _open(data)
-    return LabelledImages(images, label_names(read_labels(), images.origin))
+    images, read_labels = _open(data, window)
+    labelled = LabelledImages(images.windowed(window), label_names(read_labels(), images.origin))
+    return labelled.subset(readable_indices(labelled.images)) if _skips_bad(data) else labelled
 
 
-def _open(data: Any) -> _Opened:
+def _skips_bad(data: Data) -> bool:
+    return isinstance(data, Files) and data.skip_bad
+
+
+def _open(data: Any, window: Window | None) -> _Opened:
+    """Arrays are converted as they are opened, so they need the `window` already."""
     if isinstance(data, LabelledImages):
         return data.images, lambda: data.labels
     if isinstance(data, ImageSet):
         return _unlabelled(data)
     if isinstance(data, Files):
-        return _open_path(data.path)
+        return _open_path(data, window)
     if isinstance(data, str | os.PathLike):
-        return _open_path(data)
+        return _open_path(Files(data), window)
     if isinstance(data, Image.Image):
         return _unlabelled(ImageItems("the image", [data]))
     if is_array(data):
-        return _unlabelled(ImageArray("the tensor" if is_torch(data, "Tensor") else "the array", data))
+        return _unlabelled(ImageArray("the tensor" if is_torch(data, "Tensor") else "the array", data, window))
     if _is_pair(data):
-        return open_images(data[0]), lambda: data[1]
+        return open_images(data[0], window), lambda: data[1]
     return _open_items(data)
 
 
-def _open_path(given: str | os.PathLike[str]) -> _Opened:
-    if not os.fspath(given):
+def _open_path(files: Files, window: Window | None) -> _Opened:
+    if not isinstance(files.path, str | os.PathLike):
+        raise DhdError(f"Files takes a path, not {type(files.path).__name__}.")
+    if not os.fspath(files.path):
         raise DhdError("The data's path is empty.")
-    path = Path(given).expanduser()
+    path = Path(files.path).expanduser()
+    root = None if files.root is None else Path(files.root).expanduser()
     try:
         path.stat()
     except FileNotFoundError as error:
@@ -90,13 +109,13 @@ def _open_path(given: str | os.PathLike[str]) -> _Opened:
         images = open_folder(path)
         return images, lambda: folder_labels(images)
     if suffix == ".npz":
-        return ImageArray(str(path), read_npz(path, "images")), lambda: read_npz(path, "labels")
+        return ImageArray(str(path), read_npz(path, "images"), window), lambda: read_npz(path, "labels")
     if suffix in TABLE_SUFFIXES:
         entries = read_table(path)
-        return listed_images(path, entries), lambda: listed_labels(path, entries)
+        return listed_images(path, entries, root, files.skip_bad), lambda: listed_labels(path, entries)
     if suffix in LIST_SUFFIXES:
         entries = read_list(path)
-        return listed_images(path, entries), lambda: list_labels(path, entries)
+        return listed_images(path, entries, root, files.skip_bad), lambda: list_labels(path, entries)
     if suffix in IMAGE_SUFFIXES:
         return _unlabelled(ImageFiles(str(path), path.parent, [path.name]))
     if is_dicom(path):

@@ -1,18 +1,17 @@
 """From the number types and layouts that arrays come in to uint8 RGB."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
 
+from dhd.data.window import FULL_RANGE, Window, apply_window
 from dhd.errors import DhdError
 
 _CHANNEL_COUNTS = (1, 3, 4)
 _ROUNDING_SLACK = 1e-3
 # Floats that peak between 1 and this may be standardised, or on a scale of their own such as 0 to 16.
 _DIMMEST_BYTE_RANGE = 32
-_TWELVE_BITS = 4096
 
 
 def is_torch(value: object, class_name: str) -> bool:
@@ -53,16 +52,27 @@ def channels_last(batch: np.ndarray, origin: str) -> np.ndarray:
     return batch if last in _CHANNEL_COUNTS else batch.transpose(0, 2, 3, 1)
 
 
-def to_uint8(batch: np.ndarray, origin: str) -> np.ndarray:
-    """The batch in 0..255, on one scale that is decided from all of its values."""
+def takes_window(batch: np.ndarray) -> bool:
+    """Whether a window applies to these pixels: it does to integers of more than 8 bits."""
+    return batch.dtype.kind in "iu" and batch.dtype.itemsize > 1
+
+
+def to_uint8(batch: np.ndarray, origin: str, window: Window | None = None) -> np.ndarray:
+    """`[N, H, W, C]` in 0..255, through `window` or on one scale that is decided from all of the values."""
     if batch.size == 0:
         raise DhdError(f"{origin} holds no pixels: its shape is {list(batch.shape)}.")
     if batch.dtype == np.uint8:
         return batch
     if batch.dtype.kind not in "biuf":
         raise DhdError(f"{origin} holds {batch.dtype} values, but pixels are uint8, uint16 or floats.")
-    if batch.dtype.kind == "u" and batch.dtype.itemsize == 2:
-        return _high_byte(batch)
+    is_uint16 = batch.dtype.kind == "u" and batch.dtype.itemsize == 2
+    if is_uint16 or (window and takes_window(batch)):
+        colour = apply_window(batch[..., :3], window or FULL_RANGE)
+        if batch.shape[3] < 4:
+            return colour
+        # Opacity is no brightness, so the window leaves it alone.
+        alpha = (batch[..., 3:] >> 8).astype(np.uint8) if is_uint16 else to_uint8(batch[..., 3:], origin)
+        return np.concatenate([colour, alpha], axis=3)
     scale = _scale(batch, origin)
     converted = np.empty(batch.shape, np.uint8)
     # One image at a time, so that a large array is never copied as floats.
@@ -79,17 +89,6 @@ def to_rgb(image: np.ndarray) -> np.ndarray:
     return np.array(np.broadcast_to(image, (*image.shape[:2], 3)), dtype=np.uint8, order="C")
 
 
-def _high_byte(batch: np.ndarray) -> np.ndarray:
-    if 0 < batch.max() < _TWELVE_BITS:
-        # The text is the same for every image, so that Python shows it once.
-        warnings.warn(
-            f"Some 16-bit images stay below {_TWELVE_BITS}, as 12-bit scans do, which leaves at most 16 grey "
-            "levels in 8 bits. Scale them to the full range first.",
-            stacklevel=1,
-        )
-    return (batch >> 8).astype(np.uint8)
-
-
 def _scale(batch: np.ndarray, origin: str) -> int:
     low, high = float(batch.min()), float(batch.max())
     if not np.isfinite([low, high]).all():
@@ -100,6 +99,11 @@ def _scale(batch: np.ndarray, origin: str) -> int:
             return 255
         if high <= 255 + _ROUNDING_SLACK and (is_integer or high >= _DIMMEST_BYTE_RANGE):
             return 1
+    if takes_window(batch):
+        raise DhdError(
+            f"{origin} has whole numbers from {low:.0f} to {high:.0f}, so its scale is unclear. "
+            "Pass uint8 or uint16, or give the range when you train: --window LOW,HIGH."
+        )
     cause = "it looks already normalised" if low < -_ROUNDING_SLACK else "its scale is unclear"
     raise DhdError(
         f"{origin} has values from {low:.4g} to {high:.4g}, so {cause}. "

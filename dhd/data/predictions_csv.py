@@ -34,8 +34,9 @@ def write_predictions(
     shares = repeat(()) if probabilities is None else probabilities
     for (name, label, *scores), share in zip(rows, shares, strict=probabilities is not None):
         numbers = [f"{float(value):.6g}" for value in (*scores, *share)]
-        writer.writerow([_as_text(name), _as_text(label), *numbers])
+        writer.writerow([as_text(name), as_text(label), *numbers])
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
+    """The cell, with a leading apostrophe if a spreadsheet would run it as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dhd.data.window import Window, parse_window
 from dhd.errors import DhdError
 
 INTERPOLATIONS = ("bilinear", "bicubic")
@@ -24,7 +25,7 @@ class Preprocessing:
     """Resize, crop the centre, scale to 0..1 and normalise.
 
     `size` is (height, width), or one number for the shorter side, which keeps the proportions
-    and needs a `crop`.
+    and needs a `crop`. `window` is for whoever opens the images: they are 8-bit by the time they come here.
     """
 
     size: int | tuple[int, int]
@@ -32,7 +33,7 @@ class Preprocessing:
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
-    window: tuple[int, int] | None = None
+    window: Window | None = None
 
     def __post_init__(self) -> None:
         resized = as_pair(self.size)
@@ -47,6 +48,7 @@ class Preprocessing:
             raise DhdError(f"interpolation is {' or '.join(INTERPOLATIONS)}, not {self.interpolation!r}.")
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
             raise DhdError("mean and std take three numbers each (one for a grey network), with std above 0.")
+        parse_window(self.window)
 
     @property
     def shape(self) -> tuple[int, int]:

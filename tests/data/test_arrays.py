@@ -69,6 +69,7 @@ def test_a_subset_keeps_names_and_order():
         (BATCH / 128 - 1, "already normalised"),
         (BATCH / 16, "scale is unclear"),
         (BATCH * 4.0, "scale is unclear"),
+        (np.full((1, 5, 5), -1000, np.int16), "scale is unclear.*--window"),
         (np.full((1, 5, 5), np.nan), "NaN"),
         (np.zeros((0, 5, 5)), "no pixels"),
         (np.zeros((9, 784)), r"shape \[9, 784\]"),

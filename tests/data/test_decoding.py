@@ -47,11 +47,6 @@ def test_a_transparent_palette_entry_is_white(tmp_path):
     assert (reread(Image.new("P", (2, 2), (9, 9, 9)), tmp_path / "a.png", transparency=0) == 255).all()
 
 
-def test_twelve_bit_scans_are_warned_about(tmp_path):
-    with pytest.warns(UserWarning, match="16 grey levels"):
-        assert reread(Image.new("I;16", (2, 2), 4095), tmp_path / "a.png").max() == 15
-
-
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 def test_exif_rotation_is_applied_once(tmp_path, name):
     exif = Image.Exif()

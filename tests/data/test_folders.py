@@ -28,6 +28,12 @@ def test_the_class_is_the_first_level_folder(tmp_path):
     assert open_labelled(data) is data
 
 
+def test_a_folder_named_in_an_old_encoding_is_a_class_that_can_be_printed(tmp_path):
+    fill(tmp_path, "caf\udce9/a.png")
+    data = open_labelled(tmp_path)
+    assert (data.labels[0].encode(), data.images.read(0).shape) == (rb"caf\udce9", (2, 2, 3))
+
+
 def test_junk_is_ignored_in_silence(tmp_path):
     fill(tmp_path, "a.png", "._a.png", ".DS_Store", "Thumbs.db", "__MACOSX/b.png", ".cache/c.png")
     with warnings.catch_warnings(action="error"):

@@ -1,7 +1,9 @@
+from itertools import permutations
+
 import pytest
 from PIL import Image
 
-from dhd.data import open_images, open_labelled
+from dhd.data import Files, open_images, open_labelled
 from dhd.errors import DhdError
 
 SHADES = {"set/cat/a 1.png": 10, "set/cat/b.png": 20, "set/hot dog/c.PNG": 30}
@@ -47,10 +49,19 @@ def test_forms_give_the_same_data(listing, name, template):
     assert data.images.name(2).endswith("set/hot dog/c.PNG")
 
 
-@pytest.mark.parametrize("numbers", [["1", "0", "2"], ["1", "0", "0"], ["4", "4", "4"]])
-def test_integers_that_disagree_with_the_folders_are_their_own_names(listing, numbers):
+@pytest.mark.parametrize(
+    ("numbers", "conflict"),
+    [(["1", "0", "2"], "1 and 2 give one folder two labels"), (["4", "4", "4"], "1 and 3 give two folders one label")],
+)
+def test_integers_that_disagree_with_the_folders_are_their_own_names(listing, numbers, conflict):
     template = "".join(f"{{{index}}} {number}\n" for index, number in enumerate(numbers))
-    assert open_labelled(listing("a.txt", template)).labels == numbers
+    with pytest.warns(UserWarning, match=f"named by their integers, since lines {conflict}"):
+        assert open_labelled(listing("a.txt", template)).labels == numbers
+
+
+@pytest.mark.filterwarnings("error")
+def test_integers_name_the_classes_of_a_single_folder(listing):
+    assert open_labelled(listing("a.txt", "{0} 1\n{1} 0\n")).labels == ["1", "0"]
 
 
 @pytest.mark.parametrize(
@@ -58,6 +69,7 @@ def test_integers_that_disagree_with_the_folders_are_their_own_names(listing, nu
     [
         ("a.txt", "{0}\n{1}\n", "has no labels"),
         ("a.txt", "{0} 1\n\n{1}\n", "line 3: set/cat/b.png has no label"),
+        ("a.txt", "{0} 1 0\n{1} 0 1\n", "line 1: '1 0' is several labels"),
         ("a.csv", "path\n{0}\n{1}\n", "has no labels"),
         ("a.csv", "path,label\n{0},cat\n{1},\n", "line 3: set/cat/b.png has no label"),
     ],
@@ -73,7 +85,8 @@ def test_missing_labels_matter_only_when_they_are_needed(listing, name, template
     ("name", "template", "message"),
     [
         ("a.txt", "\n", "lists no images"),
-        ("a.txt", "{0} 1\nset/lost.png 1\n", r"line 2: .*lost\.png cannot be read"),
+        ("a.txt", "{0} 1\nset/lost.png 1\n", r"line 2: .*lost\.png cannot be read.* 1 of the 2 .*--skip-bad"),
+        ("a.txt", "/there/a.png 1\n", "line 1: /there/a.png cannot be read.*--root DIR"),
         ("a.txt", "{0} 1\nhello\n", "line 2: 'hello' is not an image's path"),
         ("a.csv", "{0},cat\n", "no column named path"),
         ("a.csv", "path,label\n{0},cat, black\n", "line 2: more cells"),
@@ -86,9 +99,69 @@ def test_mistakes_are_named(listing, name, template, message):
         open_images(listing(name, template))
 
 
-def test_accents_as_macos_spells_them(listing, tmp_path):
-    Image.new("L", (2, 2), 40).save(tmp_path / "caf\u00e9.png")
-    assert open_images(listing("a.txt", "cafe\u0301.png\n")).read(0).max() == 40
+@pytest.mark.parametrize(("stored", "listed"), list(permutations(["caf\u00e9.png", "cafe\u0301.png"])))
+def test_accents_as_another_system_spells_them(listing, tmp_path, stored, listed):
+    Image.new("L", (2, 2), 40).save(tmp_path / stored)
+    assert open_images(listing("a.txt", listed)).read(0).max() == 40
+
+
+@pytest.mark.parametrize(
+    ("prefix", "root"),
+    [
+        ("", "."),
+        ("/home/other person/data/", "."),
+        ("/home/other person/data/", "set"),
+        ("../data/", "set"),
+        ("D:\\data\\", "."),
+        ("\\\\server\\share\\", "set"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [("a.txt", "@{0} 1\n@{1} 1\n@{2} 0"), ("a.csv", "file,class\n@{0},cat\n@{1},cat\n@{2},hot dog")],
+)
+def test_a_root_stands_in_for_another_machines_folders(listing, tmp_path, name, template, prefix, root):
+    (tmp_path / "lists").mkdir()
+    data = open_labelled(Files(listing(f"lists/{name}", template.replace("@", prefix)), tmp_path / root))
+    assert data.labels == ["cat", "cat", "hot dog"]
+    assert [data.images.read(index).max() for index in range(3)] == [10, 20, 30]
+    assert data.images.name(1) == f"{prefix}set/cat/b.png"
+
+
+def test_a_root_wins_over_the_listed_place_only_if_it_has_the_files(listing, tmp_path):
+    path, root = listing("a.txt", "{root}/{0}\n{root}/{1}\n"), tmp_path / "copy"
+    root.mkdir()
+    for name, shade in ("b.png", 20), ("a 1.png", 99):
+        Image.new("L", (2, 2), 99).save(root / name)
+        assert open_images(Files(path, root)).read(1).max() == shade
+    assert len(open_images(Files(tmp_path / "set", root))) == 3
+
+
+def test_a_missing_file_is_not_taken_for_another_of_its_name(listing, tmp_path):
+    Image.new("L", (2, 2)).save(tmp_path / "set/b.png")
+    path = listing("a.txt", "/there/{1}\n/there/set/hot dog/b.png\n")
+    with pytest.raises(DhdError, match=r"line 2: .*set/hot dog/b\.png cannot be read"):
+        open_images(Files(path, tmp_path / "set"))
+
+
+@pytest.mark.parametrize(("root", "message"), [("set/cat", "Nothing under .* matches"), ("typo", "not a folder")])
+def test_a_wrong_root_is_named(listing, tmp_path, root, message):
+    with pytest.raises(DhdError, match=message):
+        open_images(Files(listing("a.txt", "/there/{0}\n/there/{2}\n"), tmp_path / root))
+
+
+@pytest.mark.parametrize("name", ["set", "a.txt"])
+def test_skipping_names_bad_images_and_keeps_the_others_labels(listing, tmp_path, name):
+    listing("a.txt", "{0} 1\n{1} 1\nset/cat/gone.png 1\n{2} 0\n")
+    (tmp_path / "set/cat/a 1.png").write_text("<html>")
+    with pytest.warns(UserWarning, match="[Ss]kipped") as caught:
+        data = open_labelled(Files(tmp_path / name, skip_bad=True))
+    assert (data.labels, [data.images.read(index).max() for index in range(2)]) == (["cat", "hot dog"], [20, 30])
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "a 1.png is damaged" in said
+    assert ("gone.png" in said) == (name == "a.txt")
+    with pytest.raises(DhdError, match=r"no image that can be read.*a 1\.png"):
+        open_images(Files(tmp_path / "set/cat/a 1.png", skip_bad=True))
 
 
 def test_other_encodings_are_refused(listing):
