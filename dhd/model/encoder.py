@@ -99,9 +99,7 @@ class Encoder(nn.Module):
         missing = {digest: index for digest, index in zip(digests, indices, strict=True) if digest not in known}
         if missing:
             computed = self._compute(images, list(missing.values())).cpu().numpy()
-            fresh = dict(zip(missing, computed, strict=True))
-            cache.put(fresh)
-            known |= fresh
+            known |= cache.put(dict(zip(missing, computed, strict=True)))
         return torch.from_numpy(np.stack([known[digest] for digest in digests]))
 
     def _cache_key(self) -> str:

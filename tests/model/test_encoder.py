@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from dhd.data import open_images
+from dhd.data.cache import EmbeddingCache
 
 
 @pytest.fixture
@@ -35,6 +36,13 @@ def test_other_weights_or_preprocessing_miss_the_cache(encoder, printed):
     encoder.preprocessing = replace(encoder.preprocessing, interpolation="bilinear")
     encoder.embed(images, cached=True)
     assert encoder.seen == [5, 5, 5]
+
+
+def test_a_run_goes_on_with_what_another_stored_first(encoder, printed):
+    images, other = open_images(printed[0][:1]), EmbeddingCache(encoder._cache_key())
+    theirs = encoder.embed(images, cached=False) + 1e-3
+    encoder.backbone.register_forward_hook(lambda *_: other.put({images.digest(0): theirs[0].numpy()}) and None)
+    assert torch.equal(encoder.embed(images, cached=True), theirs)
 
 
 def test_a_damaged_cache_costs_only_time(encoder, printed, tmp_path):

@@ -1,0 +1,64 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from dhd.cli import app
+from dhd.data.cache import EmbeddingCache
+
+KEY = "0123456789abcdef" * 2
+RUN = f"""
+import sys, numpy as np
+from dhd.data.cache import EmbeddingCache
+cache, own = EmbeddingCache({KEY!r}), float(sys.argv[1])
+print(flush=True), input()
+print([cache.put({{bytes([number]): np.full(8, own)}})[bytes([number])].tolist() for number in range(60)])
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("DHD_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, ["cache", *arguments], catch_exceptions=False).stdout
+
+
+def test_two_runs_that_write_at_once_end_with_the_same_features(folder):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    runs = [subprocess.Popen([sys.executable, "-W", "error", "-c", RUN, own], **pipes) for own in "12"]
+    for run in runs:
+        run.stdout.readline()
+    for run in runs:
+        print(file=run.stdin, flush=True)
+    first, second = (json.loads(run.communicate()[0]) for run in runs)
+    stored = EmbeddingCache(KEY).get([bytes([number]) for number in range(60)])
+    assert first == second == [stored[bytes([number])].tolist() for number in range(60)]
+
+
+def test_the_command_shows_and_clears_only_the_caches_files(folder):
+    assert json.loads(command("--json", "--clear")) == {"path": str(folder), "bytes": 0, "freed_bytes": 0}
+    cache = EmbeddingCache(KEY)
+    cache.put({b"a": np.ones(1000)})
+    (folder / "comparisons").mkdir()
+    (folder / "comparisons" / f"{KEY}.json").write_text("{}")
+    (folder / "notes.sqlite").write_text("mine")
+    size = cache.path.stat().st_size + 2
+    assert json.loads(command("--json"))["bytes"] == size
+    assert f"{folder} holds {size / 1000:.1f} kB" in command()
+    assert json.loads(command("--clear", "--json")) == {"path": str(folder), "bytes": 0, "freed_bytes": size}
+    assert [path.name for path in folder.rglob("*.*")] == ["notes.sqlite"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_run_goes_on_after_the_cache_is_cleared(folder):
+    cache = EmbeddingCache(KEY)
+    cache.put({b"a": np.ones(2)})
+    command("--clear")
+    cache.put({b"b": np.ones(2)})
+    assert list(cache.get([b"a", b"b"])) == [b"b"]
