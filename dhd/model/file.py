@@ -2,31 +2,26 @@
 
 import copy
 import json
-import os
 from dataclasses import asdict
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from dhd.data.preprocessing import Preprocessing
 from dhd.errors import DhdError
-from dhd.files import StrPath, replacing
+from dhd.files import StrPath
 from dhd.model.attached import ModuleSource, attached_network, own_copies
 from dhd.model.backbones import ATTACHED, Architecture
+from dhd.model.backbones.limits import InProportionTo
+from dhd.model.container import FORMAT_VERSION, read_container, write_container
 from dhd.model.encoder import Encoder
 from dhd.model.heads import ScalarHead, two_layer_head
 from dhd.model.memory import Memory
 from dhd.model.model import Model
 from dhd.model.network import Network, fresh_network
 from dhd.model.profile import ClassStatistics, SourceProfile
-
-FORMAT_VERSION = 1
-_KEY = "dhd"
 
 
 def save(model: Model, path: StrPath) -> None:
@@ -43,8 +38,7 @@ def save(model: Model, path: StrPath) -> None:
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    with replacing(path) as draft:
-        draft.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(_record(model))}))
+    write_container(path, _record(model), tensors)
 
 
 def load(path: StrPath, module: ModuleSource | None = None) -> Model:
@@ -53,8 +47,9 @@ def load(path: StrPath, module: ModuleSource | None = None) -> Model:
     A model made by `attach` needs `module`: its (features, classifier), or a function that builds them.
     Their weights come from the file.
     """
-    record, groups = _read(path)
-    attached = record.get("architecture", {}).get("library") == ATTACHED
+    record, tensors = read_container(path)
+    architecture = record.get("architecture")
+    attached = isinstance(architecture, dict) and architecture.get("library") == ATTACHED
     if attached and module is None:
         raise DhdError(
             f"{path}: holds the weights of your own modules, but not their code. Pass a function that builds "
@@ -64,8 +59,9 @@ def load(path: StrPath, module: ModuleSource | None = None) -> Model:
     with torch.random.fork_rng([]), torch.inference_mode(False):
         modules = own_copies(module) if attached else None
         try:
-            return _assemble(record, groups, modules)
-        except (KeyError, TypeError, ValueError, RuntimeError, DhdError) as error:
+            with InProportionTo(tensors.values()):
+                return _assemble(record, _grouped(tensors), modules)
+        except Exception as error:  # timm and transformers raise many types on settings that they cannot use.
             cause = " ".join(str(error).split())[:300]
             fault = "does not fit the given modules" if attached else "is damaged, or needs another library version"
             raise DhdError(f"{path}: {fault} ({cause}).") from error
@@ -78,10 +74,11 @@ def describe(model: Model) -> dict[str, Any]:
 
 def describe_file(path: StrPath) -> dict[str, Any]:
     """The same for a file, without building its network."""
-    record, groups = _read(path)
+    record, tensors = read_container(path)
+    groups = _grouped(tensors)
     try:
         return _summary(record, Memory(**groups["memory"]), SourceProfile(**groups["profile"]))
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, RuntimeError, ZeroDivisionError) as error:
         raise DhdError(f"{path}: is damaged ({error}).") from error
 
 
@@ -118,27 +115,12 @@ def _summary(record: dict[str, Any], memory: Memory, profile: SourceProfile) -> 
     return json.loads(json.dumps(summary))
 
 
-def _read(path: StrPath) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
-    if not Path(path).is_file():
-        raise DhdError(f"{path}: {'is a folder, not a model' if Path(path).is_dir() else 'no such file'}.")
+def _grouped(tensors: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
     groups: dict[str, dict[str, Tensor]] = {}
-    try:
-        with safetensors.safe_open(os.fspath(path), "pt") as file, torch.inference_mode(False):
-            record = json.loads((file.metadata() or {})[_KEY])
-            if record["format_version"] > FORMAT_VERSION:
-                raise DhdError(
-                    f"{path}: has format version {record['format_version']}, and this dhd reads up to "
-                    f"{FORMAT_VERSION}. Upgrade dhd."
-                )
-            for key in file.keys():  # noqa: SIM118 - not a dict
-                group, name = key.split(".", 1)
-                # A copy, so that the model does not depend on a mapped file that may be overwritten.
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-    except OSError as error:
-        raise DhdError(f"{path}: cannot be read ({error}).") from error
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise DhdError(f"{path}: is not a .dhd model, or is damaged or cut off.") from error
-    return record, groups
+    for key, tensor in tensors.items():
+        group, _, name = key.partition(".")
+        groups.setdefault(group, {})[name] = tensor
+    return groups
 
 
 def _assemble(

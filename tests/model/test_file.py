@@ -9,22 +9,33 @@ import timm
 import torch
 
 import dhd
+from dhd.model.container import read_container, write_container
 from dhd.model.file import describe_file
 
 FORMATS = Path(__file__).parent / "formats"
 
 
 def rewrite(path, change):
-    with safetensors.safe_open(path, "pt") as file:
-        record = json.loads(file.metadata()["dhd"])
-    tensors = {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
+    """With a checksum that fits, as a faulty writer would leave it."""
+    record, tensors = read_container(path)
     change(record, tensors)
-    safetensors.torch.save_file(tensors, path, {"dhd": json.dumps(record)})
+    write_container(path, record, tensors)
+
+
+def swap(path, old, new):
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
 
 
 @pytest.fixture
 def offline(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("opened a connection"))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("looked up a host"))
 
 
 @pytest.fixture
@@ -74,6 +85,16 @@ def test_files_of_every_format_version_open_and_predict_as_they_did(path):
         (lambda path: path.write_bytes(b""), "is not a .dhd model"),
         (lambda path: path.write_text("a,b\n1,2\n"), "is not a .dhd model"),
         (lambda path: path.write_bytes(path.read_bytes()[:-100]), "cut off"),
+        (lambda path: path.write_bytes(path.read_bytes()[:100]), "cut off"),
+        (flip_a_bit, "contents have changed"),
+        (lambda path: swap(path, b"bilinear", b"bicubic!"), "contents have changed"),
+        (lambda path: path.write_bytes((2**24 + 1).to_bytes(8, "little") + b"{"), "header of 16,777,217 bytes"),
+        (lambda path: torch.save({"weight": torch.ones(1)}, path), "is not a .dhd model"),
+        (lambda path: safetensors.torch.save_file({}, path, {"dhd": "[" * 10**5}), "is damaged"),
+        (lambda path: rewrite(path, lambda record, _: record.update(classes=[""] * 10_001)), "limit is 10,000"),
+        (lambda path: rewrite(path, lambda record, _: record.update(classes=[*"0012"])), "different names"),
+        (lambda path: rewrite(path, lambda record, _: record.update(architecture=7)), "is damaged"),
+        (lambda path: rewrite(path, lambda record, _: record["preprocessing"].update(window=[9, 9])), "window"),
         (lambda path: safetensors.torch.save_file({"weight": torch.ones(1)}, path), "is not a .dhd model"),
         (lambda path: rewrite(path, lambda record, _: record.update(format_version=99)), "Upgrade dhd"),
         (lambda path: rewrite(path, lambda _, tensors: tensors.pop("memory.labels")), "is damaged"),
@@ -86,6 +107,56 @@ def test_a_file_that_is_no_model_is_named_with_the_cause(model, tmp_path, damage
     damage(tmp_path / "m.dhd")
     with pytest.raises(dhd.DhdError, match=f"m.dhd: .*{message}"):
         dhd.load(tmp_path / "m.dhd")
+
+
+def with_architecture(model, path, library, config):
+    model.save(path)
+    rewrite(path, lambda record, _: record["architecture"].update(library=library, config=config))
+    return path
+
+
+def hub_config(**settings):
+    return {"settings": settings, "has_pooler": True, "resized": False}
+
+
+@pytest.mark.parametrize(
+    ("library", "config", "message"),
+    [
+        ("small", {"shape": [10**9, 1], "standardise": False}, "the limit is 1,048,576"),
+        ("small", {"shape": [1e300, 1], "standardise": False}, "far larger than its weights"),
+        ("timm", {"name": "vit_giant_patch14_224", "options": {}}, "far larger than its weights"),
+        ("timm", {"name": "test_vit", "options": {"img_size": [10**6] * 2}}, "far larger than its weights"),
+        ("transformers", hub_config(model_type="dinov2", hidden_size=12 * 2**16), "far larger than its weights"),
+        ("transformers", hub_config(model_type="vit", hidden_size=12, num_hidden_layers=10**6), "far larger"),
+        ("transformers", hub_config(model_type="vit", num_labels=10**9), "the limit is 1,048,576"),
+        ("transformers", hub_config(model_type="vit", patch_size=0), "is damaged"),
+        ("os", {}, "is damaged"),
+    ],
+)
+def test_an_absurd_architecture_is_refused_before_it_is_built(model, tmp_path, library, config, message):
+    with pytest.raises(dhd.DhdError, match=f"m.dhd: .*{message}"):
+        dhd.load(with_architecture(model, tmp_path / "m.dhd", library, config))
+
+
+@pytest.mark.parametrize(
+    ("library", "config"),
+    [
+        ("timm", {"name": "hf-hub:some/model", "options": {}}),
+        ("timm", {"name": "test_resnet", "options": {"checkpoint_path": "other.pt"}}),
+        ("transformers", hub_config(model_type="timm_wrapper", architecture="hf-hub:some/model")),
+        ("transformers", hub_config(model_type="detr", backbone="some/model", use_timm_backbone=False)),
+        (
+            "transformers",
+            hub_config(model_type="timm_wrapper", architecture="test_vit", model_args={"checkpoint_path": "other.pt"}),
+        ),
+    ],
+)
+def test_a_file_cannot_have_anything_fetched_or_unpickled(model, tmp_path, monkeypatch, offline, library, config):
+    monkeypatch.chdir(tmp_path)
+    Path("other.pt").touch()
+    monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("read another file"))
+    with pytest.raises(dhd.DhdError, match="is damaged"):
+        dhd.load(with_architecture(model, tmp_path / "m.dhd", library, config))
 
 
 def test_a_failed_write_leaves_the_old_file(model, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from torch import nn
 from dhd.data.preprocessing import Preprocessing
 from dhd.errors import DhdError, did_you_mean
 from dhd.model.backbones import pretrained
+from dhd.model.backbones.limits import check_settings
 from dhd.model.backbones.small import SmallNet
 
 SMALL = "small"
@@ -28,6 +29,7 @@ class Architecture:
 
     def rebuild(self) -> nn.Module:
         """A backbone of this architecture, with weights still to be loaded. Fetches nothing."""
+        check_settings(self.config)
         if self.library == SMALL:
             return SmallNet(**self.config)
         rebuilders = {"timm": pretrained.rebuild_timm, "transformers": pretrained.rebuild_transformers}
@@ -52,6 +54,7 @@ def pretrained_backbone(name: str, size: tuple[int, int] | None) -> tuple[nn.Mod
         _check_timm_name(name)
     try:
         module, config, preprocessing = fetch(name, size)
+        check_settings(config)  # Or the model's file would not open.
     except (OSError, ValueError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise DhdError(f"{name}: cannot be loaded as a pretrained vision model ({cause})") from error

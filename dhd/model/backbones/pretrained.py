@@ -1,6 +1,7 @@
 """Backbones from timm and Hugging Face: fetched by name, and rebuilt from a file with no network."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,9 @@ from dhd.data.preprocessing import Preprocessing
 
 Config = dict[str, Any]
 Fetched = tuple[nn.Module, Config, Preprocessing]
+
+# Settings that name something to read, download or run: private ones, attention kernels, and timm's weights.
+_NAMES_OUTSIDE = re.compile(r"_.*|.*_implementation|auto_map|checkpoint_path|pretrained(_cfg_overlay)?")
 
 
 def fetch_timm(name: str, size: tuple[int, int] | None) -> Fetched:
@@ -91,17 +95,33 @@ def rebuild_transformers(config: Config) -> nn.Module:
     """The same architecture, with weights still to be loaded."""
     from transformers import AutoConfig, AutoModel
 
-    # Private settings can name an attention kernel that transformers would download and run.
-    settings = {
-        key: value
-        for key, value in config["settings"].items()
-        if not key.startswith("_") and not key.endswith("_implementation")
-    }
-    with _quiet_transformers():
+    settings = _self_contained(config["settings"])
+    with _quiet_transformers(), _hub_offline():
         model = AutoModel.from_config(AutoConfig.for_model(**settings), trust_remote_code=False)
     if not config["has_pooler"]:
         model.pooler = None
     return Pooled(getattr(model, "vision_model", model), config["resized"])
+
+
+def _self_contained(settings: Any) -> Any:
+    """Without any setting, however deep, that names something outside the file."""
+    if isinstance(settings, list):
+        return list(map(_self_contained, settings))
+    if isinstance(settings, dict):
+        return {key: _self_contained(value) for key, value in settings.items() if not _NAMES_OUTSIDE.fullmatch(key)}
+    return settings
+
+
+@contextmanager
+def _hub_offline() -> Iterator[None]:
+    """Some configurations look their backbone up on the Hub as they are built."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
 
 
 def _native_size(processor: Any) -> tuple[int, int]:
