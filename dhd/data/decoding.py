@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from dhd.data.deep_colour import has_deep_colour, low_bytes
 from dhd.data.pixels import to_rgb, to_uint8
@@ -14,6 +14,17 @@ FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")
 DICOM_ADVICE = "DICOM is not read: convert it to PNG or TIFF first."
 MAX_PIXELS = 80_000_000
+
+# By EXIF orientation. Pillow's `exif_transpose` also rewrites the other tags, and fails on a camera's sloppy one.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def decode_file(path: Path, window: Window | None = None) -> np.ndarray:
@@ -66,7 +77,9 @@ def _upright_pixels(image: Image.Image, origin: str) -> np.ndarray:
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(origin)
     try:
-        image = ImageOps.exif_transpose(image)
+        image.load()  # A TIFF turns itself as it loads, and then has no orientation.
+        if (turn := _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
+            image = image.transpose(turn)
         if not image.mode.startswith(("I", "F")):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     except Exception as error:  # Pillow's decoders raise many types on damaged input.

@@ -1,5 +1,8 @@
 """What list files and CSV files share: lines that each give a path and perhaps a label."""
 
+import re
+import unicodedata
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +10,8 @@ from dhd.data.decoding import unreadable
 from dhd.data.files import ImageFiles
 from dhd.data.roots import locate
 from dhd.errors import DhdError
+
+_WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]0+")
 
 
 class Entry(NamedTuple):
@@ -48,10 +53,23 @@ def listed_images(listing: Path, entries: list[Entry], root: Path | None, allow_
 
 
 def listed_labels(listing: Path, entries: list[Entry]) -> list[str]:
-    """The labels as written, one for every image."""
+    """The labels as written, one for every image. A column of 1.0, 2.0 and so on holds integers."""
     unlabelled = [entry for entry in entries if not entry.label]
     if len(unlabelled) == len(entries):
         raise DhdError(f"{listing} has no labels: a list needs one after each path, and a table a column named label.")
     if unlabelled:
         raise DhdError(f"{listing}, line {unlabelled[0].line}: {unlabelled[0].path} has no label.")
+    if all(_WHOLE_WITH_POINT.fullmatch(entry.label) for entry in entries):
+        return [_WHOLE_WITH_POINT.sub(r"\1", entry.label) for entry in entries]
+    _warn_of_lookalikes(listing, entries)
     return [entry.label for entry in entries]
+
+
+def _warn_of_lookalikes(listing: Path, entries: list[Entry]) -> None:
+    """Typed labels such as "Cat" and "cat." would become two classes unnoticed."""
+    first_spelling: dict[str, str] = {}
+    for label in dict.fromkeys(unicodedata.normalize("NFC", entry.label) for entry in entries):
+        plain = re.sub(r"[\s_]|\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
+        if (other := first_spelling.setdefault(plain, label)) != label:
+            warnings.warn(f"{listing}: {other!r} and {label!r} look alike, but are two classes.", stacklevel=1)
+            return

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dhd.data import open_images
 from dhd.errors import DhdError
@@ -52,6 +52,18 @@ def test_exif_rotation_is_applied_once(tmp_path, name):
     exif = Image.Exif()
     exif[0x0112] = 6  # To be shown turned a quarter clockwise.
     np.testing.assert_array_equal(reread(Image.fromarray(RGB), tmp_path / name, exif=exif), np.rot90(RGB, -1))
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_survives_a_tag_of_the_wrong_type(tmp_path, orientation):
+    def exif(maker_type):
+        tags = struct.pack("<HHIIHHII", 0x010F, maker_type, 1, 38, 0x0112, 3, 1, orientation)
+        return b"Exif\0\0II" + struct.pack("<HIH", 42, 8, 2) + tags + struct.pack("<III", 0, 3, 7)
+
+    Image.fromarray(RGB).save(tmp_path / "tidy.jpg", exif=exif(2))
+    with Image.open(tmp_path / "tidy.jpg") as tidy:
+        expected = ImageOps.exif_transpose(tidy)
+    np.testing.assert_array_equal(reread(Image.fromarray(RGB), tmp_path / "sloppy.jpg", exif=exif(5)), expected)
 
 
 @pytest.mark.parametrize("kept", [0, 20, 100])

@@ -164,6 +164,17 @@ def test_skipping_names_bad_images_and_keeps_the_others_labels(listing, tmp_path
         open_images(Files(tmp_path / "set/cat/a 1.png", skip_bad=True))
 
 
+def test_a_column_of_whole_numbers_with_points_holds_integers(listing):
+    assert open_labelled(listing("a.csv", "path;label\n{0};10,0\n{1};2.00\n")).labels == ["10", "2"]
+    assert open_labelled(listing("a.csv", "path,label\n{0},1.0\n{1},1.5\n")).labels == ["1.0", "1.5"]
+
+
+@pytest.mark.parametrize("labels", [["cat", "Cat"], ["cat", "cat."], ["hot dog", "hot_dog"], ["1", "1.0"]])
+def test_labels_that_look_alike_are_warned_about(listing, labels):
+    with pytest.warns(UserWarning, match="look alike, but are two classes"):
+        assert open_labelled(listing("a.csv", f"path,label\n{{0}},{labels[0]}\n{{1}},{labels[1]}")).labels == labels
+
+
 def test_other_encodings_are_refused(listing):
     with pytest.raises(DhdError, match="Save it as UTF-8"):
         open_images(listing("a.csv", "path\n{0}\n", "utf-16"))
