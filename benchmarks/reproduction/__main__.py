@@ -44,7 +44,7 @@ def main(
     runs = [run for run in runs if absent.isdisjoint(run.task)]
     if not runs:
         raise typer.BadParameter(f"{data} has the data of none of these studies.")
-    for run in sorted(runs, key=lambda run: (run.seed, run.forgetting, run.task)):
+    for run in sorted(runs, key=lambda run: (run.seed, run.figure, run.task)):
         if re.search(only, run.name) and not recall(bench, run):
             typer.echo(run.name, err=True)
             complete(bench, run)

@@ -1,6 +1,6 @@
 """Carrying out one run. Target labels only score: `adapt` gets the images alone."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,14 @@ import dhd
 from benchmarks.accuracy.domains import shuffled, split_fifth
 from benchmarks.reproduction.central_claim import discrepancies
 from benchmarks.reproduction.domains import DIGITS, domain
+from benchmarks.reproduction.frozen import FrozenRuns
 from benchmarks.reproduction.presets import Preset
-from benchmarks.reproduction.studies import DISCREPANCY, UNADAPTED, UNLIMITED, Run
+from benchmarks.reproduction.studies import UNADAPTED, UNLIMITED, Run
 from dhd.data import LabelledImages
 from dhd.data.samples import in_content_order
 from dhd.devices import seeded
 from dhd.methods import method_named
-from dhd.methods.settings import Regime
+from dhd.methods.settings import Regime, Schedule
 from dhd.model.memory import first_of_each_class
 from dhd.training.runtime import Runtime
 from dhd.workflows.source_heads import HeadPlan, fit_source_heads
@@ -29,74 +30,87 @@ Record = dict[str, Any]
 _load = lru_cache(maxsize=1)(dhd.load)
 
 
-@dataclass(frozen=True)
 class Bench:
     """Where the data and the source models are, and how to run."""
 
-    data: Path
-    results: Path
-    preset: Preset
-    device: str
+    def __init__(self, data: Path, results: Path, preset: Preset, device: str) -> None:
+        self.data, self.results, self.preset = data, results, preset
+        self._runtime = Runtime.choose(device)
+        self._device, self._frozen = str(self._runtime.device), FrozenRuns(self._runtime)
 
     def settings(self, run: Run) -> dict[str, Any]:
         """All of the method's settings, by which a kept run shows that a default has changed since."""
-        if run.recipe.method in (UNADAPTED, DISCREPANCY):
-            return {}
-        regime = Regime.of(run.task[0] not in DIGITS, self.preset.fine_tune)
-        return asdict(method_named(run.recipe.method).Settings.defaults(regime).updated(self._changes(run)))
+        return {} if run.recipe.method == UNADAPTED else asdict(self._schedule(run))
 
     def measure(self, run: Run) -> Record:
         """The figure that the run's study shows."""
-        source, target = (domain(self.data, name) for name in run.task)
-        source, held = split_fifth(source, run.seed) if run.forgetting else (source, None)
+        source, test = domain(self.data, run.task[0]), domain(self.data, run.task[1], "test")
+        # With no shift, the target has to be other images than the source.
+        target = test if run.task[0] == run.task[1] else domain(self.data, run.task[1])
+        if run.figure == "forgetting":
+            source, test = split_fifth(source, run.seed)
         model = self._source_model(run, source)
-        if run.recipe.method == DISCREPANCY:
-            return discrepancies(model, source, target.images, run.seed, Runtime.choose(self.device))
         adapted = model if run.recipe.method == UNADAPTED else self._adapt(run, model, source, target)
-        if held is not None:
-            return {"forgetting": self._accuracy(model, held) - self._accuracy(adapted, held)}
-        return {"accuracy": self._accuracy(adapted, domain(self.data, run.task[1], "test"))}
+        if run.figure == "discrepancy":
+            return discrepancies(adapted, source, target.images, run.seed, self._runtime)
+        accuracy = self._accuracy(run, adapted, test)
+        return {run.figure: accuracy if run.figure == "accuracy" else self._accuracy(run, model, test) - accuracy}
 
-    def _accuracy(self, model: dhd.Model, data: LabelledImages) -> float:
-        return model.evaluate(data, device=self.device).accuracy
+    def _regime(self, run: Run) -> Regime:
+        return Regime.of(run.task[0] not in DIGITS, self.preset.fine_tune)
 
     def _changes(self, run: Run) -> dict[str, Any]:
-        return {**self.preset.settings_of(run.recipe.method), **run.recipe.settings}
+        return {**self.preset.settings, **run.recipe.settings}
+
+    def _schedule(self, run: Run) -> Schedule:
+        return method_named(run.recipe.method).Settings.defaults(self._regime(run)).updated(self._changes(run))
+
+    def _accuracy(self, run: Run, model: dhd.Model, data: LabelledImages) -> float:
+        if self._regime(run) is Regime.FROZEN:
+            return self._frozen.accuracy(model, data)
+        return model.evaluate(data, device=self._device).accuracy
 
     def _source_model(self, run: Run, source: LabelledImages) -> dhd.Model:
         preset, name = self.preset, run.task[0]
         # With dhd's defaults these are the accuracy benchmark's source models, under the same names.
         kind = preset.backbone(name) + f"-{preset.name}" * bool(preset.train)
-        path = self.results / f"source_{kind}_{name}{'-four-fifths' * run.forgetting}_{run.seed}.dhd"
+        path = self.results / f"source_{kind}_{name}{'-four-fifths' * (run.figure == 'forgetting')}_{run.seed}.dhd"
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
                 dhd.train(
                     source, backbone=preset.backbone(name), fine_tune=preset.fine_tune, seed=run.seed,
-                    source_heads="dann,cdan" if name in DIGITS else "margin", device=self.device, **preset.train,
+                    source_heads="dann,cdan" if name in DIGITS else "margin", device=self._device, **preset.train,
                 ).save(path)  # fmt: skip
-        return _load(path)
+        model = _load(path)
+        model.modules.to(self._runtime.device)
+        return _without_checks(model) if preset.whole_memory else model
 
     def _adapt(self, run: Run, model: dhd.Model, source: LabelledImages, target: LabelledImages) -> dhd.Model:
         recipe, replayed = run.recipe, None
         if recipe.memory is not None:
+            model = _without_checks(model)
             replayed = source if recipe.memory == UNLIMITED else drawn(source, int(recipe.memory), run.seed)
-        if replayed is not None or self.preset.whole_memory:
-            # A check image is never replayed, and the paper has none.
-            model = replace(model, memory=replace(model.memory, check=torch.zeros_like(model.memory.check)))
         if recipe.head is not None:
             model = self._with_source_head(model, source, HeadPlan((), *recipe.head), run.seed)
+        if self._regime(run) is Regime.FROZEN:
+            return self._frozen.adapt(model, target.images, recipe.method, self._schedule(run), run.seed, replayed)
         return dhd.adapt(
             model, target.images, method=recipe.method, settings=self._changes(run), seed=run.seed, source=replayed,
-            fine_tune=self.preset.fine_tune, device=self.device,
+            fine_tune=self.preset.fine_tune, device=self._device,
         )  # fmt: skip
 
     def _with_source_head(self, model: dhd.Model, source: LabelledImages, plan: HeadPlan, seed: int) -> dhd.Model:
-        runtime, source = Runtime.choose(self.device), in_content_order(source)
-        model, labels = model.copy_to(runtime.device), torch.from_numpy(source.indices(model.classes))
+        source = in_content_order(source)
+        labels = torch.from_numpy(source.indices(model.classes))
         embeddings = model.encoder.embed(source.images, cached=model.encoder.pretrained)
-        with seeded(seed, runtime.device):
-            model.source_head, _ = fit_source_heads(model.network, embeddings, labels, plan, "the source", runtime)
-        return model
+        with seeded(seed, self._runtime.device):
+            head, _ = fit_source_heads(model.network, embeddings, labels, plan, "the source", self._runtime)
+        return replace(model, source_head=head)
+
+
+def _without_checks(model: dhd.Model) -> dhd.Model:
+    """A check image is never replayed, and the paper has none."""
+    return replace(model, memory=replace(model.memory, check=torch.zeros_like(model.memory.check)))
 
 
 def drawn(source: LabelledImages, count: int, seed: int) -> LabelledImages:

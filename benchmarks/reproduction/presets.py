@@ -1,16 +1,15 @@
 """The protocols: dhd's defaults, the paper's own, and the paper's cut to what a CPU can do on the digits."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchmarks.accuracy.studies import RESNET, SMALL
 from benchmarks.reproduction.domains import DIGITS
-from dhd.methods import method_named
 
 
 @dataclass(frozen=True)
 class Preset:
-    """`train` goes to `dhd.train`, and `settings` to each method that has them.
+    """`train` goes to `dhd.train`, and `settings` to `dhd.adapt`.
 
     With `whole_memory` all ten images a class are replayed, and none is kept aside as a check image.
     """
@@ -25,11 +24,6 @@ class Preset:
     def backbone(self, domain: str) -> str:
         """That of a source domain's model."""
         return SMALL if domain in DIGITS else self.photo_backbone
-
-    def settings_of(self, method: str) -> dict[str, Any]:
-        """Those of `settings` that `method` has."""
-        known = {entry.name for entry in fields(method_named(method).Settings)}
-        return {name: value for name, value in self.settings.items() if name in known}
 
     @property
     def caption(self) -> str:

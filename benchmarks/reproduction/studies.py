@@ -8,7 +8,9 @@ from typing import Literal
 from benchmarks.reproduction import published
 from benchmarks.reproduction.domains import DIGIT_TASKS, OFFICE_31_TASKS, OFFICE_HOME_TASKS, Task
 
-UNADAPTED, DISCREPANCY, UNLIMITED = "unadapted", "discrepancy", "unlimited"
+Figure = Literal["accuracy", "forgetting", "discrepancy"]
+
+UNADAPTED, UNLIMITED = "unadapted", "unlimited"
 MEMORIES = (8, 16, 32, 64, 128, UNLIMITED)
 GAMMAS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 HEAD_RATES, HEAD_EPOCHS = (1e-4, 4e-4, 1e-3, 2e-3), (1, 3, 5, 7)
@@ -26,12 +28,12 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Run:
-    """One measurement. With `forgetting`, a fifth of the source is held out and scored in place of the target."""
+    """One measurement. For the forgetting, a fifth of the source is held out and scored in place of the target."""
 
     recipe: Recipe
     task: Task
     seed: int
-    forgetting: bool = False
+    figure: Figure
 
     @property
     def name(self) -> str:
@@ -39,7 +41,7 @@ class Run:
         recipe = self.recipe
         changes = {**recipe.settings, "memory": recipe.memory, "head": recipe.head and "{}x{}".format(*recipe.head)}
         parts = [*self.task, recipe.method, *(f"{key}={value}" for key, value in changes.items() if value is not None)]
-        return "_".join([*parts, *["forgetting"] * self.forgetting, str(self.seed)]).replace(" ", "-")
+        return "_".join([*parts, self.figure, str(self.seed)]).replace(" ", "-")
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class Study:
     title: str
     rows: Mapping[str, Recipe]
     tasks: Sequence[Task]
-    figure: Literal["accuracy", "forgetting", "discrepancy"] = "accuracy"
+    figure: Figure = "accuracy"
     published: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     def run(self, row: str, task: Task, seed: int) -> Run:
         """One seed of one cell."""
-        return Run(self.rows[row], task, seed, self.figure == "forgetting")
+        return Run(self.rows[row], task, seed, self.figure)
 
     def runs(self, seeds: int) -> Iterator[Run]:
         """All of them."""
@@ -88,6 +90,7 @@ _DIGIT_ROWS = {
 _MEMORY_ROWS = {str(count): Recipe(memory=count) for count in MEMORIES}
 _GAMMA_ROWS = {f"{gamma:g}": Recipe(settings={"gamma": gamma}) for gamma in GAMMAS}
 _HEAD_ROWS = {f"{rate:g} for {epochs}": Recipe(head=(rate, epochs)) for rate in HEAD_RATES for epochs in HEAD_EPOCHS}
+_MOMENTS = {"before adapting": Recipe(UNADAPTED), "after": Recipe()}
 _PHOTO_ABLATION = (("amazon", "webcam"), ("webcam", "amazon"))
 
 _ABLATIONS = {
@@ -106,7 +109,6 @@ STUDIES = {
     **_ABLATIONS,
     # The paper's own ablations are on the digits, where a run costs some thirty times as much.
     **{f"{name}-digits": replace(study, tasks=DIGIT_TASKS) for name, study in _ABLATIONS.items()},
-    "discrepancy": Study(
-        "The discrepancy", {DISCREPANCY: Recipe(DISCREPANCY)}, (*DIGIT_TASKS, *OFFICE_31_TASKS), "discrepancy"
-    ),
+    "discrepancy": Study("The discrepancy", _MOMENTS, _PHOTO_ABLATION, "discrepancy"),
+    "discrepancy-digits": Study("The discrepancy", _MOMENTS, (*DIGIT_TASKS, ("mnist", "mnist")), "discrepancy"),
 }

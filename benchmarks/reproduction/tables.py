@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from operator import itemgetter
 
 import numpy as np
 
-from benchmarks.reproduction.central_claim import ESTIMATORS
-from benchmarks.reproduction.domains import DIGITS, OFFICE_31_TASKS, Task, title
+from benchmarks.reproduction.central_claim import ESTIMATORS, READINGS
+from benchmarks.reproduction.domains import DIGITS, Task, title
 from benchmarks.reproduction.measure import Record
-from benchmarks.reproduction.studies import DISCREPANCY, Run, Study
+from benchmarks.reproduction.studies import Run, Study
 
 Rows = Iterator[list[str]]
 
@@ -60,7 +61,7 @@ def tables(results: Results, caption: str) -> Iterator[str]:
     study = results.study
     photos = any(source not in DIGITS for source, _ in results.tasks)
     yield from ("", f"### {study.title}{f' ({caption})' * photos}")
-    for make in (_estimates, _theory) if study.figure == "discrepancy" else (_beside_published,):
+    for make in (_estimates, _distances, _theory) if study.figure == "discrepancy" else (_beside_published,):
         header, *rows = make(results)
         yield ""
         yield from (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
@@ -79,33 +80,42 @@ def _beside_published(results: Results) -> Rows:
         yield [row, *cells]
 
 
-def _groups(results: Results) -> dict[str, Sequence[Task]]:
-    digits = {title(task): [task] for task in results.tasks if task[0] in DIGITS}
-    return digits | ({"Office-31": OFFICE_31_TASKS} if set(results.tasks) & set(OFFICE_31_TASKS) else {})
-
-
 def _estimates(results: Results) -> Rows:
-    columns: dict[str, Callable[[dict[str, float]], float]] = {
-        "From the memory": itemgetter("memory"),
-        "From the full source": itemgetter("full"),
-        "Distance": lambda one: abs(one["memory"] - one["full"]),
-        "Overfit": lambda one: one["memory"] - one["transferred"],
-    }
-    yield ["Task", "Estimator", *columns]
+    """A cell is the memory's estimate, the full source's, and the memory's head read on the full source."""
+    yield ["Memory / full source / transferred", *ESTIMATORS]
 
-    def cell(tasks: Sequence[Task], estimator: str, figure: Callable[[dict[str, float]], float]) -> str:
-        return results.cell(results.by_seed(DISCREPANCY, tasks, lambda one: figure(one["estimates"][estimator])), ".3f")
+    def cell(row: str, task: Task, estimator: str) -> str:
+        values = (
+            results.by_seed(row, [task], lambda one, key=key: one["estimates"][estimator][key]) for key in READINGS
+        )
+        return " / ".join(f"{one.mean():.2f}" for one in values)
 
-    for name, tasks in _groups(results).items():
-        for estimator in ESTIMATORS:
-            yield [name, estimator, *(cell(tasks, estimator, figure) for figure in columns.values())]
+    for name, row, task in _moments(results):
+        yield [name, *(cell(row, task, estimator) for estimator in ESTIMATORS)]
+
+
+def _distances(results: Results) -> Rows:
+    yield ["Distance of the memory's estimate from the full source's", *ESTIMATORS]
+
+    def cell(row: str, task: Task, estimator: str) -> str:
+        def distance(record: Record) -> float:
+            return abs(record["estimates"][estimator]["memory"] - record["estimates"][estimator]["full"])
+
+        return results.cell(results.by_seed(row, [task], distance), ".3f")
+
+    for name, row, task in _moments(results):
+        yield [name, *(cell(row, task, estimator) for estimator in ESTIMATORS)]
 
 
 def _theory(results: Results) -> Rows:
-    yield ["Task", *_THEORY.values()]
+    """The coefficients differ by orders of magnitude between seeds, so these are medians."""
+    yield ["Median", *_THEORY.values()]
+    for name, row, task in _moments(results):
+        values = (results.by_seed(row, [task], lambda one, key=key: one["theory"][key]) for key in _THEORY)
+        yield [name, *(f"{np.median(one):.3g}" for one in values)]
 
-    def cell(tasks: Sequence[Task], key: str) -> str:
-        return results.cell(results.by_seed(DISCREPANCY, tasks, lambda one: one["theory"][key]), ".3g")
 
-    for name, tasks in _groups(results).items():
-        yield [name, *(cell(tasks, key) for key in _THEORY)]
+def _moments(results: Results) -> Iterator[tuple[str, str, Task]]:
+    for task, row in product(results.tasks, results.study.rows):
+        if len(results.by_seed(row, [task], len)):
+            yield f"{title(task)}, {row}", row, task

@@ -13,7 +13,7 @@ from dhd.diagnostics.estimation_bound import source_side, target_side
 from dhd.errors import DhdError, check_range
 from dhd.model.model import Model
 from dhd.training.runtime import Runtime
-from dhd.workflows.discrepancy_head import STEPS, Sides, fit_discrepancy_head
+from dhd.workflows.discrepancy_head import STEPS, DiscrepancyHead, Sides, fit_discrepancy_head
 
 
 @dataclass(frozen=True)
@@ -72,20 +72,23 @@ def theory(
     labelled = None if source is None else open_labelled(source, model.window)
     with seeded(seed, runtime.device):
         model = model.copy_to(runtime.device)
-        features, labels = source_features(model, labelled)
-        sides = Sides(features, labels, target_features(model, images))
-        head = fit_discrepancy_head(model, sides, gamma, steps, runtime)
-    on_source, on_target = head.logits(sides.source, gamma), head.logits(sides.target, gamma)
+        sides = Sides(*source_features(model, labelled), target_features(model, images))
+        return read_theory(fit_discrepancy_head(model, sides, gamma, steps, runtime), sides, rho)
+
+
+def read_theory(head: DiscrepancyHead, sides: Sides, rho: float) -> Theory:
+    """Every term, with a trained `head` as `f'`."""
+    on_source, on_target = head.logits(sides.source, head.gamma), head.logits(sides.target, head.gamma)
     (epsilon_s, source_coefficient), (epsilon_t, target_coefficient) = source_side(on_source), target_side(on_target)
     return Theory(
         discrepancy=disparity_gap(on_source, on_target, rho),
-        source_margin_error=margin_error(on_source.task, labels, rho),
+        source_margin_error=margin_error(on_source.task, sides.labels, rho),
         epsilon_s=epsilon_s,
         epsilon_t=epsilon_t,
         source_coefficient=source_coefficient,
         target_coefficient=target_coefficient,
-        source_images=len(labels),
-        target_images=len(images),
+        source_images=len(sides.source),
+        target_images=len(sides.target),
     )
 
 
