@@ -1,15 +1,18 @@
 """A verdict in words."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dhd.cli.output import percent, table
+from dhd.report.text import readable
+from dhd.report.verdict_words import SHARPENED, contradiction
 
 if TYPE_CHECKING:
-    from dhd.diagnostics.metrics import Evaluation
+    from dhd.diagnostics.metrics import ClassScores, Evaluation
     from dhd.diagnostics.verdict import Change, Verdict
 
-_SHARES_SHOWN = 5
+_SHARES_SHOWN, _CLASSES_SHOWN = 5, 20
 
 
 def verdict_text(verdict: "Verdict") -> Iterator[str]:
@@ -25,13 +28,15 @@ def verdict_text(verdict: "Verdict") -> Iterator[str]:
             (f"Estimated accuracy{error}", *_pair(verdict.estimated_accuracy)),
             (f"Source accuracy on {verdict.check_images} check images", *_pair(verdict.source_accuracy)),
             ("Mean drift (0.5 is familiar)", f"{verdict.drift.before:.2f}", f"{verdict.drift.after:.2f}"),
-            *((f"Share of class {name}", percent(before[name]), percent(after[name])) for name in moved),
+            *((f"Share of class {readable(name)}", percent(before[name]), percent(after[name])) for name in moved),
         ]
     )
     if verdict.labelled:
         yield from _labelled(verdict.labelled.before, verdict.labelled.after)
+    if warning := contradiction(verdict):
+        yield warning
     if verdict.step:
-        yield "Adapting sharpens probabilities: refit any decision threshold that you have set on them."
+        yield SHARPENED
 
 
 def _pair(change: "Change[float] | None") -> tuple[str, str]:
@@ -47,9 +52,18 @@ def _labelled(*scores: "Evaluation") -> Iterator[str]:
         ("Mean class accuracy", *(percent(one.mean_class_accuracy) for one in scores)),
         ("Calibration error", *(percent(one.calibration_error) for one in scores)),
     ]
-    for name in scores[0].per_class:
-        classes = [one.per_class[name] for one in scores]
-        if any(one.n or one.precision is not None for one in classes):
-            cells = (f"{percent(one.recall)} / {percent(one.precision)}" for one in classes)
-            rows.append((f"Recall / precision of {name}", *cells))
+    classes = {name: [one.per_class[name] for one in scores] for name in scores[0].per_class}
+    seen = [name for name, pair in classes.items() if any(one.n or one.precision is not None for one in pair)]
+    shown = seen
+    if len(seen) > _CLASSES_SHOWN:
+        shown = sorted(seen, key=lambda name: _recall_gain(*classes[name]))[:_CLASSES_SHOWN]
+    for name in shown:
+        cells = (f"{percent(one.recall)} / {percent(one.precision)}" for one in classes[name])
+        rows.append((f"Recall / precision of {readable(name)}", *cells))
     yield from table(rows)
+    if len(shown) < len(seen):
+        yield f"These are the {len(shown)} of {len(seen)} classes whose recall fared worst. --json gives them all."
+
+
+def _recall_gain(before: "ClassScores", after: "ClassScores") -> float:
+    return math.inf if before.recall is None or after.recall is None else after.recall - before.recall

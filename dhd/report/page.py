@@ -1,0 +1,43 @@
+"""Writing a report as one HTML file that has no script and loads nothing."""
+
+import base64
+from importlib.metadata import version
+
+from dhd.files import StrPath, replacing
+from dhd.report import colours, tables
+from dhd.report.content import Content
+from dhd.report.text import readable, shortened
+
+
+def write_page(path: StrPath, content: Content) -> None:
+    """Write the page for `content`. A failure leaves what was at `path`."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from dhd.report import plots
+
+    templates = Environment(
+        loader=PackageLoader("dhd.report"), autoescape=True, finalize=_as_text, undefined=StrictUndefined,
+        trim_blocks=True, lstrip_blocks=True,
+    )  # fmt: skip
+    templates.filters.update(embedded=_embedded, shortened=shortened, percent="{:.1%}".format, compact=_compact)
+    templates.globals.update(plots=plots, tables=tables, colours=colours, version=version("dhd-adapt"))
+    with plots.plot_style():
+        page = templates.get_template("page.html").render(vars(content))
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _as_text(value: object) -> object:
+    """Applied to all that the templates print, before it is escaped. A macro's result is markup already."""
+    return value if hasattr(value, "__html__") else readable(str(value))
+
+
+def _embedded(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+
+
+def _compact(count: int) -> str:
+    """A count that fits a matrix's cell."""
+    if count >= 1_000_000:
+        return f"{count / 1_000_000:.1f}M"
+    return f"{count / 1000:.0f}k" if count >= 10_000 else str(count)

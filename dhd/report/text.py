@@ -1,0 +1,17 @@
+"""Users' names as text that cannot disturb what is around it."""
+
+import re
+
+# Control characters, the marks that reverse the text after them, and a file name's bytes that were not UTF-8.
+_UNRULY = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST = 48
+
+
+def readable(text: str) -> str:
+    """`text` with such characters spelt out as Python's escapes. Every script stays as it is."""
+    return _UNRULY.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shortened(name: str) -> str:
+    """A long name without its middle, since names tend to differ at one end or the other."""
+    return name if len(name) <= _LONGEST else f"{name[: _LONGEST // 2 - 1]}…{name[-_LONGEST // 2 :]}"
