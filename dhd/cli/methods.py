@@ -31,8 +31,12 @@ def _text(entry: dict[str, Any], in_full: bool) -> Iterator[str]:
         yield _indented(f"Settings: {', '.join(entry['settings'])}.")
         return
     yield from map(_indented, entry["notes"])
-    rows = [(name, one["type"], *one["defaults"].values()) for name, one in entry["settings"].items()]
+    rows = [(name, one["type"], *map(_as_typed, one["defaults"].values())) for name, one in entry["settings"].items()]
     yield from table([("setting", "type", *entry["settings"]["lr"]["defaults"]), *rows])
+
+
+def _as_typed(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 def _indented(text: str) -> str:

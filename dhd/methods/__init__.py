@@ -22,6 +22,7 @@ from dhd.methods.base import Adaptation, Losses, Setup, Stage
 from dhd.methods.registry import METHODS as METHODS
 from dhd.methods.registry import method_named as method_named
 from dhd.methods.registry import register
+from dhd.methods.replay import Replay
 from dhd.methods.settings import Schedule, setting
 
-__all__ = ["Adaptation", "Batch", "Losses", "Outputs", "Schedule", "Setup", "Stage", "register", "setting"]
+__all__ = ["Adaptation", "Batch", "Losses", "Outputs", "Replay", "Schedule", "Setup", "Stage", "register", "setting"]

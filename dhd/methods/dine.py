@@ -30,7 +30,7 @@ class DineSettings(Schedule):
 def distillation_losses(network: Network, batch: Batch, bank: Tensor, temperature: float = 1.0) -> Losses:
     """KL from the `bank` of probabilities, information maximisation, and consistency under mixup."""
     inputs, mixup = batch.views.weak(batch.target), batch.mixup(_MIXUP)
-    logits, mixed = network(inputs), network(mixup(inputs))
+    logits, mixed = network(inputs).float(), network(mixup(inputs)).float()
     taught = kl_div((logits / temperature).log_softmax(1), bank[batch.indices], reduction="batchmean")
     return {
         "distillation": temperature**2 * taught,

@@ -11,6 +11,7 @@ from dhd.data.batch import Batch
 from dhd.methods.base import Adaptation, Losses, Update
 from dhd.methods.registry import register
 from dhd.methods.settings import Schedule, setting
+from dhd.methods.source import LABEL_SMOOTHING
 from dhd_kernels import information_loss
 
 _VIEWS = ("plain", "weak", "strong")
@@ -18,10 +19,11 @@ _VIEWS = ("plain", "weak", "strong")
 
 @dataclass(frozen=True)
 class ReplaySettings(Schedule):
-    """How each side of a batch is augmented."""
+    """The views say how each side of a batch is augmented, and `smoothing` is that of the source's labels."""
 
     source_view: str = setting("strong", frozen="weak", fine_tuned="weak", choices=_VIEWS)
     target_view: str = setting("weak", choices=_VIEWS)
+    smoothing: float = setting(LABEL_SMOOTHING, within=(0, 1))
 
     def source_inputs(self, batch: Batch) -> Tensor:
         """The labelled samples in their view."""
@@ -30,6 +32,10 @@ class ReplaySettings(Schedule):
     def target_inputs(self, batch: Batch) -> Tensor:
         """The unlabelled samples in their view."""
         return getattr(batch.views, self.target_view)(batch.target)
+
+    def task_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The cross-entropy of the labelled samples, which are the first rows of `logits`."""
+        return cross_entropy(logits[: batch.num_source], batch.labels, label_smoothing=self.smoothing)
 
 
 @register("replay")
@@ -42,8 +48,7 @@ class Replay(Adaptation):
         inputs = torch.cat([self.settings.source_inputs(batch), self.settings.target_inputs(batch)])
         features = self.network.features(inputs)
         logits = self.network.classifier(features)
-        task = cross_entropy(logits[: batch.num_source], batch.labels)
-        return {"task": task, **self.alignment(features, logits, batch)}
+        return {"task": self.settings.task_loss(logits, batch), **self.alignment(features, logits, batch)}
 
     def alignment(self, features: Tensor, logits: Tensor, batch: Batch) -> Losses:
         """What a subclass adds, from `batch.num_source` source rows followed by the target's."""
@@ -68,7 +73,7 @@ class Entropy(Adaptation):
         return [self._on_source, self._on_target]
 
     def _on_source(self, batch: Batch) -> Losses:
-        return {"task": cross_entropy(self.network(self.settings.source_inputs(batch)), batch.labels)}
+        return {"task": self.settings.task_loss(self.network(self.settings.source_inputs(batch)), batch)}
 
     def _on_target(self, batch: Batch) -> Losses:
         entropy, _ = information_loss(self.network(self.settings.target_inputs(batch)))

@@ -45,7 +45,7 @@ class Shot(Adaptation):
 
     def __init__(self, setup: Setup, settings: ShotSettings) -> None:
         super().__init__(setup, settings)
-        self.epochs = settings.steps * settings.target_batch / setup.images
+        self.epochs = settings.steps * min(1, settings.target_batch / setup.images)
         self.register_buffer("labels", None)
 
     def stages(self) -> Sequence[Stage]:
