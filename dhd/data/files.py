@@ -2,6 +2,9 @@
 
 import os
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +37,9 @@ class ImageFiles(ImageSet):
         name = self._names[index].removeprefix(self._prefix)
         if name.isascii() and "\\" not in name:
             return self._folder / name
-        portable = [unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD")]
-        paths = [self._folder / spelling for spelling in (name, *portable)]
-        return next(filter(os.path.lexists, paths), paths[1])
+        if os.path.lexists(self._folder / name):
+            return self._folder / name
+        return reduce(_as_spelt_in, Path(name.replace("\\", "/")).parts, self._folder)
 
     def exists(self, index: int) -> bool:
         """Whether there is a file of that name."""
@@ -44,13 +47,25 @@ class ImageFiles(ImageSet):
 
     def read(self, index: int) -> np.ndarray:
         """Decode the file. Safe to call from several threads."""
-        try:
+        with self._advised():
             return decode_file(self.path(index), self.window)
+
+    def _content(self, index: int) -> bytes:
+        with self._advised():
+            return file_bytes(self.path(index))
+
+    @contextmanager
+    def _advised(self) -> Iterator[None]:
+        try:
+            yield
         except DhdError as error:
             raise DhdError(f"{error}{SKIP_ADVICE * (len(self) > 1)}") from error
 
-    def _content(self, index: int) -> bytes:
-        return file_bytes(self.path(index))
+
+def _as_spelt_in(folder: Path, name: str) -> Path:
+    """Each part of a path may have been made on another system, so each has its own spelling of accents."""
+    paths = [folder / name, *(folder / unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    return next(filter(os.path.lexists, paths), paths[0])
 
 
 def file_bytes(path: Path) -> bytes:

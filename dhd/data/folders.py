@@ -11,7 +11,11 @@ from dhd.data.files import ImageFiles
 from dhd.data.image_set import ImageSet
 from dhd.errors import DhdError
 
-_JUNK = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "$recycle.bin", "system volume information"}
+_JUNK = {
+    *(".ds_store", "__macosx", "@eadir", "lost+found"),
+    *("thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+}
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def open_folder(folder: Path) -> ImageFiles:
@@ -42,7 +46,17 @@ def folder_labels(images: ImageSet) -> list[str]:
             f"{images.origin}: {len(loose)} image(s) beside the class folders have no class, "
             f"such as {loose[0]}. Move them into a class folder, or out."
         )
-    return [name.partition("/")[0] for name in names]
+    labels = [name.partition("/")[0] for name in names]
+    if all(label.lower() in _SPLITS for label in labels):
+        folders = ", ".join(sorted(set(labels)))
+        advice = "If those are a data set's parts, give one of them."
+        warnings.warn(f"{images.origin}: the classes are its first-level folders, {folders}. {advice}", stacklevel=1)
+    return labels
+
+
+def is_left_behind(path: str) -> bool:
+    """Whether a listed path is what a system leaves behind. Other hidden files were listed on purpose."""
+    return any(part in _JUNK or part.startswith("._") for part in path.lower().replace("\\", "/").split("/"))
 
 
 def _walk(folder: Path, prefix: str, entered: tuple[Path, ...]) -> Iterator[str]:
@@ -50,7 +64,8 @@ def _walk(folder: Path, prefix: str, entered: tuple[Path, ...]) -> Iterator[str]
         for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _JUNK:
                 continue
-            if not entry.is_dir():
+            # `entry.is_dir` raises for a link that leads to itself.
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
                 yield prefix + entry.name
                 continue
             real = Path(entry.path).resolve()
@@ -64,4 +79,7 @@ def _describe_skipped(folder: Path, names: list[str]) -> str:
     counts = ", ".join(f"{count} {suffix}" for suffix, count in Counter(suffixes).most_common(5))
     examples = dict(zip(suffixes, names, strict=True)).values()
     advice = f" {DICOM_ADVICE}" if any(is_dicom(folder / name) for name in examples) else ""
+    # It may stand for a whole class, on a disk that is not mounted.
+    if dead := next((name for name in names if not os.path.exists(folder / name)), None):  # noqa: PTH110 - never raises
+        advice += f" {dead} is a link that leads nowhere."
     return f"Skipped {len(names)} file(s) in formats that are not read ({counts}).{advice}"

@@ -4,40 +4,41 @@ import re
 import warnings
 from pathlib import Path
 
-from dhd.data.decoding import DICOM_ADVICE, IMAGE_SUFFIXES
-from dhd.data.listings import Entry, listed_labels, read_text
+from dhd.data.decoding import IMAGE_SUFFIXES
+from dhd.data.listings import Entry, listed_labels
 from dhd.errors import DhdError
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
 
 # Paths and class names may both hold spaces, so it is the extension that ends the path.
-_EXTENSION = "|".join(map(re.escape, IMAGE_SUFFIXES))
-_LINE = re.compile(rf'"?(?P<path>.+(?:{_EXTENSION}))"?(?:\s+(?P<label>.+))?', re.IGNORECASE)
-_ADVICE = "Images are JPEG, PNG, TIFF, BMP, WebP or GIF, and a table with a header must be named .csv."
+_LINE = r'"?(?P<path>.+(?:{}))"?(?:\s+"?(?P<label>.+?)"?)?'
+_IMAGE_LINE = re.compile(_LINE.format("|".join(map(re.escape, IMAGE_SUFFIXES))), re.IGNORECASE)
+# A file in another format is a broken image like any other: named when it is read, or skipped.
+_OTHER_LINE = re.compile(_LINE.format(r"\.[A-Za-z]\w*"))
 _INTEGER = re.compile(r"-?\d+")
-_SEVERAL_INTEGERS = re.compile(r"-?\d+(\s+-?\d+)+")
+_SEVERAL_LABELS = re.compile(r"-?\d+(\s+-?\d+)+|.+\t.+")
 
 
-def read_list(listing: Path) -> list[Entry]:
-    """The file's entries. Blank lines and `#` comments are skipped."""
+def read_list(listing: Path, text: str) -> list[Entry]:
+    """The entries in the file's `text`. Blank lines and `#` comments are skipped."""
     entries = []
-    for number, line in enumerate(map(str.strip, read_text(listing).split("\n")), start=1):
-        if match := _LINE.fullmatch(line):
-            if not line.startswith("# "):
-                entries.append(Entry(number, match["path"], match["label"] or ""))
-        elif line and not line.startswith("#"):
-            advice = DICOM_ADVICE if ".dcm" in line.lower() else _ADVICE
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+        match = _IMAGE_LINE.fullmatch(line)
+        if not line or line.startswith("# " if match else "#"):
+            continue
+        if not (match := match or _OTHER_LINE.fullmatch(line)):
             raise DhdError(
-                f"{listing}, line {number}: {line[:200]!r} is not an image's path, "
-                f"alone or with a space and a label. {advice}"
+                f"{listing}, line {number}: {line[:200]!r} is not an image's path, alone or with a space and a label. "
+                "A table needs a header, such as path,label."
             )
+        entries.append(Entry(number, match["path"], match["label"] or ""))
     return entries
 
 
 def list_labels(listing: Path, entries: list[Entry]) -> list[str]:
     """The labels, with integers named after the folders where the two pair off one to one."""
     labels = listed_labels(listing, entries)
-    if several := next((entry for entry in entries if _SEVERAL_INTEGERS.fullmatch(entry.label)), None):
+    if several := next((entry for entry in entries if _SEVERAL_LABELS.fullmatch(entry.label)), None):
         raise DhdError(f"{listing}, line {several.line}: {several.label!r} is several labels, but an image has one.")
     if not all(map(_INTEGER.fullmatch, labels)):
         return labels

@@ -1,13 +1,13 @@
 """What list files and CSV files share: lines that each give a path and perhaps a label."""
 
+import codecs
 import re
 import unicodedata
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
-from dhd.data.decoding import unreadable
-from dhd.data.files import ImageFiles
+from dhd.data.files import ImageFiles, file_bytes
 from dhd.data.roots import locate
 from dhd.errors import DhdError
 
@@ -24,12 +24,37 @@ class Entry(NamedTuple):
 
 def read_text(listing: Path) -> str:
     """The file's text, with Unix line ends."""
+    content = file_bytes(listing)
+    # Excel's "Unicode Text" and PowerShell's `>` write UTF-16.
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return listing.read_text(encoding="utf-8-sig")
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = _from_code_page(listing, content)
+    if "\0" in text:
+        raise _not_text(listing)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _from_code_page(listing: Path, content: bytes) -> str:
+    """Excel's plain CSV is in the system's code page, which the file does not name. So the guess is shown."""
+    try:
+        text = content.decode("cp1252")
     except UnicodeDecodeError as error:
-        raise DhdError(f"{listing} is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise unreadable(str(listing), error) from error
+        raise _not_text(listing) from error
+    if "\0" in text or content.startswith(codecs.BOM_UTF8):
+        raise _not_text(listing)
+    example = next(line for line in text.splitlines() if not line.isascii())
+    warnings.warn(
+        f"{listing} is not UTF-8, so it is read as Western European (Windows-1252), as in {example[:200]!r}. "
+        "If that looks wrong, save it as UTF-8.",
+        stacklevel=1,
+    )
+    return text
+
+
+def _not_text(listing: Path) -> DhdError:
+    return DhdError(f"{listing} is not text in a known encoding. Save it as UTF-8.")
 
 
 def listed_images(listing: Path, entries: list[Entry], root: Path | None, allow_missing: bool) -> ImageFiles:

@@ -12,11 +12,11 @@ from dhd.data.arrays import ImageArray, read_npz
 from dhd.data.datasets import ImageItems, class_names, dataset_labels, item_labels
 from dhd.data.decoding import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom, unreadable
 from dhd.data.files import ImageFiles
-from dhd.data.folders import folder_labels, open_folder
+from dhd.data.folders import folder_labels, is_left_behind, open_folder
 from dhd.data.image_set import ImageSet
 from dhd.data.labels import LabelledImages, label_names
 from dhd.data.list_files import LIST_SUFFIXES, list_labels, read_list
-from dhd.data.listings import listed_images, listed_labels
+from dhd.data.listings import listed_images, listed_labels, read_text
 from dhd.data.pixels import is_array, is_torch
 from dhd.data.skipping import readable_indices
 from dhd.data.tables import TABLE_SUFFIXES, read_table
@@ -26,6 +26,12 @@ from dhd.errors import DhdError
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.utils.data import Dataset
+
+_CONVERSIONS = {
+    (".xlsx", ".xls", ".ods", ".numbers"): "Save the sheet as CSV.",
+    (".zip", ".tar", ".gz", ".tgz", ".7z"): "Unpack it first.",
+    (".npy",): "Save it with numpy.savez(path, images=..., labels=...).",
+}
 
 
 @dataclass(frozen=True)
@@ -110,17 +116,28 @@ def _open_path(files: Files, window: Window | None) -> _Opened:
         return images, lambda: folder_labels(images)
     if suffix == ".npz":
         return ImageArray(str(path), read_npz(path, "images"), window), lambda: read_npz(path, "labels")
-    if suffix in TABLE_SUFFIXES:
-        entries = read_table(path)
-        return listed_images(path, entries, root, files.skip_bad), lambda: listed_labels(path, entries)
-    if suffix in LIST_SUFFIXES:
-        entries = read_list(path)
-        return listed_images(path, entries, root, files.skip_bad), lambda: list_labels(path, entries)
+    if suffix in (*TABLE_SUFFIXES, *LIST_SUFFIXES):
+        return _open_listing(path, root, files.skip_bad)
     if suffix in IMAGE_SUFFIXES:
         return _unlabelled(ImageFiles(str(path), path.parent, [path.name]))
     if is_dicom(path):
         raise DhdError(f"{path}: {DICOM_ADVICE}")
-    raise DhdError(f"{path} is not a folder, an image, or an .npz, .csv, .tsv or .txt file.")
+    advice = next((advice for suffixes, advice in _CONVERSIONS.items() if suffix in suffixes), "")
+    raise DhdError(f"{path} is not a folder, an image, or an .npz, .csv, .tsv or .txt file. {advice}".strip())
+
+
+def _open_listing(path: Path, root: Path | None, skip_bad: bool) -> _Opened:
+    """A header makes it a table whatever its name, since spreadsheets save tab-separated text as .txt."""
+    text = read_text(path)
+    rows = read_table(path, text)
+    if rows is None and path.suffix.lower() in TABLE_SUFFIXES:
+        raise DhdError(
+            f"{path} has no column named path, file, filename or image with image files' paths under it. "
+            "A table needs a header, such as path,label."
+        )
+    entries = [entry for entry in (read_list(path, text) if rows is None else rows) if not is_left_behind(entry.path)]
+    labels = list_labels if rows is None else listed_labels
+    return listed_images(path, entries, root, skip_bad), lambda: labels(path, entries)
 
 
 def _open_items(data: Any) -> _Opened:

@@ -40,3 +40,8 @@ def write_predictions(
 def as_text(cell: str) -> str:
     """The cell, with a leading apostrophe if a spreadsheet would run it as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`, so that a predictions file with corrected labels can be read as a table."""
+    return cell[1:] if cell == as_text(cell[1:]) else cell

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from dhd.data.listings import Entry, read_text
+from dhd.data.listings import Entry
+from dhd.data.predictions_csv import from_text
 from dhd.errors import DhdError
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -20,20 +21,19 @@ _ROWS_SEARCHED = 50
 _HAS_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 
 
-def read_table(listing: Path) -> list[Entry]:
-    """The entries under the first header that has a column of paths."""
-    text = read_text(listing)
+def read_table(listing: Path, text: str) -> list[Entry] | None:
+    """The entries under the first header that has a column of paths, or None if there is no such header."""
     try:
         for separator in _SEPARATORS:
             top = [cells for _, cells in islice(_rows(text, separator), _ROWS_SEARCHED)]
             for position, header in enumerate(top):
-                column = _column(header, _PATH_HEADERS)
-                if column is not None and _holds_paths(top[position + 1 :], column):
-                    rows = islice(_rows(text, separator), position + 1, None)
-                    return list(_entries(listing, rows, header, column))
+                for column in _columns(header, _PATH_HEADERS):
+                    if _holds_paths(top[position + 1 :], column):
+                        rows = islice(_rows(text, separator), position + 1, None)
+                        return list(_entries(listing, rows, header, column))
     except csv.Error as error:
         raise DhdError(f"{listing} is not a valid table: {error}.") from error
-    raise DhdError(f"{listing} has no column named path, file, filename or image with image files' paths under it.")
+    return None
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -44,9 +44,9 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
-def _column(header: list[str], wanted: tuple[str, ...]) -> int | None:
+def _columns(header: list[str], wanted: tuple[str, ...]) -> Iterator[int]:
     names = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
-    return next((names.index(name) for name in wanted if name in names), None)
+    return (names.index(name) for name in wanted if name in names)
 
 
 def _cell(cells: list[str], column: int | None) -> str:
@@ -61,7 +61,7 @@ def _holds_paths(rows: list[list[str]], column: int) -> bool:
 def _entries(
     listing: Path, rows: Iterator[tuple[int, list[str]]], header: list[str], path_column: int
 ) -> Iterator[Entry]:
-    label_column = _column(header, _LABEL_HEADERS)
+    label_column = next(_columns(header, _LABEL_HEADERS), None)
     for line, cells in rows:
         if cells == header:  # Tables that were joined end to end.
             continue
@@ -71,4 +71,4 @@ def _entries(
             raise DhdError(f"{listing}, line {line}: a path or label spans lines. Is a quote left open?")
         if not _cell(cells, path_column):
             raise DhdError(f"{listing}, line {line}: the column {header[path_column]} is empty.")
-        yield Entry(line, cells[path_column], _cell(cells, label_column))
+        yield Entry(line, from_text(cells[path_column]), from_text(_cell(cells, label_column)))

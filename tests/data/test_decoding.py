@@ -47,11 +47,47 @@ def test_a_transparent_palette_entry_is_white(tmp_path):
     assert (reread(Image.new("P", (2, 2), (9, 9, 9)), tmp_path / "a.png", transparency=0) == 255).all()
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif"])
-def test_exif_rotation_is_applied_once(tmp_path, name):
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "CMYK"])
+@pytest.mark.parametrize("name", ["a.webp", "a.tif"])
+def test_exif_rotation_is_applied_once(tmp_path, name, mode):
+    image = Image.fromarray(RGB).convert(mode)
     exif = Image.Exif()
     exif[0x0112] = 6  # To be shown turned a quarter clockwise.
-    np.testing.assert_array_equal(reread(Image.fromarray(RGB), tmp_path / name, exif=exif), np.rot90(RGB, -1))
+    upright = np.rot90(image.convert("RGB"), -1)
+    np.testing.assert_array_equal(reread(image, tmp_path / name, exif=exif, lossless=True), upright)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+def test_damaged_exif_leaves_the_image_as_it_is_stored(tmp_path, name):
+    image = Image.fromarray(RGB)
+    damaged = reread(image, tmp_path / name, dpi=(72, 72), exif=b"Exif\0\0not what it should be")
+    np.testing.assert_array_equal(damaged, reread(image, tmp_path / name))
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.tif", "a.png", "a.webp"])
+def test_of_several_frames_the_first_is_read_with_a_warning(tmp_path, name):
+    first, second = (Image.new("L", (4, 4), shade) for shade in (10, 200))
+    with pytest.warns(UserWarning, match="Only the first is read"):
+        assert (reread(first, tmp_path / name, save_all=True, append_images=[second], lossless=True) == 10).all()
+
+
+def with_tiff_tag(image, path, tag, old, new):
+    image.save(path)
+    path.write_bytes(path.read_bytes().replace(*(struct.pack("<HHIH", tag, 3, 1, value) for value in (old, new)), 1))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("stored", "window"), [(np.uint8(55), None), (np.uint16(55 * 257), None), (np.uint16(55 * 16), (0, 4095))]
+)
+def test_a_tiff_in_which_white_is_zero(tmp_path, stored, window):
+    path = with_tiff_tag(Image.fromarray(np.full((4, 4), stored)), tmp_path / "a.tif", 262, 1, 0)
+    assert (open_images(path, window).read(0) == 200).all()
+
+
+def test_an_unusual_tiff_is_not_said_to_be_no_tiff(tmp_path):
+    with pytest.raises(DhdError, match="a kind of TIFF that is not read"):
+        open_images(with_tiff_tag(Image.new("F", (4, 4)), tmp_path / "a.tif", 258, 32, 64)).read(0)
 
 
 @pytest.mark.parametrize("orientation", range(10))

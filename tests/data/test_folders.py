@@ -57,10 +57,23 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 
 def test_a_dangling_link_is_named(tmp_path):
     (tmp_path / "gone.png").symlink_to(tmp_path / "nothing")
-    images = open_images(tmp_path)
+    (tmp_path / "loop.png").symlink_to("loop.png")
+    (tmp_path / "dog").symlink_to(tmp_path / "unmounted")
+    with pytest.warns(UserWarning, match="dog is a link that leads nowhere"):
+        images = open_images(tmp_path)
     for use in (images.read, images.digest):
-        with pytest.raises(DhdError, match=r"gone\.png cannot be read: No such file"):
-            use(0)
+        for index, cause in enumerate([r"gone\.png cannot be read: No such file", r"loop\.png cannot be read"]):
+            with pytest.raises(DhdError, match=f"{cause}.*--skip-bad"):
+                use(index)
+
+
+def test_a_data_sets_parts_are_not_taken_for_classes_in_silence(tmp_path):
+    fill(tmp_path, "Train/cat/a.png", "val/cat/b.png")
+    with pytest.warns(UserWarning, match="first-level folders, Train, val"):
+        open_labelled(tmp_path)
+    fill(tmp_path, "bus/c.png")
+    with warnings.catch_warnings(action="error"):
+        assert open_labelled(tmp_path).classes == ["bus", "Train", "val"]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +92,7 @@ def test_paths_that_are_not_data(tmp_path):
     for name, cause in [
         ("nope", "does not exist"),
         ("empty", "holds no images"),
-        ("a.zip", "is not a folder"),
+        ("a.zip", "is not a folder.*Unpack it"),
     ]:
         with pytest.raises(DhdError, match=f"{name} {cause}"):
             open_images(tmp_path / name)

@@ -1,9 +1,13 @@
+import io
 from itertools import permutations
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
-from dhd.data import Files, open_images, open_labelled
+from dhd.data import Files, open_images, open_labelled, write_predictions
+from dhd.data.tables import read_table
 from dhd.errors import DhdError
 
 SHADES = {"set/cat/a 1.png": 10, "set/cat/b.png": 20, "set/hot dog/c.PNG": 30}
@@ -30,7 +34,10 @@ def listing(tmp_path):
         ("a.txt", "{root}/{0} 1\n{root}/{1} 1\n{root}/{2} 0\n"),
         ("a.txt", "{0} 1\nset\\cat\\b.png 1\n{2} 0\n"),
         ("a.lst", '"{0}" cat\n{1} cat\n{2} hot dog\n'),
+        ("a.txt", "{0} 1\r./set/.DS_Store\r{1} 1\rset/cat/._b.png 1\r__MACOSX/b.png 4\r#was a.heic\r{2} 0"),
+        ("a.txt", "Name\tPath\tLabel\nx\t{0}\tcat\nx\t{1}\tcat\nx\t{2}\thot dog\n"),
         ("a.csv", "path,label\n{0},cat\n{1},cat\n{2},hot dog\n"),
+        ("a.csv", "sep=|\npath|file|label\nC:|{0}|cat\nC:|{1}|cat\nC:|Thumbs.db|\nC:|{2}|hot dog\n"),
         (
             "a.CSV",
             "\ufeffImage;;\r\n;;\r\nClass;Size;File Name\r\ncat;1,5;{0}\r\n;;\r\ncat;2;{1}\r\nhot dog;;{2}",
@@ -70,6 +77,7 @@ def test_integers_name_the_classes_of_a_single_folder(listing):
         ("a.txt", "{0}\n{1}\n", "has no labels"),
         ("a.txt", "{0} 1\n\n{1}\n", "line 3: set/cat/b.png has no label"),
         ("a.txt", "{0} 1 0\n{1} 0 1\n", "line 1: '1 0' is several labels"),
+        ("a.txt", "{0}\tcat\tblurred\n{1}\tcat\n", "line 1: .* is several labels"),
         ("a.csv", "path\n{0}\n{1}\n", "has no labels"),
         ("a.csv", "path,label\n{0},cat\n{1},\n", "line 3: set/cat/b.png has no label"),
     ],
@@ -99,10 +107,13 @@ def test_mistakes_are_named(listing, name, template, message):
         open_images(listing(name, template))
 
 
-@pytest.mark.parametrize(("stored", "listed"), list(permutations(["caf\u00e9.png", "cafe\u0301.png"])))
+@pytest.mark.parametrize(
+    ("stored", "listed"), list(permutations(["\u00e9/\u00e9", "e\u0301/e\u0301", "\u00e9/e\u0301"], 2))
+)
 def test_accents_as_another_system_spells_them(listing, tmp_path, stored, listed):
-    Image.new("L", (2, 2), 40).save(tmp_path / stored)
-    assert open_images(listing("a.txt", listed)).read(0).max() == 40
+    (tmp_path / stored).parent.mkdir()
+    Image.new("L", (2, 2), 40).save(tmp_path / f"{stored}.png")
+    assert open_images(listing("a.txt", f"{listed}.png")).read(0).max() == 40
 
 
 @pytest.mark.parametrize(
@@ -175,6 +186,43 @@ def test_labels_that_look_alike_are_warned_about(listing, labels):
         assert open_labelled(listing("a.csv", f"path,label\n{{0}},{labels[0]}\n{{1}},{labels[1]}")).labels == labels
 
 
-def test_other_encodings_are_refused(listing):
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("header", ["", "Site B\t\r\nFile\tClass\r\n"])
+def test_excels_unicode_text(listing, encoding, header):
+    data = open_labelled(listing("a.txt", f'\ufeff{header}{{0}}\t猫\r\n{{2}}\t"dog, hot"\r\n', encoding))
+    assert (data.labels, data.images.read(1).max()) == (["猫", "dog, hot"], 30)
+
+
+def test_a_windows_code_page_is_read_with_a_line_to_check(listing):
+    with pytest.warns(UserWarning, match=r"Windows-1252.*b\.png;cœur"):
+        assert open_labelled(listing("a.csv", "path;label\n{0};x\n{1};cœur\n", "cp1252")).labels == ["x", "cœur"]
+
+
+@pytest.mark.parametrize(
+    ("template", "encoding"),
+    [("path\n{0}", "utf-16-le"), ("path\n{0}", "utf-32"), ("path\n、{0}", "shift-jis"), ("ï»¿path\né{0}", "cp1252")],
+)
+def test_other_encodings_are_refused(listing, template, encoding):
     with pytest.raises(DhdError, match="Save it as UTF-8"):
-        open_images(listing("a.csv", "path\n{0}\n", "utf-16"))
+        open_images(listing("a.csv", template, encoding))
+
+
+def test_a_listed_file_in_another_format_is_named_or_skipped(listing, tmp_path):
+    (tmp_path / "d.heic").write_text("ftypheic")
+    path = listing("a.txt", "{0} cat\nd.heic cat\n")
+    with pytest.raises(DhdError, match=r"d\.heic .* not a JPEG.*--skip-bad"):
+        open_images(path).read(1)
+    with pytest.warns(UserWarning, match=r"Skipped: .*d\.heic"):
+        assert open_labelled(Files(path, skip_bad=True)).labels == ["cat"]
+
+
+_NAMES = st.text('ab =+-@,;"é猫', min_size=1, max_size=6).filter(lambda name: name == name.strip())
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(_NAMES.map("{}.png".format), _NAMES), min_size=1, max_size=3))
+def test_a_predictions_file_reads_back_as_a_table(rows):
+    written = io.StringIO(newline="")
+    write_predictions(written, *zip(*rows, strict=True), [1] * len(rows), [0] * len(rows))
+    assert [(entry.path, entry.label) for entry in read_table("p.csv", written.getvalue())] == rows

@@ -1,0 +1,61 @@
+"""Time and peak memory at 20,000 and 200,000 image files: python -m benchmarks.scale MODEL IMAGES.npz WORK
+
+The files are JPEG copies of the .npz's images, each moved by a few pixels so that no two are alike. They and the
+finished runs stay in WORK. Each run is the `dhd` command in a process of its own, with an empty feature cache.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import typer
+from PIL import Image
+
+FILES, FACTOR = 20_000, 10
+
+
+def write_files(npz: Path, folder: Path) -> None:
+    """Ten folders of 20,000 files."""
+    images = np.load(npz)["images"]
+    for index in range(FILES * FACTOR):
+        turn, original = divmod(index, len(images))
+        path = folder / str(index // FILES) / f"{index:06}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.roll(images[original], (turn // 5 - 2, turn % 5 - 2), (0, 1))).save(path, quality=90)
+
+
+def measure(verb: str, model: Path, data: Path, options: list[str]) -> dict[str, float]:
+    """Seconds on the clock and on the CPU, and the peak resident megabytes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, "-m", "dhd", verb, str(model), str(data), "--out", f"{scratch}/out", *options]
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"DHD_CACHE": scratch})
+        _, status, usage = os.wait4(process.pid, 0)
+        clock = time.perf_counter() - start
+    if status:
+        raise SystemExit(f"{' '.join(command)} failed.")
+    return {"clock s": clock, "CPU s": usage.ru_utime + usage.ru_stime, "MB": usage.ru_maxrss * 1024 / 1e6}
+
+
+def main(model: Path, images: Path, work: Path, steps: int = 1500) -> None:
+    folder, complete = work / images.stem, work / f"{images.stem}.complete"
+    if not complete.exists():
+        write_files(images, folder)
+        complete.touch()
+    verbs = {"predict": []} | ({} if model.suffix == ".onnx" else {"adapt": ["--steps", str(steps)]})
+    for verb, options in verbs.items():
+        kept = work / f"{'_'.join([model.name, images.stem, verb, *options[1:]])}.json"
+        if not kept.exists():
+            kept.write_text(json.dumps([measure(verb, model, data, options) for data in (folder / "0", folder)]))
+        few, many = json.loads(kept.read_text())
+        figures = (f"{few[unit]:.1f} to {many[unit]:.1f} {unit} ({many[unit] / few[unit]:.2f}×)" for unit in few)
+        print(f"{' '.join([verb, *options])}: {', '.join(figures)}", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
