@@ -58,7 +58,7 @@ def compare(
     from dhd import processes
 
     if csv:
-        check_writable(csv, inputs=[model, target, labelled, source, source_test])
+        check_writable(csv, inputs=[model, target, labelled, source, source_test], outputs=[keep] if keep else [])
     options.import_plugins(plugins)
     scored, replayed, tested = (path and files(path, root, skip_bad) for path in (labelled, source, source_test))
     comparison = dhd.compare(

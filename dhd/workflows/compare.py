@@ -100,7 +100,7 @@ def _run(contest: Contest, entry: Entry, seed: int, kept: KeptRuns, resume: bool
         return record
     if processes.rank() == 0:
         print(f"Running {entry.title} with seed {seed}.", file=sys.stderr)
-    contest.fill_cache(entry)
+    contest.prepare(entry)
     try:
         record = contest.run(entry, seed)
     except DhdError as error:

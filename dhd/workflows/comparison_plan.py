@@ -44,6 +44,8 @@ def plan_entries(
 
 def _entry(title: str, shared: Mapping[str, object], model: Model, regime: Regime, has_source: bool) -> Entry:
     method, *pairs = map(str.strip, title.split(":"))
+    if "=" in method[1:]:
+        raise DhdError(f"{title}: a method's own settings follow its name between colons, as in mdd:margin=2:lr=3e-4.")
     if broken := [pair for pair in pairs if "=" not in pair]:
         raise DhdError(f"{title}: a method's own setting is written NAME:KEY=VALUE, and {broken[0]!r} has no value.")
     recipe = method_named(method)

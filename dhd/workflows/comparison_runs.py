@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -52,13 +53,14 @@ class Contest:
             record["source_accuracy"] = model.evaluate(self.source_test, device=device).accuracy
         return record
 
-    def fill_cache(self, entry: Entry) -> None:
-        """Embed what `entry` will read, or else the first method's time would include the others' features."""
+    def prepare(self, entry: Entry) -> None:
+        """Do the work that all runs share, or else the first one's time would include it."""
         if self.regime is Regime.FROZEN:
             reached = range(min(len(self.target), entry.schedule.steps * entry.schedule.target_batch))
             self.model.encoder.embed_together(self.target.subset(reached), cached=True)
             if self.source is not None and entry.replays_source:
                 self.model.encoder.embed_together(self.source.images, cached=True)
+        _warm_up(self.runtime.device)
 
     def run(self, entry: Entry, seed: int) -> Record:
         """Adapt and score. Under `before` are the verdict's figures for the model that went in."""
@@ -76,6 +78,14 @@ class Contest:
             **{name: pair.after for name, pair in pairs.items() if pair},
             "before": {name: pair.before for name, pair in pairs.items() if pair},
         }
+
+
+@cache
+def _warm_up(device: torch.device) -> None:
+    """A process's first optimiser step takes seconds, in which torch imports its compiler and starts the device."""
+    weight = torch.zeros(1, device=device, requires_grad=True)
+    weight.sum().backward()
+    torch.optim.AdamW([weight]).step()
 
 
 def labelled_identity(data: LabelledImages | None) -> str | None:

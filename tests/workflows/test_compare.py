@@ -144,6 +144,7 @@ def test_a_method_that_diverges_stops_no_other(compare, plugin):
         ("replay,shoot", {}, "Did you mean 'shot'"),
         (" , ", {}, "at least one method"),
         ("replay,mdd:margin", {}, "NAME:KEY=VALUE"),
+        ("mdd:margin=2,lr=0.1", {}, "lr=0.1: .* between colons"),
         ("replay,shot:margin=2", {}, "shot:margin=2: There is no setting"),
         ("replay,mdd", {"settings": {"margn": 2}}, "Did you mean 'margin'"),
         ("replay", {"seeds": 0}, "seeds must be at least 1"),
@@ -172,3 +173,5 @@ def test_the_command_prints_a_table_csv_and_json(model, target, plugin, tmp_path
     assert [(float(row["im"]), row["forgetting"]) for row in written] == [(row["im"], "") for row in rows]
     refused = CliRunner().invoke(app, [*line[:-1], "t.npz"])
     assert "is an input too" in str(refused.exception)
+    refused = CliRunner().invoke(app, [*line[:-1], "runs", "--keep", "runs"])
+    assert "two outputs" in str(refused.exception)
