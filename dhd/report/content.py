@@ -27,7 +27,7 @@ class Number:
 class FeatureMap:
     """Target images [n, 2] with their predicted classes [n], and source images [m, 2] with their labels [m].
 
-    `classes` are those that get a colour.
+    `classes` are those that get a colour. With `counts` [n], each point is the centre of that many images.
     """
 
     classes: list[int]
@@ -35,6 +35,7 @@ class FeatureMap:
     predicted: np.ndarray
     source_points: np.ndarray
     source_labels: np.ndarray
+    counts: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Where the same target and source images lie in each model's features."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dhd.data import ImageSet
 from dhd.diagnostics.outputs import Outputs
 from dhd.model.memory import first_of_each_class
 from dhd.model.model import Model
@@ -14,6 +16,7 @@ from dhd.report.content import FeatureMap
 
 _TARGET_IMAGES, _SOURCE_IMAGES_A_CLASS, _FEWEST_DISTINCT = 600, 5, 4
 _PERPLEXITY, _ITERATIONS = 30.0, 400
+_STREAM_IMAGES, _CELLS_A_SIDE, _SMALLEST_GROUP = 400, 12, 3
 
 
 def feature_maps(views: Mapping[str, tuple[Model, Outputs]]) -> dict[str, FeatureMap]:
@@ -35,6 +38,27 @@ def feature_maps(views: Mapping[str, tuple[Model, Outputs]]) -> dict[str, Featur
             classes.tolist(), target_points, outputs.predicted[shown].numpy(), source_points, labels
         )
     return maps
+
+
+def stream_maps(first: Model, last: Model, images: ImageSet, *, frozen: bool) -> dict[str, FeatureMap]:
+    """Maps of a stream's stored `images`, of which a sample is read again. No one image gets a point, or is cached."""
+    sample = images.subset(np.random.default_rng(0).permutation(len(images))[:_STREAM_IMAGES])
+    before = first.encoder.embed(sample, cached=False)
+    after = before if frozen else last.encoder.embed(sample, cached=False)
+    maps = feature_maps({"Before": (first, first.observe([before])), "After": (last, last.observe([after]))})
+    groups = {name: pooled(layout) for name, layout in maps.items()}
+    return groups if all(len(layout.points) for layout in groups.values()) else {}
+
+
+def pooled(layout: FeatureMap) -> FeatureMap:
+    """One point for the target images that share a class and a cell of a grid. Small groups are left out."""
+    everything = np.concatenate([layout.points, layout.source_points])
+    cells = (layout.points - everything.min(0)) // (np.ptp(everything, axis=0).max() / _CELLS_A_SIDE)
+    keys = np.column_stack([layout.predicted, cells.astype(int)])
+    groups, group_of, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    sums = np.column_stack([np.bincount(group_of.ravel(), weights=axis) for axis in layout.points.T])
+    kept = counts >= _SMALLEST_GROUP
+    return replace(layout, points=(sums / counts[:, None])[kept], predicted=groups[kept, 0], counts=counts[kept])
 
 
 def _source_features(model: Model, classes: Tensor) -> tuple[Tensor, np.ndarray]:

@@ -27,6 +27,7 @@ _STYLE = {
 }
 _FEW_POINTS = 12
 _DRIFT_BINS = 10
+_DOT_AREA = 14
 # A share that moves by less than this is not stretched over the whole plot.
 _NARROWEST_RANGE = 0.04
 
@@ -45,7 +46,6 @@ def curves(lines: Lines, x_label: str, mark: float | None, *, percent: bool = Fa
             bottom = min(max(low - _NARROWEST_RANGE / 2, min(low, 0)), 1 - _NARROWEST_RANGE)
             top = max(high, bottom + _NARROWEST_RANGE)
             axes.set_ylim(bottom - 0.002, top + 0.002)
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return _svg(axes)
 
@@ -82,7 +82,8 @@ def feature_map(layout: FeatureMap) -> bytes:
         [colours.get(label, OTHER_CLASSES) for label in labels.tolist()]
         for labels in (layout.predicted, layout.source_labels)
     )
-    axes.scatter(*layout.points.T, c=target, s=14, alpha=0.7, linewidths=0)
+    areas = _DOT_AREA * (1 if layout.counts is None else layout.counts)
+    axes.scatter(*layout.points.T, c=target, s=areas, alpha=0.7, linewidths=0)
     axes.scatter(*layout.source_points.T, c=source, s=20, marker="D", edgecolors=INK, linewidths=0.7)
     return _svg(axes)
 
@@ -98,7 +99,7 @@ def _lines(lines: Lines, x_label: str, mark: float | None) -> Axes:
     axes.autoscale_view()
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:.4g}")
     return axes
 

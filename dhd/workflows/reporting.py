@@ -88,10 +88,10 @@ def _confusion(model: Model, labelled: LabelledImages) -> np.ndarray:
 
 
 def _facts(result: Model, scored: int) -> dict[str, object]:
-    run = result.history[-1]
+    run, backbone = result.history[-1], result.encoder.architecture.name
     return {
         "Method": run["method"],
-        "Backbone": f"{result.encoder.architecture.name} ({run['backbone']})",
+        "Backbone": f"{backbone} ({run['backbone']})" if result.encoder.pretrained else backbone,
         "Classes": f"{len(result.classes):,}",
         "Target images": f"{run['images']:,} used, of which {scored:,} are scored here",
         "Lineage": " → ".join(stage["verb"] for stage in result.history),

@@ -14,8 +14,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import dhd
 from dhd.data import open_images
-from dhd.report.content import Content
-from dhd.report.feature_maps import feature_maps
+from dhd.report.content import Content, FeatureMap
+from dhd.report.feature_maps import feature_maps, pooled, stream_maps
 from dhd.report.page import write_page
 from dhd.report.tables import matrices, share_rows
 from dhd.report.text import readable, shortened
@@ -78,6 +78,22 @@ def test_a_map_puts_familiar_images_beside_the_source_images_of_their_class(mode
     layout = feature_maps({"Original": view(model, printed[0][:80])})["Original"]
     nearest = KNeighborsClassifier(1).fit(layout.source_points, layout.source_labels)
     assert nearest.score(layout.points, printed[1][:80]) > 0.9
+
+
+def test_pooling_leaves_the_centres_of_groups_and_no_single_image():
+    points = np.array([[0, 0], [0.3, 0], [0, 0.6], [0.1, 0.1], [50, 50], [99, 99], [99, 99.1]])
+    layout = pooled(FeatureMap([0, 1], points, np.array([1, 1, 1, 0, 1, 0, 0]), np.empty((0, 2)), np.empty(0)))
+    assert layout.points == pytest.approx(np.array([[0.1, 0.2]]))
+    assert (layout.predicted.tolist(), layout.counts.tolist()) == ([1], [3])
+
+
+def test_a_streams_maps_hold_groups_and_cache_nothing(frozen_model, printed, tmp_path, monkeypatch):
+    monkeypatch.setenv("DHD_CACHE", str(tmp_path / "cache"))
+    maps = stream_maps(frozen_model, frozen_model, open_images(printed[0][:120]), frozen=True)
+    assert list(maps) == ["Before", "After"]
+    assert all(layout.counts.min() >= 3 for layout in maps.values())
+    assert stream_maps(frozen_model, frozen_model, open_images(printed[0][:2]), frozen=True) == {}
+    assert not (tmp_path / "cache").exists()
 
 
 def test_a_dead_network_has_no_map(model, printed):
