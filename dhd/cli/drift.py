@@ -61,7 +61,7 @@ def _text(result: "dhd.Drift") -> Iterator[str]:
         yield from table([("least familiar", "drift"), *rows])
     mean = f"the mean drift of {result.n} image{'s' * (result.n != 1)} is {result.score:.2f}"
     if result.threshold >= 1:
-        yield f"Too few images to tell: {mean}, where 0.5 is familiar."
+        yield f"Too few images to tell, here or in the model's calibration: {mean}, where 0.5 is familiar."
     elif result.drifted:
         yield f"Drifted: {mean}, and familiar ones stay under {result.threshold:.2f}."
     else:

@@ -1,4 +1,4 @@
-"""Measuring one domain from running sums, which hold nothing of any single image."""
+"""Measuring one domain from running sums, so that a stream can do it too."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from dhd.diagnostics.look import LOOK_WIDTH
 FEWEST_IMAGES = 50
 
 # How many images' worth of the whole domain's mean goes into a class's, which steadies a rare class.
-_CENTRE_PRIOR, _SIGNAL_PRIOR = 1.0, 10.0
+_CENTRE_PRIOR, _SIGNAL_PRIOR = 1.0, 2.0
 # Smaller differences are noise, even in a domain that has none, as a grey one has no colour.
 _LEAST_LOOK_SPREAD, _LEAST_SIGNAL_SPREAD, _LEAST_STEP = 0.05, 0.1, 0.005
 _BINS, _LOWEST_SCORE, _HIGHEST_SCORE = 2400, -6.0, 18.0
@@ -59,15 +59,12 @@ class DomainTally(nn.Module):
         self.signals.index_add_(0, signs.predicted, raw)
         self.signal_squares += raw.square().sum(0)
         means, weights = self._standards()
-        standardised = (raw - means[signs.predicted]) * weights
+        # Each image is scored against its class's mean without it, as a new image will be.
+        counts = self.calibrated[signs.predicted] + _SIGNAL_PRIOR
+        standardised = (raw - means[signs.predicted]) * counts / (counts - 1) * weights
         for histogram, used in zip(self.histograms, torch.ones(len(SIGNALS), len(SIGNALS)).tril(), strict=True):
             scores = score(standardised, used > 0).clamp(_LOWEST_SCORE, _HIGHEST_SCORE)
             histogram += scores.histc(_BINS, _LOWEST_SCORE, _HIGHEST_SCORE)
-
-    def fade(self, factor: float) -> None:
-        """Make all the images so far count `factor` times as much."""
-        for sums in self.buffers():
-            sums *= factor
 
     def domain(self) -> Familiar:
         """What has been measured. Some images must have been placed, and some calibrated."""

@@ -1,4 +1,4 @@
-"""How unfamiliar an image looks to the source head."""
+"""The source head's margin as a rank among the source's. The selection reads it; `familiar` builds the full drift."""
 
 import torch
 from torch import Tensor

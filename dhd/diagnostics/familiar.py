@@ -54,11 +54,8 @@ class Familiar:
 
     def drift(self, signs: Signs) -> Tensor:
         """[n]: the share of a domain's images that look more familiar, for the domain in which that is least."""
-        scores, quantiles = (
-            score(self.standardised(signs), self.signal_weights[:, None] > 0),
-            self.score_quantiles[:, -1:],
-        )
-        scores = scores[:, :, None]
+        scores = score(self.standardised(signs), self.signal_weights[:, None] > 0)[:, :, None]
+        quantiles = self.score_quantiles[:, -1:]
         lower, upper = quantiles[:, :, :-1], quantiles[:, :, 1:]
         share = ((scores - lower) / (upper - lower)).clamp(0, 1).mean(2)
         excess = (scores - quantiles[:, :, -1:]).relu()[:, :, 0]
@@ -83,10 +80,10 @@ class Familiar:
         quantiles = self.score_quantiles[:, order.clamp(max=kept - 1)]
         return replace(self, signal_weights=self.signal_weights * (order < kept), score_quantiles=quantiles)
 
-    def anchored(self, before: Signs, after: Signs) -> Self:
-        """Moved so that each signal of some images is on average as strange `after` training as it was `before`."""
-        change = self.standardised(after).mean(1) - self.standardised(before).mean(1)
-        return replace(self, signal_means=self.signal_means + (change / self.signal_weights).nan_to_num(0)[:, None])
+    def stricter(self, deviations: Tensor) -> Self:
+        """With each signal in use stranger by `deviations` [domains, 3] standard deviations, for every image."""
+        change = torch.where(self.signal_weights > 0, deviations / self.signal_weights, 0)
+        return replace(self, signal_means=self.signal_means - change[:, None])
 
 
 def signals(signs: Signs, look_means: Tensor, look_whitening: Tensor, directions: Tensor) -> Tensor:

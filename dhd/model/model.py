@@ -129,7 +129,7 @@ class Model(Classifier):
         twin = self.copy_to(resolve_device(device))
         signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images)), strict=True)))
         twin.profile = twin.profile.joined(measure_domain(len(self.classes), signs))
-        twin.history.append({"verb": "accept", "images": len(images)})
+        twin.history.append({"verb": "accept", "seed": None, "images": len(images)})
         return twin
 
     @torch.no_grad()

@@ -26,6 +26,13 @@ def gather_verdict(
         from dhd.model.looks import looks_of
 
         looks = looks_of(selection._probe, original.encoder)
+        if outcome != "kept the original":
+            from dhd.workflows.familiarity import recalibrate
+
+            frozen = selection._embeddings is not None
+            recalibrate(
+                adapted, selection.original.outputs, chosen.outputs, looks, trusted=selection.trusted, frozen=frozen
+            )
     pair = selection.original, chosen
     classes, checks = original.classes, len(selection.check)
     shares = (class_shares(one.outputs.predicted, len(classes)).tolist() for one in pair)

@@ -10,6 +10,7 @@ from dhd.diagnostics.familiar import Familiar, Signs
 from dhd.diagnostics.look import look
 from dhd.diagnostics.outputs import Outputs
 from dhd.model.model import Model
+from dhd.model.profile import SourceProfile
 
 # A network is surer of its training images than of any others, so a scale made of those is worth only this many.
 _WORTH_OF_TRAINING_IMAGES = 25
@@ -37,35 +38,71 @@ def recalibrate(
     """
     if looks is None:  # TRANSITION
         return
-    known, was, now = adapted.profile, before.signs(looks), after.signs(looks)
-    adapted.profile = known.after_training(frozen)
+    known, now = adapted.profile, after.signs(looks)
     if trusted:
-        adapted.profile = adapted.profile.joined(measure_domain(len(adapted.classes), now))
-    elif adapted.profile.drift(now).mean() < known.drift(was).mean() - _MOST_CALMED:
-        # Only the stale signals saw this shift. They stay, less what the run's confidence has gained.
-        adapted.profile = known.anchored(was, now)
+        adapted.profile = known.after_training(frozen).joined(measure_domain(len(adapted.classes), now))
+    else:
+        calming = _Calming(known, frozen)
+        calming.add(before.signs(looks), now)
+        adapted.profile = calming.undone()
 
 
 class Acquaintance(nn.Module):
     """The same for a stream, from sums that fade. Each batch is scored before it is added to them."""
 
-    def __init__(self, model: Model, frozen: bool = False) -> None:
+    def __init__(self, model: Model, frozen: bool) -> None:
         super().__init__()
-        self._known = model.profile.after_training(frozen)
-        width = model.statistics.mean.shape[1] if model.encoder.pretrained else model.features
-        self.tally = DomainTally(len(model.classes), width)
+        self._known, self._frozen = model.profile, frozen
+        self.tally = DomainTally(*model.profile.directions.shape[1:])
+        self.calming = _Calming(model.profile, frozen)
 
-    def see(self, pixels: Tensor, outputs: Outputs) -> Tensor:
-        """Add uint8 images [n, H, W, 3] of the network's size, and return their drift from the earlier domains."""
-        signs = outputs.signs(look(pixels.permute(0, 3, 1, 2).float()).cpu())
-        with torch.no_grad():
-            self.tally.fade((1 - 1 / _WINDOW) ** len(pixels))
-            if self.tally.placed.sum() >= FEWEST_IMAGES:
-                self.tally.calibrate(signs)
-            self.tally.place(signs)
-        return self._known.drift(signs)
+    @torch.no_grad()
+    def see(self, pixels: Tensor, before: Outputs, after: Outputs) -> Tensor:
+        """Add uint8 images [n, H, W, 3] of the network's size, with the first model's outputs and the stream's.
+
+        Returns their drift as the first model has it.
+        """
+        looks = look(pixels.permute(0, 3, 1, 2).float()).cpu()
+        was, now = before.signs(looks), after.signs(looks)
+        for sums in self.buffers():
+            sums *= (1 - 1 / _WINDOW) ** len(pixels)
+        if self.tally.placed.sum() >= FEWEST_IMAGES:
+            self.tally.calibrate(now)
+        # The source's directions stand in for the stream's: a rare class's sum would be one image's features.
+        self.tally.place(now._replace(points=self._known.directions[0, now.predicted]))
+        self.calming.add(was, now)
+        return self._known.drift(was)
 
     def conclude(self, adapted: Model, *, trusted: bool) -> None:
         """Give `adapted` its drift. The stream's recent images are familiar to it only if the run is `trusted`."""
-        measured = trusted and self.tally.calibrated.sum() >= FEWEST_IMAGES
-        adapted.profile = self._known.joined(self.tally.domain()) if measured else self._known
+        if trusted and self.tally.calibrated.sum() >= FEWEST_IMAGES:
+            adapted.profile = self._known.after_training(self._frozen).joined(self.tally.domain())
+        else:
+            adapted.profile = self.calming.undone()
+
+
+class _Calming(nn.Module):
+    """Sums of how much more familiar a run has made its target look, in drift and in each signal."""
+
+    images: Tensor
+    drift: Tensor
+    signals: Tensor
+
+    def __init__(self, known: SourceProfile, frozen: bool) -> None:
+        super().__init__()
+        self._known, self._lasting = known, known.after_training(frozen)
+        self.register_buffer("images", torch.zeros(()))
+        self.register_buffer("drift", torch.zeros(()))
+        self.register_buffer("signals", torch.zeros_like(known.signal_weights))
+
+    def add(self, was: Signs, now: Signs) -> None:
+        self.images += len(now.predicted)
+        self.drift += (self._known.drift(was) - self._lasting.drift(now)).sum()
+        self.signals += (self._known.standardised(was) - self._known.standardised(now)).sum(1)
+
+    def undone(self) -> SourceProfile:
+        """The earlier domains alone, to which the target is about as strange as before the run."""
+        if self.drift <= _MOST_CALMED * self.images:
+            return self._lasting
+        # Only the stale signals saw this shift. They stay, less what the run's confidence has gained.
+        return self._known.stricter(self.signals.relu() / self.images)

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import dhd
+from dhd.data import open_images
+from dhd.data.demo_digits import printed_digits
+from dhd.model.looks import looks_of
+from dhd.workflows.familiarity import Acquaintance, recalibrate
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def unseen(model):
+    """Source images that the model has not seen, and their labels."""
+    images, labels = printed_digits(600, seed=1)
+    return images[labels < len(model.classes)], labels[labels < len(model.classes)]
+
+
+def alarms(model, *domains):
+    return [model.drift(images).drifted for images in domains]
+
+
+def test_a_new_model_knows_its_source_alone(model, frozen_model, unseen, handwritten):
+    for one in model, frozen_model:
+        assert alarms(one, unseen[0], handwritten[0], 255 - unseen[0]) == [False, True, True]
+
+
+def test_a_class_mix_is_no_new_domain(model, unseen):
+    images, labels = unseen
+    assert not any(alarms(model, *(images[labels == label] for label in np.unique(labels))))
+
+
+def test_an_adapted_model_knows_its_source_and_its_target_and_no_other(adapted, unseen, handwritten):
+    assert alarms(adapted, unseen[0], handwritten[0], 255 - unseen[0]) == [False, False, True]
+
+
+@pytest.mark.parametrize("settings", [{"lr": 0.3}, {"lr": 1e-9}], ids=["wrecked", "idle"])
+@pytest.mark.parametrize("select", [True, False])
+def test_a_run_that_did_not_help_leaves_the_alarm_on(model, handwritten, settings, select):
+    failed = dhd.adapt(model, handwritten[0], settings=settings, steps=10, select=select)
+    assert failed.drift(handwritten[0]).drifted
+    assert failed.verdict.drift.after == pytest.approx(failed.drift(handwritten[0]).score, abs=1e-3)
+
+
+def rows_of(outputs, rows):
+    return replace(outputs, **{name: value[rows] for name, value in vars(outputs).items() if name != "landmarks"})
+
+
+def conclude_offline(model, images, before, after, trusted):
+    twin = model.copy_to(CPU)
+    recalibrate(twin, before, after, looks_of(open_images(images), model.encoder), trusted=trusted, frozen=False)
+    return twin
+
+
+def conclude_stream(model, images, before, after, trusted):
+    twin, acquaintance = model.copy_to(CPU), Acquaintance(model, frozen=False)
+    pixels = torch.stack([model.preprocessing.fit(open_images(images).read(index)) for index in range(len(images))])
+    for rows in torch.arange(len(images)).split(32):
+        acquaintance.see(pixels[rows], rows_of(before, rows), rows_of(after, rows))
+    acquaintance.conclude(twin, trusted=trusted)
+    return twin
+
+
+@pytest.mark.parametrize("conclude", [conclude_offline, conclude_stream])
+def test_confidence_alone_cannot_silence_a_shift_that_the_pixels_do_not_show(model, unseen, conclude):
+    images = unseen[0]
+    usual = model.observe(model.encoder.batches(open_images(images), cached=False))
+    signs = usual.signs(looks_of(open_images(images), model.encoder))
+    doubtful = replace(usual, margins=usual.margins - 6 * usual.margins.std())
+    assert model.profile.drift(doubtful.signs(signs.looks)).mean() > 0.95
+
+    # The run has only become as sure of its target as it is of the source.
+    assert conclude(model, images, doubtful, usual, trusted=False).profile.drift(signs).mean() > 0.95
+    assert conclude(model, images, doubtful, usual, trusted=True).profile.drift(signs).mean() < 0.6
+
+
+def test_accepting_a_domain_changes_drift_and_nothing_else(model, unseen, handwritten, same_weights):
+    seen, fresh = handwritten[0][::2], handwritten[0][1::2]
+    accepted = model.accept(seen)
+    assert alarms(accepted, unseen[0], fresh, 255 - fresh) == [False, False, True]
+    assert same_weights(model, accepted)
+    assert accepted.history[:-1] == model.history
+    assert model.drift(fresh).drifted
+
+
+def test_too_few_images_cannot_be_accepted(model, handwritten):
+    with pytest.raises(dhd.DhdError, match="49 images cannot describe a domain"):
+        model.accept(handwritten[0][:49])
+
+
+def test_a_model_attached_without_validation_allows_for_its_optimistic_scale(own_modules, printed, unseen, handwritten):
+    options = {"size": 12, "mean": (0.2,) * 3, "std": (0.5,) * 3}
+    blind = dhd.attach(*own_modules, printed, **options)
+    validated = dhd.attach(*own_modules, printed, validation=unseen, **options)
+    assert blind.drift(unseen[0]).threshold > validated.drift(unseen[0]).threshold
+    assert alarms(blind, unseen[0], handwritten[0]) == [False, True]
