@@ -25,6 +25,7 @@ _FEWEST_IMAGES, _FEWEST_A_CLASS = 50, 5
 # With a pretrained backbone the method learns from the vote that judges it, so the vote has to be sounder.
 _FEWEST_IMAGES_IF_PRETRAINED = 200
 _LEAST_SHIFT = 0.05
+_LOPSIDED_SHARE = 0.9
 # The vote may overrule half as many predictions again as are thought to be wrong, and a few more.
 _OVERRULED_FACTOR, _OVERRULED_SLACK = 1.5, 0.02
 _FAMILIAR_DRIFT = 0.55
@@ -99,7 +100,7 @@ class Selection:
     @property
     def trusted(self) -> bool:
         """Whether the best checkpoint is sound, and beyond doubt better than the original, however slightly."""
-        return not (self._unsuitable_target() or self.best.fault) and self.best.sigmas >= _HELPED_SIGMAS
+        return not self._objection() and self.best.sigmas >= _HELPED_SIGMAS
 
     def conclude(self) -> tuple[Outcome, str]:
         """Put the best checkpoint's weights in the model, and say whether to trust them, and why."""
@@ -107,7 +108,7 @@ class Selection:
         best = self.best
         tally = f"a label-free vote favours the adapted model on {best.won} images and the original on {best.lost}"
         no_lead = f"nothing was better: {tally}" if best.sigmas < _BETTER_SIGMAS else None
-        if objection := self._unsuitable_target() or best.fault or no_lead:
+        if objection := self._objection() or no_lead:
             return ("kept the original" if self._selects else "unsure"), objection
         if best.sigmas >= _HELPED_SIGMAS and best.gain >= _HELPED_GAIN:
             return "helped", tally
@@ -143,6 +144,21 @@ class Selection:
         if forgotten > max(_FORGOTTEN_IMAGES, _FORGOTTEN_SHARE * len(self.check)):
             return f"the adapted model forgot the source: {forgotten} more of {len(self.check)} check images are wrong"
         return None
+
+    def _objection(self) -> str | None:
+        return self._unsuitable_target() or self.best.fault or self._unchecked_rarities()
+
+    def _unchecked_rarities(self) -> str | None:
+        """Giving the common class's answer more often always wins the tally, and a rare class pays for it."""
+        counts = self.best.outputs.predicted.bincount()
+        common, images = int(counts.argmax()), int(counts.sum())
+        others = images - int(counts[common])
+        if others >= _FEWEST_IMAGES or counts[common] < _LOPSIDED_SHARE * images:
+            return None
+        return (
+            f"all but {others} of {images} images seem to be of the class {self._model.classes[common]!r}, and it "
+            f"takes about {_FEWEST_IMAGES} others to tell that a rare class has not suffered"
+        )
 
     def _unsuitable_target(self) -> str | None:
         predicted = self.original.outputs.predicted

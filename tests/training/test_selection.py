@@ -1,5 +1,6 @@
 """The verdict on checkpoints whose quality is known, because the test makes them."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -72,3 +73,11 @@ def test_forgetting_a_class_that_the_target_lacks_is_noticed(judge, model, print
     outcome, reason, _, _ = judge(damaged(model, drop_two_classes), images=lacking)
     assert outcome == "kept the original"
     assert "forgot the source" in reason
+
+
+def test_a_gain_on_the_common_class_does_not_vouch_for_a_rare_one(judge, adapted, handwritten):
+    images, labels = handwritten
+    lopsided = np.concatenate([images[labels == 3], images[labels == 0][:3]])
+    outcome, reason, _, _ = judge(adapted, images=lopsided)
+    assert outcome == "kept the original"
+    assert "seem to be of the class '3'" in reason
