@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from dhd.cli import adapt, demo, evaluate, export, info, methods, predict, train
+from dhd.cli import adapt, cache, compare, demo, drift, evaluate, export, info, methods, predict, stream, train
 from dhd.errors import DhdError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, train, adapt, evaluate, predict, export, methods, info):
+for module in (demo, train, adapt, stream, evaluate, predict, drift, export, compare, methods, info, cache):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 

@@ -37,7 +37,9 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
     height, width = preprocessing["crop"] or preprocessing["size"]
     yield f"Backbone: {facts['backbone']}, on {height}x{width} images. Format version {facts['format_version']}."
     yield f"{len(classes)} classes: {', '.join(classes[:_CLASSES_SHOWN])}{', ...' * (len(classes) > _CLASSES_SHOWN)}"
-    yield f"Augmentation: {', '.join(facts['augment']) or 'none'}."
+    yield f"Augmentation: {', '.join(facts['augment']) or 'none'}. Source heads: {', '.join(facts['source_heads'])}."
+    if window := preprocessing.get("window"):
+        yield f"Of 16-bit images it reads the range {window[0]} to {window[1]}."
     if facts["images"]:
         yield (
             f"It holds {facts['images']} images, of which {facts['check_images']} are check images "
@@ -46,12 +48,10 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
     else:
         yield "It holds no images."
     for number, stage in enumerate(facts["history"], start=1):
-        line = f"{number}. {stage['verb']} on {stage['images']} images with seed {stage['seed']}"
-        yield (
-            f"{line}, by {stage['method']}: {stage['outcome']}."
-            if "outcome" in stage
-            else f"{line}. {source_accuracy(facts)}"
-        )
+        seed = f" with seed {stage['seed']}" * (stage["seed"] is not None)
+        result = f", by {stage['method']}: {stage['outcome']}" if "outcome" in stage else ""
+        first = f" {source_accuracy(facts)}" * (number == 1)
+        yield f"{number}. {stage['verb']} on {stage['images']} images{seed}{result}.{first}"
 
 
 def _installation_text(facts: dict[str, Any]) -> Iterator[str]:

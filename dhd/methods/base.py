@@ -15,6 +15,7 @@ from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics
 
 Losses = dict[str, Tensor]
+"""The weighted terms of an update, by name. Their sum is minimised."""
 Update = Callable[[Batch], Losses]
 
 

@@ -101,7 +101,7 @@ def adapt(
         losses = run.learn(recipe, schedule, replayed)
         adapted, chosen, outcome, reason = run.conclude(recipe.replaces_network)
 
-    verdict = gather_verdict(model, adapted, run.selection, chosen, outcome, reason)
+    verdict = gather_verdict(model, adapted, run.selection, chosen, outcome, reason, run.looks)
     if scored and scores_before:
         scores_after = adapted.evaluate(scored, device=str(runtime.device))
         verdict = replace(verdict, labelled=Change(scores_before, scores_after))

@@ -10,6 +10,7 @@ from dhd.diagnostics.verdict import Outcome
 from dhd.methods.base import Adaptation, Setup
 from dhd.methods.settings import Schedule
 from dhd.model.ensemble import merge_into
+from dhd.model.looks import looks_of
 from dhd.model.model import Model
 from dhd.training.loop import Curves, fit
 from dhd.training.runtime import Runtime
@@ -33,6 +34,7 @@ class AdaptationRun:
         self.probe = target.subset(range(min(len(target), PROBE_IMAGES)))
         self.probe_embeddings = None if self._embeddings is None else self._embeddings[: len(self.probe)]
         self.selection = Selection(model, self.probe, self.probe_embeddings, selects)
+        self.looks = looks_of(self.probe, model.encoder)
 
     def learn(self, recipe: type[Adaptation], schedule: Schedule, source: LabelledImages | None) -> Curves:
         """Run the method, and return its losses over time."""
@@ -61,7 +63,8 @@ class AdaptationRun:
             embeddings = self._embedded_probe()
             refit_source_heads(model, embeddings, chosen.outputs.predicted, self._frozen, self._runtime)
             chosen = replace(chosen, outputs=model.observe([embeddings]))
-        recalibrate(model, self._original, chosen.outputs, trusted=trusted, replaced=replaced)
+        before = self.selection.original.outputs
+        recalibrate(model, before, chosen.outputs, self.looks, trusted=trusted, frozen=self._frozen)
         return model, chosen, outcome, reason
 
     def _embedded_probe(self) -> Tensor:
