@@ -3,19 +3,23 @@ from typing import Annotated
 
 import typer
 
-from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, open_classifier
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
 from dhd.cli.output import percent, show, table
+from dhd.cli.provider import say_provider
 
 
 def evaluate(
     model: AnyModelFile,
     data: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
+    root: Root = None,
+    skip_bad: SkipBad = False,
     module: Module = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled images."""
-    scores = open_classifier(model, module, device).evaluate(data, device=device)
+    classifier = open_classifier(model, module, device)
+    scores = classifier.evaluate(files(data, root, skip_bad), device=device)
     low, high = map(percent, scores.accuracy_interval)
     rows = [(name, one.n, percent(one.recall), percent(one.precision)) for name, one in scores.per_class.items()]
     text = [
@@ -23,4 +27,5 @@ def evaluate(
         f"Accuracy {percent(scores.accuracy)} on {scores.n} images (95% interval {low} to {high}).",
         f"Mean class accuracy {percent(scores.mean_class_accuracy)}.",
     ]
+    say_provider(classifier)
     show(scores, text, as_json)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import dhd
-from dhd.cli.options import Json, ModelFile, Module, open_model
+from dhd.cli.options import DATA_FORMS, Json, ModelFile, Module, Root, SkipBad, files, open_model
 from dhd.cli.output import show
 
 
@@ -12,13 +12,21 @@ def export(
     model: ModelFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     format: Annotated[str, typer.Option(help="onnx, torchscript or pt2.")] = "onnx",
+    int8: Annotated[
+        Path | None,
+        typer.Option(metavar="DATA", help=f"Quantise model.onnx, calibrated on these images: {DATA_FORMS}."),
+    ] = None,
+    root: Root = None,
+    skip_bad: SkipBad = False,
     module: Module = None,
     as_json: Json = False,
 ) -> None:
     """Export the task model and the discriminators, each checked against torch."""
-    exported = dhd.export(open_model(model, module), out, format=format)
+    images = None if int8 is None else files(int8, root, skip_bad)
+    exported = dhd.export(open_model(model, module), out, format=format, int8=images)
     text = [
-        f"Wrote {' and '.join(map(str, exported.files))}.",
-        f"The probabilities differ from torch's by at most {exported.difference:.1e}.",
+        f"Wrote {', '.join(map(str, exported.files))} and {exported.card}.",
+        f"In float32, the probabilities differ from torch's by at most {exported.difference:.1e}.",
+        *(exported.int8.summary() if exported.int8 else ()),
     ]
     show(exported, text, as_json)

@@ -1,16 +1,23 @@
 """An exported `model.onnx` behind the interface of a `Model`. Imports no torch."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 
 import dhd_export
 from dhd.data import ImageSet
+from dhd.data.window import Window, parse_window
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.predictions import Classifier
 from dhd.progress import track
+
+_WINDOW_KEY, _DRIFT_KEY = "window", "drift"
+
+Value = TypeVar("Value")
 
 
 @contextmanager
@@ -22,12 +29,38 @@ def export_errors() -> Iterator[None]:
         raise DhdError(str(error)) from error
 
 
+def serving_metadata(model: Classifier) -> dict[str, str]:
+    """What an `OnnxModel` needs beside the graph to behave as `model` does."""
+    return {_WINDOW_KEY: json.dumps(model.window), _DRIFT_KEY: json.dumps(model.drift_reference)}
+
+
 class OnnxModel(Classifier):
     """Runs in ONNX Runtime."""
 
     def __init__(self, path: StrPath, device: str = "auto") -> None:
         self._path = path
         self._open(device)
+
+    @property
+    def provider(self) -> str:
+        """The execution provider that really loaded."""
+        return self._predictor.provider
+
+    @property
+    def window(self) -> Window | None:
+        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
+        return self._stored(_WINDOW_KEY, parse_window)
+
+    @property
+    def drift_reference(self) -> dict[str, Any]:
+        """How drift was calibrated."""
+        return self._stored(_DRIFT_KEY, _checked_reference)
+
+    def _stored(self, key: str, parse: Callable[[Any], Value]) -> Value:
+        try:
+            return parse(json.loads(self._predictor.metadata.get(key, "null")))
+        except (DhdError, KeyError, TypeError, ValueError):
+            raise DhdError(f"{self._path}: its metadata has no usable `{key}`. Export the model again.") from None
 
     def _open(self, device: str) -> None:
         with export_errors():
@@ -38,6 +71,17 @@ class OnnxModel(Classifier):
     def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
         if device != self._device:
             self._open(device)
+        # Filled in place and without the features, so that a large set takes no more memory than its results.
+        probabilities, drift = np.empty((len(images), len(self.classes)), np.float32), np.empty(len(images), np.float32)
+        rows = slice(0, 0)
         with export_errors():
-            outputs = self._predictor.predict(map(images.read, track(range(len(images)), "Reading images")))
-        return outputs.probabilities, outputs.drift
+            for batch in self._predictor.batches(map(images.read, track(range(len(images)), "Reading images"))):
+                rows = slice(rows.stop, rows.stop + len(batch.drift))
+                probabilities[rows], drift[rows] = batch.probabilities, batch.drift
+        return probabilities, drift
+
+
+def _checked_reference(reference: Any) -> dict[str, Any]:
+    if not reference["images"] > 0:
+        raise ValueError
+    return reference

@@ -1,28 +1,39 @@
 """Export a model for serving."""
 
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 
 import dhd_export
+from dhd.data import Data, ImageSet, open_images
 from dhd.data.preprocessing import as_pair
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable
 from dhd.model.graphs import DiscriminatorGraph, TaskGraph
 from dhd.model.model import Model
-from dhd.model.onnx_model import export_errors
+from dhd.model.onnx_model import export_errors, serving_metadata
+
+_MOST_INT8_IMAGES = 256
 
 
-def export(model: Model, out: StrPath, *, format: str = "onnx") -> dhd_export.Exported:
-    """Write the task model and the discriminators into the folder `out`: "onnx", "torchscript" or "pt2".
+def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | None = None) -> dhd_export.Exported:
+    """Write the task model, the discriminators and a card into the folder `out`: "onnx", "torchscript" or "pt2".
 
     Both files are checked against torch before they take their names. The result has their paths as
-    `files`, and the largest difference in probability that the check found as `difference`.
+    `files`, the model card's as `card`, and the largest difference in probability that the check found as
+    `difference`.
+
+    With `int8`, which is data like what the model will meet, `model.onnx` is quantised. Labels are not read. The
+    result's `int8` compares it with float32, and a warning says where it does not pay.
     """
     if not isinstance(model, Model):
         raise DhdError(f"export takes a Model, not {type(model).__name__}. Open a file with dhd.load.")
     check_writable(out, folder=True)
+    sample = None if int8 is None else _Sample(open_images(int8, model.window))
     model = model.copy_to(torch.device("cpu"))
     discriminators = DiscriminatorGraph(model).eval()
     with export_errors():
@@ -34,5 +45,35 @@ def export(model: Model, out: StrPath, *, format: str = "onnx") -> dhd_export.Ex
             classes=model.classes,
             size=as_pair(model.preprocessing.size),
             discriminator_outputs=discriminators.outputs,
-            metadata={"dhd_version": version("dhd-adapt")},
+            metadata={"dhd_version": version("dhd-adapt"), **serving_metadata(model)},
+            lineage=list(_lineage(model)),
+            int8=sample,
         )
+
+
+class _Sample(Sequence[np.ndarray]):
+    """Some of `images`, in a fixed random order. Photos are large, so each is decoded when it is asked for."""
+
+    def __init__(self, images: ImageSet) -> None:
+        if len(images) < 2:
+            raise DhdError(f"{images.origin}: one image cannot both calibrate int8 and try it. Give more.")
+        self._images = images.subset(np.random.default_rng(0).permutation(len(images))[:_MOST_INT8_IMAGES])
+        # A broken one is named now, before the export's time is spent.
+        for index in range(len(self)):
+            self._images.read(index)
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._images.read(index)
+
+
+def _lineage(model: Model) -> Iterator[str]:
+    architecture, (height, width) = model.encoder.architecture, model.preprocessing.shape
+    learners = f", in an ensemble of {1 + len(model.peers)}" if model.peers else ""
+    yield f"Backbone: {architecture.name}, on {height}x{width} images{learners}"
+    for number, stage in enumerate(model.history, start=1):
+        facts = [f"{key} {stage[key]}" for key in ("method", "seed") if stage.get(key) is not None]
+        outcome = f": {stage['outcome']}" if "outcome" in stage else ""
+        yield ", ".join([f"{number}. {stage['verb']} on {stage['images']} images", *facts]) + outcome

@@ -7,11 +7,18 @@ from dhd_export.errors import ExportError
 
 if TYPE_CHECKING:
     from dhd_export.exporting import Exported, export
+    from dhd_export.int8_report import Int8Report
     from dhd_export.predictor import Outputs, Predictor
 
-__all__ = ["ExportError", "Exported", "Outputs", "Predictor", "export"]
+__all__ = ["ExportError", "Exported", "Int8Report", "Outputs", "Predictor", "export"]
 
-_HOMES = {"Exported": "exporting", "export": "exporting", "Outputs": "predictor", "Predictor": "predictor"}
+_HOMES = {
+    "Exported": "exporting",
+    "export": "exporting",
+    "Int8Report": "int8_report",
+    "Outputs": "predictor",
+    "Predictor": "predictor",
+}
 
 
 def __getattr__(name: str) -> Any:

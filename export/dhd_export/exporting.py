@@ -1,32 +1,47 @@
 """Write a task model and its discriminators, and check them against torch."""
 
 import json
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
+from dhd_export.card import model_card
 from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, PROBABILITIES, TASK_OUTPUTS
 from dhd_export.errors import ExportError, root_cause
 from dhd_export.graph import Graph, OfFeatures, OfImages
+from dhd_export.int8_report import Int8Report, compare
 from dhd_export.parity import check_parity, probe_images, synthetic_images
+from dhd_export.predictor import Predictor
 from dhd_export.quiet import quiet
 from dhd_export.staging import staged
 
 # Each has a module `<format>_format` with `SUFFIX`, `write` and `load`.
 FORMATS = ("onnx", "torchscript", "pt2")
+_MOST_CALIBRATION_IMAGES = 64
 
 
 @dataclass(frozen=True)
 class Exported:
-    """The files written, the task model first, and the largest measured difference in probability."""
+    """What an export wrote and measured.
+
+    Attributes:
+        files: The task model and the discriminators.
+        card: The model card.
+        difference: The largest difference in probability between torch and the float32 task model.
+        int8: How the int8 task model compares with that one, if it took its place.
+    """
 
     files: list[Path]
+    card: Path
     difference: float
+    int8: Int8Report | None
 
 
 def export(
@@ -39,21 +54,31 @@ def export(
     size: tuple[int, int],
     discriminator_outputs: Sequence[str],
     metadata: Mapping[str, str] = {},
+    lineage: Sequence[str] = (),
+    int8: Sequence[np.ndarray] | None = None,
 ) -> Exported:
-    """Write `model` and `discriminators` into the folder `out`, as `onnx`, `torchscript` or `pt2`.
+    """Write `model`, `discriminators` and a card into the folder `out`, as `onnx`, `torchscript` or `pt2`.
 
     Both modules are float32, on the CPU and in eval mode. `task` maps uint8 `[N, H, W, 3]` images of any
     size, which it resizes to `size` (height, width), to `(probabilities, features, drift)`.
-    `discriminators` maps the features to a tuple that `discriminator_outputs` names.
+    `discriminators` maps the features to a tuple that `discriminator_outputs` names. `lineage` is for the card.
+
+    With `int8`, which holds uint8 `[H, W, 3]` images in a random order, `model.onnx` is quantised. Up to half of
+    them calibrate it, the others try it, and a warning says where it does not pay.
 
     Raises `ExportError`, and changes nothing in `out`, unless both files load and agree with torch.
     """
     if format not in FORMATS:
         raise ExportError(f"There is no export format {format!r}. Choose from {', '.join(FORMATS)}.")
+    if int8 is not None and format != "onnx":
+        raise ExportError(f"int8 is for the onnx format, not for {format}.")
+    if int8 is not None and len(int8) < 2:
+        raise ExportError(f"int8 needs at least 2 images, to calibrate on and to try, not {len(int8)}.")
+    card, report = Path(out, f"model-card-{format}.md"), None
     with quiet():
         writer = import_module(f"dhd_export.{format}_format")
         files = [Path(out, stem + writer.SUFFIX) for stem in ("model", "discriminators")]
-        with staged(Path(out), [file.name for file in files]) as scratch:
+        with staged(Path(out), [file.name for file in (*files, card)]) as scratch:
             with _blaming(files[0]):
                 model = _task_graph(task, classes, size, metadata)
                 graphs = [model, _discriminator_graph(discriminators, discriminator_outputs, model)]
@@ -62,7 +87,27 @@ def export(
                 with _blaming(file):
                     writer.write(graph, scratch / file.name)
                     differences.append(check_parity(graph, writer.load(scratch / file.name)))
-    return Exported(files, differences[0][PROBABILITIES])
+            if int8 is not None:
+                with _blaming(files[0]):
+                    report = _make_int8(scratch / files[0].name, int8, model)
+            text = model_card(files, graphs, differences, lineage, report)
+            (scratch / card.name).write_text(text, encoding="utf-8")
+    for caution in report.cautions() if report else ():
+        warnings.warn(caution, stacklevel=2)
+    return Exported(files, card, differences[0][PROBABILITIES], report)
+
+
+def _make_int8(path: Path, images: Sequence[np.ndarray], task: Graph) -> Int8Report:
+    """Put an int8 graph in the place of the checked one at `path`."""
+    from dhd_export.int8 import quantise
+
+    float32 = path.replace(path.with_name("float32.onnx"))
+    count = min(_MOST_CALIBRATION_IMAGES, len(images) // 2)
+    quantise(float32, path, (images[index] for index in range(count)))
+    # Its values are judged on real images alone, since the ranges are theirs. Every size must still run.
+    Predictor(path, "cpu", threads=1).predict(image.numpy() for probe in task.probes for image in probe)
+    trial = (images[index] for index in range(count, len(images)))
+    return compare(float32, path, trial, task.probes[0][0].numpy(), count)
 
 
 @contextmanager

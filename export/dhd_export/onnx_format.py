@@ -35,6 +35,6 @@ def write(graph: Graph, path: Path) -> None:
 
 def load(path: Path) -> Callable[[torch.Tensor], Sequence[torch.Tensor]]:
     """The file as a function, run by ONNX Runtime."""
-    session = open_session(path, "cpu")
+    session = open_session(path, "cpu", torch.get_num_threads())
     name = session.get_inputs()[0].name
     return lambda batch: [torch.from_numpy(output) for output in session.run(None, {name: batch.numpy()})]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, TASK_OUTPUTS
+from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, PROBABILITIES, TASK_OUTPUTS
 from dhd_export.errors import ExportError, root_cause
 from dhd_export.sessions import open_session
 
@@ -26,7 +26,7 @@ class Outputs(NamedTuple):
 
 
 class Predictor:
-    """A `model.onnx` in ONNX Runtime, on `auto`, `cpu`, `cuda` or `cuda:N`.
+    """A `model.onnx` in ONNX Runtime, on `auto`, `cpu`, `cuda` or `cuda:N`. 0 `threads` is one a core.
 
     Attributes:
         classes: The names of the probabilities' columns.
@@ -34,23 +34,24 @@ class Predictor:
         metadata: Every key that was stored with the graph.
     """
 
-    def __init__(self, path: str | os.PathLike[str], device: str = "auto") -> None:
+    def __init__(self, path: str | os.PathLike[str], device: str = "auto", threads: int = 0) -> None:
         self._path = Path(path)
-        self._session = open_session(self._path, device)
+        self._session = open_session(self._path, device, threads)
         self.provider: str = self._session.get_providers()[0]
         self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
         self._check_signature()
         self.classes: list[str] = self._read_classes()
 
     def predict(self, images: Iterable[np.ndarray]) -> Outputs:
-        """The outputs for uint8 `[H, W, 3]` RGB images of any sizes, in order.
-
-        `images` is consumed a batch at a time, so it can be a generator over more than fits in memory.
-        """
-        results = [self._run(batch) for batch in _batches(images)]
+        """The outputs for uint8 `[H, W, 3]` RGB images of any sizes, in order."""
+        results = list(self.batches(images))
         if not results:
             return Outputs(*(output[:0] for output in self._run(np.zeros((1, 1, 1, 3), np.uint8))))
         return Outputs(*(np.concatenate(parts) for parts in zip(*results, strict=True)))
+
+    def batches(self, images: Iterable[np.ndarray]) -> Iterator[Outputs]:
+        """The same a batch at a time. `images` is read only as far as that batch needs, and need not end."""
+        return (Outputs(*self._run(batch)) for batch in _batches(images))
 
     def _run(self, batch: np.ndarray) -> list[np.ndarray]:
         try:
@@ -79,6 +80,9 @@ class Predictor:
             raise ExportError(
                 f"{self._path} is not a model from `dhd export`: its metadata has no list of `{CLASSES_KEY}`."
             )
+        (width,) = (output.shape[-1] for output in self._session.get_outputs() if output.name == PROBABILITIES)
+        if isinstance(width, int) and width != len(classes):
+            raise ExportError(f"{self._path} names {len(classes)} classes in its metadata, but gives {width}.")
         return classes
 
 

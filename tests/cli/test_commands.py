@@ -149,5 +149,5 @@ def test_the_demo(run, tmp_path):
     assert result["accuracy_before"] + 0.05 < result["accuracy_after"] >= 0.85
     assert result["accuracy_onnx"] == pytest.approx(result["accuracy_after"], abs=0.002)
     assert sorted(path.name for path in (tmp_path / "shown").iterdir()) == [
-        "adapted.dhd", "demo.png", "discriminators.onnx", "model.onnx", "source.dhd",
+        "adapted.dhd", "demo.png", "discriminators.onnx", "model-card-onnx.md", "model.onnx", "source.dhd",
     ]  # fmt: skip

@@ -47,7 +47,7 @@ def modules():
 
 @pytest.fixture(scope="session")
 def export():
-    def run(pair, out, format):
+    def run(pair, out, format, **options):
         return dhd_export.export(
             *pair,
             out,
@@ -56,6 +56,8 @@ def export():
             size=SIZE,
             discriminator_outputs=["source_logits", "target_logits"],
             metadata={"method": "none"},
+            lineage=["1. drawn at random"],
+            **options,
         )
 
     return run

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -69,7 +70,7 @@ def test_file_names(exports):
             f"discriminators.{suffix}",
         ]
         assert exports[format].difference < 1e-5
-    assert len(list(exports["onnx"].files[0].parent.iterdir())) == 6
+    assert len(list(exports["onnx"].files[0].parent.iterdir())) == 9
 
 
 def test_the_onnx_contract(exports):
@@ -91,8 +92,10 @@ def test_no_file_holds_a_path(exports):
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:
                 content += b"".join(map(archive.read, archive.namelist()))
-        for path in (Path(__file__).parents[2], Path(torch.__file__).parent, file.parent, "conftest.py"):
+        for path in (Path(__file__).parents[2], Path(torch.__file__).parent, file.parent):
             assert str(path).encode() not in content, file.name
+        # TorchScript names a record after each class's module, but no line of a stack trace is left.
+        assert not re.search(rb'conftest\.py(", line |[(:])\d', content), file.name
 
 
 def test_torch_files_load_with_their_metadata_and_none_of_our_code(exports):

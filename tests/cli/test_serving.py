@@ -1,0 +1,97 @@
+"""`export`, and the commands that take its ONNX file, beside the same commands on the `.dhd` file."""
+
+import csv
+import json
+from contextlib import chdir
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import dhd
+from dhd.cli import app
+
+ONNX = "deploy/model.onnx"
+
+
+def run(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+def table(path):
+    with path.open(newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory, printed):
+    """A model of 12-bit scans, its export, and scans of mixed sizes that another machine's list names."""
+    folder, scans = tmp_path_factory.mktemp("serving"), printed[0].astype(np.uint16) * 16
+    model = dhd.train((scans, printed[1]), epochs=6, size=16, augment="none", window=(0, 4095), device="cpu")
+    model.save(folder / "m.dhd")
+    dhd.export(model, folder / "deploy")
+    lines = ["path,label"]
+    (folder / "scans").mkdir()
+    for index, (scan, label) in enumerate(zip(scans[:70], printed[1], strict=False)):
+        Image.fromarray(scan.repeat(1 + index // 3 % 2, 0)).save(folder / "scans" / f"{index}.png")
+        lines.append(f"/elsewhere/scans/{index}.png,{label}")
+    (folder / "scans" / "7.png").write_text("broken")
+    (folder / "list.csv").write_text("\n".join(lines))
+    return folder
+
+
+@pytest.fixture
+def folder(prepared):
+    with chdir(prepared):
+        yield prepared
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_the_onnx_file_answers_as_the_model_does(folder):
+    data, results = "list.csv --root . --skip-bad --device cpu --json", []
+    for model in "m.dhd", ONNX:
+        commands = [run(f"predict {model} {data} --out p.csv"), run(f"evaluate {model} {data}")]
+        assert all(("CPUExecutionProvider" in command.stderr) == (model == ONNX) for command in commands)
+        results.append((table(folder / "p.csv"), json.loads(commands[1].stdout), run(f"drift {model} {data}")))
+    (rows, scores, drift), (onnx_rows, onnx_scores, onnx_drift) = results
+    assert (len(rows), scores["n"]) == (69, 69)
+    assert onnx_scores["accuracy"] == scores["accuracy"] > 0.8
+    for ours, theirs in zip(rows, onnx_rows, strict=True):
+        assert (ours["image"], ours["label"]) == (theirs["image"], theirs["label"])
+        for column in "confidence", "drift":
+            assert float(ours[column]) == pytest.approx(float(theirs[column]), abs=2e-3)
+    for key in "score", "threshold":
+        assert json.loads(onnx_drift.stdout)[key] == pytest.approx(json.loads(drift.stdout)[key], abs=1e-3)
+
+
+@pytest.mark.parametrize("line", [f"predict {ONNX} scans --out new", "export m.dhd --int8 scans --out new"])
+def test_a_broken_image_is_named_and_nothing_is_written(folder, line):
+    with pytest.raises(dhd.DhdError, match=r"7\.png.*--skip-bad"):
+        run(line)
+    assert not (folder / "new").exists()
+
+
+@pytest.mark.filterwarnings("ignore:Skipped", "ignore:int8")
+def test_int8_reads_its_images_through_the_window(folder):
+    result = json.loads(run("export m.dhd --out small --int8 list.csv --root . --skip-bad --json").stdout)
+    assert (result["int8"]["calibration_images"], result["int8"]["trial_images"]) == (34, 35)
+    assert "1. train on" in (folder / result["card"]).read_text(encoding="utf-8")
+    exact, rounded = (
+        json.loads(run(f"evaluate {model} list.csv --root . --skip-bad --json").stdout)["accuracy"]
+        for model in (ONNX, "small/model.onnx")
+    )
+    assert rounded == pytest.approx(exact, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("window", "[9, 1]"), ("window", "{"), ("drift", "null"), ("drift", '{"images": 0}'), ("classes", '["a"]')],
+)
+def test_damaged_metadata_is_named(folder, key, value):
+    model = onnx.load(ONNX)
+    next(entry for entry in model.metadata_props if entry.key == key).value = value
+    onnx.save(model, "edited.onnx")
+    with pytest.raises(dhd.DhdError, match=rf"edited\.onnx.*{key}"):
+        run("drift edited.onnx scans/0.png")
