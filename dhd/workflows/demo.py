@@ -43,4 +43,6 @@ def demo(out: Path, *, seed: int = 0, device: str = "auto", precision: str = "fp
     draw_demo(files[2], printed[0], handwritten, truth, before, after)
     right_before, right_after = (float(np.mean(digits == truth)) for digits in (before, after))
     assert adapted.verdict is not None
-    return DemoResult(right_before, right_after, served.accuracy, adapted.verdict, files + exported.files)
+    return DemoResult(
+        right_before, right_after, served.accuracy, adapted.verdict, [*files, *exported.files, exported.card]
+    )
