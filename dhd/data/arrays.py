@@ -1,5 +1,6 @@
 """A batch of images in one array, tensor or `.npz` file."""
 
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from dhd.data.decoding import unreadable
 from dhd.data.image_set import ImageSet
+from dhd.data.labels import NoLabelsError
 from dhd.data.pixels import channels_last, is_torch, takes_window, to_numpy, to_rgb, to_uint8
 from dhd.data.window import Window
 from dhd.errors import DhdError
@@ -30,6 +32,9 @@ class ImageArray(ImageSet):
         given = channels_last(to_numpy(array), origin)
         self._pixels = to_uint8(given, origin, window)
         self._deep_pixels = given if takes_window(given) else None
+        if given.dtype.kind in "iu" and given.max() == 1:
+            advice = "If 1 is white, pass booleans or floats."
+            warnings.warn(f"{origin} has whole numbers up to 1 of 255, so it is all but black. {advice}", stacklevel=1)
 
     def __len__(self) -> int:
         return len(self._pixels)
@@ -53,4 +58,5 @@ def read_npz(path: Path, key: str) -> np.ndarray:
             found = ", ".join(archive.files) or "none"
     except Exception as error:  # zipfile, zlib and NumPy each have their own types.
         raise unreadable(f"{path}: the entry `{key}`", error) from error
-    raise DhdError(f"{path} has no {key}: there is no entry of that name (found: {found}).")
+    fault = NoLabelsError if key == "labels" else DhdError
+    raise fault(f"{path} has no {key}: there is no entry of that name (found: {found}).")

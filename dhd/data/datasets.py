@@ -11,7 +11,7 @@ from PIL import Image
 from dhd.data.decoding import decode_file, decode_image, unreadable
 from dhd.data.files import file_bytes
 from dhd.data.image_set import ImageSet, pixel_content
-from dhd.data.labels import label_names
+from dhd.data.labels import NoLabelsError, label_names
 from dhd.data.pixels import channels_last, is_array, is_torch, to_numpy, to_rgb, to_uint8
 from dhd.errors import DhdError
 
@@ -110,5 +110,6 @@ def _item(items: Any, index: int, origin: str) -> Any:
 def _label(items: Any, index: int, origin: str) -> Any:
     item = _item(items, index, origin)
     if not isinstance(item, tuple | list) or len(item) < 2:
-        raise DhdError(f"{origin} has no labels: item {index} is not a pair (image, label).")
+        fault = DhdError if index else NoLabelsError
+        raise fault(f"{origin} has no labels: item {index} is not a pair (image, label).")
     return item[1]

@@ -9,6 +9,7 @@ from pathlib import Path
 from dhd.data.decoding import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom, unreadable
 from dhd.data.files import ImageFiles
 from dhd.data.image_set import ImageSet
+from dhd.data.labels import NoLabelsError
 from dhd.errors import DhdError
 
 _JUNK = {
@@ -40,7 +41,7 @@ def folder_labels(images: ImageSet) -> list[str]:
     names = [images.name(index) for index in range(len(images))]
     loose = [name for name in names if "/" not in name]
     if len(loose) == len(names):
-        raise DhdError(f"{images.origin} has no labels: put its images in one folder for each class.")
+        raise NoLabelsError(f"{images.origin} has no labels: put its images in one folder for each class.")
     if loose:
         raise DhdError(
             f"{images.origin}: {len(loose)} image(s) beside the class folders have no class, "

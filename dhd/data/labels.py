@@ -17,6 +17,10 @@ MAX_CLASSES = 10_000
 _MOST_NAMES_SHOWN = 5
 
 
+class NoLabelsError(DhdError):
+    """The data has no labels at all, as against labels with a fault."""
+
+
 @dataclass(frozen=True)
 class LabelledImages:
     """Images, and the name of each one's class."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dhd.data.files import ImageFiles, file_bytes
+from dhd.data.labels import NoLabelsError
 from dhd.data.roots import locate
 from dhd.errors import DhdError
 
@@ -81,7 +82,9 @@ def listed_labels(listing: Path, entries: list[Entry]) -> list[str]:
     """The labels as written, one for every image. A column of 1.0, 2.0 and so on holds integers."""
     unlabelled = [entry for entry in entries if not entry.label]
     if len(unlabelled) == len(entries):
-        raise DhdError(f"{listing} has no labels: a list needs one after each path, and a table a column named label.")
+        raise NoLabelsError(
+            f"{listing} has no labels: a list needs one after each path, and a table a column named label."
+        )
     if unlabelled:
         raise DhdError(f"{listing}, line {unlabelled[0].line}: {unlabelled[0].path} has no label.")
     if all(_WHOLE_WITH_POINT.fullmatch(entry.label) for entry in entries):

@@ -14,7 +14,7 @@ from dhd.data.decoding import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom, unreadable
 from dhd.data.files import ImageFiles
 from dhd.data.folders import folder_labels, is_left_behind, open_folder
 from dhd.data.image_set import ImageSet
-from dhd.data.labels import LabelledImages, label_names
+from dhd.data.labels import LabelledImages, NoLabelsError, label_names
 from dhd.data.list_files import LIST_SUFFIXES, list_labels, read_list
 from dhd.data.listings import listed_images, listed_labels, read_text
 from dhd.data.pixels import is_array, is_torch
@@ -169,6 +169,6 @@ def _is_pair(data: Any) -> bool:
 
 def _unlabelled(images: ImageSet) -> _Opened:
     def refuse() -> NoReturn:
-        raise DhdError(f"{images.origin} has no labels. Pass class folders, a labelled file or (images, labels).")
+        raise NoLabelsError(f"{images.origin} has no labels. Pass class folders, a labelled file or (images, labels).")
 
     return images, refuse

@@ -43,6 +43,7 @@ def read_container(path: StrPath) -> tuple[Record, dict[str, Tensor]]:
         if start[_LENGTH_BYTES:] != b"{":
             raise DhdError(f"{path}: is not a .dhd model{'' if start else ': it is empty'}.")
         _check_header_length(path, start)
+        os.fspath(path).encode()  # safetensors would raise the same type as it does for damage.
         with safetensors.safe_open(os.fspath(path), "pt") as file, torch.inference_mode(False):
             record = _checked_record(path, file.metadata() or {})
             # Copies, so that the model does not depend on a mapped file that may be overwritten.
@@ -52,6 +53,8 @@ def read_container(path: StrPath) -> tuple[Record, dict[str, Tensor]]:
             raise DhdError(f"{path}: is damaged: its contents have changed since it was written. Copy it again.")
     except OSError as error:
         raise DhdError(f"{path}: cannot be read ({error.strerror or error}).") from error
+    except UnicodeEncodeError as error:
+        raise DhdError(f"{path}: cannot be opened by safetensors, since its path is not UTF-8. Rename it.") from error
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise DhdError(f"{path}: is damaged or cut off. Copy it again.") from error
     return record, tensors

@@ -115,3 +115,9 @@ def test_npz_files_without_images(tmp_path):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(DhdError, match=r"a\.npz is damaged"):
         open_images(path)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_a_mask_of_whole_numbers_is_not_black_in_silence(dtype):
+    with pytest.warns(UserWarning, match="If 1 is white"):
+        assert open_images(np.eye(5, dtype=dtype)[None]).read(0).max() == 1

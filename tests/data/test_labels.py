@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from dhd.data import open_labelled
+from dhd.data.labels import NoLabelsError
 from dhd.errors import DhdError
 
 
@@ -28,3 +30,21 @@ def test_unknown_classes_come_with_the_nearest_known_one():
         labelled(["bike", "Back Pack"]).indices(["bike", "back_pack"])
     with pytest.raises(DhdError, match="and 95 more"):
         labelled(range(100)).indices(["cat", "dog"])
+
+
+def test_no_labels_are_told_from_faulty_ones(tmp_path):
+    images = np.zeros((2, 5, 5), np.uint8)
+    np.savez(tmp_path / "none.npz", images=images)
+    np.savez(tmp_path / "short.npz", images=images, labels=[1])
+    (tmp_path / "set/cat").mkdir(parents=True)
+    for name in "set/cat/a.png", "set/b.png":
+        Image.fromarray(images[0]).save(tmp_path / name)
+    (tmp_path / "none.txt").write_text("set/cat/a.png\nset/b.png")
+    (tmp_path / "short.txt").write_text("set/cat/a.png cat\nset/b.png")
+    unlabelled = [images, list(images), *(tmp_path / name for name in ("none.npz", "none.txt", "set/cat"))]
+    faulty = [[(images[0], 1), images[1], images[1]], *(tmp_path / name for name in ("short.npz", "short.txt", "set"))]
+    for kind, sets in (NoLabelsError, unlabelled), (DhdError, faulty):
+        for data in sets:
+            with pytest.raises(DhdError) as caught:
+                open_labelled(data)
+            assert caught.type is kind

@@ -109,6 +109,12 @@ def test_a_file_that_is_no_model_is_named_with_the_cause(model, tmp_path, damage
         dhd.load(tmp_path / "m.dhd")
 
 
+def test_a_whole_file_with_a_name_in_an_old_encoding_is_not_called_damaged(model, tmp_path):
+    model.save(tmp_path / "caf\udce9.dhd")
+    with pytest.raises(dhd.DhdError, match="its path is not UTF-8"):
+        dhd.load(tmp_path / "caf\udce9.dhd")
+
+
 def with_architecture(model, path, library, config):
     model.save(path)
     rewrite(path, lambda record, _: record["architecture"].update(library=library, config=config))
