@@ -20,6 +20,28 @@ from dhd.training.trainer import Trainer
 _FEWEST_REPLAYED = 4
 
 
+class ForgetfulTrainer(Trainer):
+    """Adam that keeps no gradient of a matrix: no momentum, and one step size a row (as Adam-mini, Zhang et al., 2024).
+
+    The gradient of a unit that only one image has activated is a multiple of that image's features, and Adam's
+    moments would hold them for hundreds of steps. A method that trains no matrix keeps the usual Adam.
+    """
+
+    def __init__(self, method: Adaptation, runtime: Runtime) -> None:
+        super().__init__(method, runtime)
+        groups = self._optimiser.param_groups
+        self._matrices = [weight for group in groups for weight in group["params"] if weight.ndim > 1]
+        for group in groups if self._matrices else ():
+            group["betas"] = 0.0, group["betas"][1]
+
+    def step(self, batch: Batch, rate: float = 1.0) -> None:
+        super().step(batch, rate)
+        for moments in filter(None, map(self._optimiser.state.get, self._matrices)):
+            squares = moments["exp_avg_sq"]
+            squares.copy_(squares.mean(tuple(range(1, squares.ndim)), keepdim=True))
+            moments["exp_avg"].zero_()
+
+
 class OnlineTrainer:
     """Runs `method`, whose network is `model`'s, with source samples from `feeds`.
 
@@ -31,7 +53,7 @@ class OnlineTrainer:
         self._stage = method.stages()[0]
         method.stage = self._stage.name
         method.begin()
-        self._trainer = Trainer(method, runtime)
+        self._trainer = (Trainer if method.settings.momentum else ForgetfulTrainer)(method, runtime)
         self._orders = [BalancedIndices(feed.labels) for feed in feeds]
         self._batches = self._images = 0
         method.eval()

@@ -14,13 +14,15 @@ from dhd.methods.settings import Regime, Schedule, setting
 
 @dataclass(frozen=True)
 class Pace:
-    """Each batch is used `repeats` times. The learning rate rises over the first `warm_up` images, and then stays."""
+    """Each batch is used `repeats` times. The learning rate rises over the first `warm_up` images, and then stays.
+    `momentum` gives the usual Adam, whose state can hold a recent image's features."""
 
     # A stream has no known end, so these two are no settings here.
     steps: ClassVar[int] = 0
     anneal: ClassVar[bool] = False
     repeats: int = setting(1, within=(1, 1000))
     warm_up: int = setting(256)
+    momentum: bool = setting(False)
 
     def stream_rate(self, seen: int, share: float) -> float:
         """The part of the learning rate for a batch of `share` times the usual size that ends at image `seen`."""
@@ -29,7 +31,7 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class StreamSettings(Pace, Schedule):  # type: ignore[misc]
+class StreamSettings(Pace, Schedule):
     """`target_batch` is the most images that one step takes. A smaller batch replays fewer source images."""
 
     target_batch: int = setting(64, within=(1, 65536))

@@ -10,7 +10,7 @@ docs/streams.md says what the default adds so that it is safe on a stream that i
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ from dhd.model.network import Network
 from dhd_kernels import consistency_loss
 
 _PAPERS = {"lr": 8e-4, "weight_decay": 5e-4, "source_batch": 64, "repeats": 1, "warm_up": 0, "threshold": 0.95}
-_PAPERS |= {"teaching": 1.0, "entropy": 1.0, "diversity": 0.4, "vote": 0.0, "imagined": 0}
+_PAPERS |= {"teaching": 1.0, "entropy": 1.0, "diversity": 0.4, "vote": 0.0, "imagined": 0, "momentum": True}
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Crodobo(StreamMethod):
     """The default on a stream: learners with source batches of their own teach each other (Yang et al., ECCV 2022)."""
 
     Settings = CrodoboSettings
-    source = "optional"
+    source: ClassVar[Literal["needed", "optional", "unused"]] = "optional"
 
     def __init__(self, setup: Setup, settings: CrodoboSettings) -> None:
         super().__init__(setup, settings)
@@ -76,7 +76,7 @@ class Crodobo(StreamMethod):
     @property
     def learners(self) -> list[Network]:
         """The model's own network first."""
-        return [self.network, *self.peers]  # type: ignore[list-item]
+        return [self.network, *self.peers]
 
     def train(self, mode: bool = True) -> "Crodobo":
         """Only the paper's form has batch statistics, which a batch of one class would mislead."""
@@ -114,7 +114,8 @@ class Crodobo(StreamMethod):
         for learner, images, labels in lots:
             lot = [(learner.encoder(images), labels)] if len(labels) else []
             if self.imagined:
-                lot.append(tuple(part.to(labels.device) for part in self.statistics.sample(self.imagined)))
+                imagined, classes = self.statistics.sample(self.imagined)
+                lot.append((imagined.to(labels.device), classes.to(labels.device)))
             embeddings, classes = map(torch.cat, zip(*lot, strict=True))
             logits = learner.classifier(learner.neck(embeddings))
             losses.append(cross_entropy(logits, classes, label_smoothing=0 if paper else LABEL_SMOOTHING))

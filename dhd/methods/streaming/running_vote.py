@@ -9,7 +9,8 @@ from dhd.diagnostics.class_shares import skew
 _RECENT_IMAGES_A_CLASS = 4
 _ROUNDS = 8
 _CLASSIFIER_WEIGHT, _CLASSIFIER_WEIGHT_IF_SKEWED = 0.2, 1.0
-_CENTRE_WEIGHT, _SHARE_WEIGHT = 22.0, 1.5
+_CENTRE_WEIGHT = 22.0
+_SHARE_WEIGHT, _SHARE_WEIGHT_IF_SKEWED = -1.5, 2.0
 # How many images a source class's centre, and the prior on each class's count, stand for.
 _LANDMARK_IMAGES, _PRIOR_IMAGES = 3.0, 3.0
 # The means follow about this many images a class, so that they move on with the domain.
@@ -69,8 +70,10 @@ class RunningVote(nn.Module):
         opinion, votes = trust * logits.log_softmax(1), logits.softmax(1)
         for _ in range(_ROUNDS):
             centres = functional.normalize(earlier + votes.T @ white)
-            shares = balance * _SHARE_WEIGHT * (self.counts + votes.sum(0) + _PRIOR_IMAGES).log()
-            votes = (opinion + _CENTRE_WEIGHT * functional.normalize(white) @ centres.T - shares).softmax(1)
+            present = votes.sum(0) + _PRIOR_IMAGES
+            shares = balance * _SHARE_WEIGHT * (self.counts + present).log()
+            shares += (1 - balance) * _SHARE_WEIGHT_IF_SKEWED * present.log()
+            votes = (opinion + _CENTRE_WEIGHT * functional.normalize(white) @ centres.T + shares).softmax(1)
         self.centres.copy_((weights * self.centres + votes.T @ points) / (weights + votes.sum(0)[:, None]))
         self.counts.mul_((1 - 1 / window) ** len(points)).add_(votes.sum(0))
         return votes
