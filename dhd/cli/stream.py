@@ -75,7 +75,7 @@ def stream(
     result = running.result(ensemble=ensemble)
     figures = running.summary(result, images if one_pass else None, ensemble) | {"images_per_second": speed}
     if report:
-        running.report(report, result, figures)
+        running.report(report, result, figures, images)
     save_result(result, out)
     info = result.info()
     text = [*_text(figures), saved(out, info), *(f"Wrote {path}." for path in written[2:])]

@@ -1,13 +1,10 @@
 """Adapt a model on images that are predicted, learnt from once, and gone."""
 
-import copy
-import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,15 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from dhd import processes
-from dhd.data import Data, Files, ImageSet, LabelledImages, open_images, open_labelled
-from dhd.data.batch import Feed
-from dhd.data.files import ImageFiles
+from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled
 from dhd.data.labels import label_names
 from dhd.data.samples import in_content_order
 from dhd.devices import seeded
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
 from dhd.diagnostics.online import OnlineScores, Tally
-from dhd.diagnostics.outputs import Outputs
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.methods import method_named
@@ -37,7 +31,9 @@ from dhd.training.checkpoint import Checkpoint, State
 from dhd.training.online import OnlineTrainer
 from dhd.training.runtime import Runtime
 from dhd.workflows.identity import data_identity, model_identity
-from dhd.workflows.replay import adaptation_feed, check_needs
+from dhd.workflows.replay import check_needs
+from dhd.workflows.stream_reading import learners_outputs, read_batch
+from dhd.workflows.stream_sources import several_sources, source_feeds
 from dhd.workflows.stream_watch import Watch
 
 
@@ -78,19 +74,17 @@ class Stream:
             raise DhdError("A stream runs in one process. Start it without a launcher.")
         regime = Regime.of(model.encoder.pretrained, fine_tune or getattr(recipe, "runs_backbone", False))
         self._settings = stream_settings(recipe, regime, settings or {})
-        check_needs(method, recipe, model, bool(_several(source)))
-        self._sources = [in_content_order(open_labelled(data, model.window)) for data in _several(source)]
+        check_needs(method, recipe, model, bool(several_sources(source)))
+        self._sources = [in_content_order(open_labelled(data, model.window)) for data in several_sources(source)]
         self._original, self._runtime, self._frozen = model, runtime, regime is Regime.FROZEN
         self._record = {"verb": "stream", "method": method, "seed": seed, "backbone": regime.value}
         self.predicts = "before" if getattr(recipe, "predicts_first", False) else "after"
         self.keeps_images: bool = getattr(recipe, "keeps_images", False)
         with seeded(seed, runtime.device):
             self._model = live = _merged(model.copy_to(runtime.device))
-            feeds = [self._feed(data, recipe.source == "unused") for data in self._sources or [None]]
-            setup = Setup.of(live, self._frozen)
-            self._unadapted = copy.deepcopy(setup.network).requires_grad_(False)
-            self._watch = Watch(live)
-            learner = recipe(setup, self._settings)
+            feeds = source_feeds(live, self._sources, runtime, frozen=self._frozen, unused=recipe.source == "unused")
+            self._unadapted, self._watch = live.copy_to(runtime.device), Watch(live, self._frozen)
+            learner = recipe(Setup.of(live, self._frozen), self._settings)
             live.peers = getattr(learner, "peers", live.peers)
             live.target_head, live.gamma = learner.target_head, learner.gamma
             self._learner, self._trainer = learner, OnlineTrainer(live, learner, feeds, seed, runtime)
@@ -142,7 +136,8 @@ class Stream:
         """Score `result` on labelled `data`, without learning and without the feature cache: one-pass accuracy."""
         model, labelled = self.result(ensemble=ensemble), open_labelled(data, self._model.window)
         labels, images = labelled.indices(model.classes), labelled.images
-        logits = [self._look(model, self._read(images.subset(part))[1])[0] for part in self._cut(images)]
+        batches = (self._read(images.subset(part))[1] for part in self._cut(images))
+        logits = [learners_outputs(model, inputs, self._frozen)[0] for inputs in batches]
         return evaluate_probabilities(torch.cat(logits).softmax(1).numpy(), labels, model.classes)
 
     def save(self, path: StrPath) -> None:
@@ -173,12 +168,6 @@ class Stream:
         self._tally.load_state_dict(state["tally"])
         self._watch.load_state_dict(state["watch"])
 
-    def _feed(self, source: LabelledImages | None, unused: bool) -> Feed:
-        """Source samples alone, since the target never lies anywhere to be drawn from."""
-        no_embeddings = self._model.statistics.mean[:0] if self._frozen else None
-        feed = adaptation_feed(self._model, ImageFiles("the stream", Path(), []), no_embeddings, source, self._runtime)
-        return replace(feed, labels=feed.labels[:0]) if unused else feed
-
     def _cut(self, images: ImageSet) -> list[np.ndarray]:
         size = self._settings.target_batch
         return np.split(np.arange(len(images)), range(size, len(images), size))
@@ -188,52 +177,23 @@ class Stream:
         samples = inputs.cpu() if self._frozen else pixels
         if self.predicts == "before":
             self._trainer.training_mode(len(images))
-            logits, outputs = self._look(self._model, inputs)
+            logits, outputs = learners_outputs(self._model, inputs, self._frozen)
             losses = self._trainer.learn(samples)
         else:
             losses = self._trainer.learn(samples)
-            logits, outputs = self._look(self._model, inputs)
-        with torch.no_grad():
-            unadapted = self._unadapted(inputs).cpu()
-        probabilities, drift = logits.softmax(1).numpy(), self._watch.see(pixels, outputs, logits, unadapted).numpy()
+            logits, outputs = learners_outputs(self._model, inputs, self._frozen)
+        _, unadapted = learners_outputs(self._unadapted, inputs, self._frozen)
+        probabilities, drift = logits.softmax(1).numpy(), self._watch.see(pixels, unadapted, outputs, logits).numpy()
         self._tally.note(probabilities, drift, losses)
         if labels is not None:
-            self._tally.score(labels, probabilities.argmax(1), unadapted.argmax(1).numpy())
+            self._tally.score(labels, probabilities.argmax(1), unadapted.predicted.numpy())
         return probabilities, drift
 
     def _read(self, images: ImageSet) -> tuple[Tensor, Tensor]:
-        """uint8 pixels at the network's size, and the learners' inputs. Ordinary tensors, in any caller's mode."""
-        encoder, resize = self._model.encoder, self._model.preprocessing.resize
-        with torch.inference_mode(False), torch.no_grad():
-            exact = torch.cat([resize(torch.from_numpy(images.read(index))[None]) for index in range(len(images))])
-            inputs = exact.to(self._runtime.device, memory_format=torch.channels_last)
-            pixels = exact.round().byte().permute(0, 2, 3, 1).contiguous()
-            if self._frozen:  # Never through the feature cache.
-                inputs = torch.cat([encoder(part) for part in inputs.split(encoder.batch_size)])
-            return pixels, inputs
-
-    @torch.no_grad()
-    def _look(self, model: Model, inputs: Tensor) -> tuple[Tensor, Outputs]:
-        """The learners' mean logits, and the first one's outputs."""
-        outputs = model.observe([inputs if self._frozen else model.encoder(inputs)])
-        logits = sum((peer(inputs).cpu() for peer in model.peers), outputs.logits)
-        return logits / (1 + len(model.peers)), outputs
+        return read_batch(images, self._model.encoder, self._frozen)
 
 
 def _merged(model: Model) -> Model:
     merge_into(model.network, model.peers)
     model.peers = nn.ModuleList()
     return model
-
-
-def _several(source: Data | Sequence[Data] | None) -> list[Data]:
-    """A list whose entries are paths, or pairs of many images and their labels, is several sources."""
-
-    def is_set(entry: object) -> bool:
-        if isinstance(entry, tuple) and len(entry) == 2:
-            return isinstance(entry[1], list | tuple | range) or getattr(entry[1], "ndim", 0) > 0
-        return isinstance(entry, str | os.PathLike | Files | LabelledImages | torch.utils.data.Dataset)
-
-    if source is None:
-        return []
-    return list(source) if isinstance(source, list) and all(map(is_set, source)) else [source]

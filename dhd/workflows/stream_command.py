@@ -9,6 +9,7 @@ from typing import Any
 from dhd.data import LabelledImages
 from dhd.errors import DhdError
 from dhd.model.model import Model
+from dhd.report.feature_maps import stream_maps
 from dhd.training.checkpoint import Checkpoint
 from dhd.workflows.stream import Stream
 from dhd.workflows.stream_inputs import Arrival, Arriving, Stored
@@ -44,12 +45,19 @@ class FileStream(Stream):
 
         seen, seconds = self.images, 0.0
         for images, labels in arrivals():
-            started = time.perf_counter()
-            made = self.step(images, labels)
+            started, steps, first = time.perf_counter(), self._learner.steps_done, not self.images
+            try:
+                made = self.step(images, labels)
+            except DhdError:
+                # An image that cannot be read stops a step before it has changed anything.
+                if self.images and self._learner.steps_done == steps:
+                    note()
+                raise
             if log:
                 log.write(made)
             seconds += time.perf_counter() - started
-            if progress.due:
+            # Paths do not arrive twice, and without a checkpoint a resumed run would start its predictions again.
+            if progress.due or (first and isinstance(target, Arriving)):
                 note()
         if not self.images:
             raise DhdError("Standard input named no image that could be read.")
@@ -68,6 +76,9 @@ class FileStream(Stream):
             figures["one_pass_accuracy"] = one_pass.accuracy
         return figures
 
-    def report(self, path: Path, model: Model, figures: dict[str, Any]) -> None:
-        """Write the page, which shows no image."""
-        report_stream(path, model, self._tally, figures)
+    def report(self, path: Path, model: Model, figures: dict[str, Any], again: Stored | Arriving) -> None:
+        """Write the page, which shows no image. Data that can be read `again` gives maps of groups of features."""
+        maps = {}
+        if isinstance(again, Stored):
+            maps = stream_maps(self._unadapted, model, again.images, frozen=self._frozen)
+        report_stream(path, model, self._tally, figures, maps)

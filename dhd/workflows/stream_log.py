@@ -51,7 +51,7 @@ class PredictionLog:
 
     def resume(self, mark: list[int], repeatable: bool) -> None:
         """Go on from `mark`. Later rows are dropped if they are `repeatable`, and otherwise only a cut-off one is."""
-        self.mark = length, checksum = list(mark)  # type: ignore[assignment]
+        self.mark = length, checksum = list(mark)
         if self._path == STANDARD_STREAM or not length:
             return
         with self._explained():

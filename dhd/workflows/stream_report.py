@@ -5,21 +5,23 @@ from typing import Any
 from dhd.diagnostics.online import Tally
 from dhd.files import StrPath
 from dhd.model.model import Model
-from dhd.report.content import Content, Number
+from dhd.report.content import Content, FeatureMap, Number
 from dhd.report.page import write_page
 from dhd.workflows.stream_watch import SOUND
 
 
-def report_stream(path: StrPath, model: Model, tally: Tally, figures: dict[str, Any]) -> None:
+def report_stream(
+    path: StrPath, model: Model, tally: Tally, figures: dict[str, Any], maps: dict[str, FeatureMap]
+) -> None:
     """Write the page for `model`, which the stream has just given. `figures` are those that the command prints."""
     record, curves, scored = model.history[-1], tally.curves, "online_accuracy" in figures
-    summary = f"{record['method']} predicted each batch {figures['predicts']} learning from it."
+    summary = f"The method {record['method']} predicted each batch {figures['predicts']} learning from it."
     summary += " It kept a buffer of target images while it ran." if figures["keeps_images"] else " It kept no image."
     advice = ["Without labels a stream shows only collapse and forgetting, not a gain. Score some labelled images."]
     accuracy = {}
     if scored:
-        accuracy = {"Recent images": curves["accuracy"].points(), "So far": curves["accuracy"].running()}
-        accuracy["Unadapted, so far"] = curves["unadapted"].running()
+        accuracy = {"Recent images": curves["accuracy"].points(), "Unadapted, so far": curves["unadapted"].running()}
+        accuracy["So far"] = curves["accuracy"].running()
     worse = scored and figures["online_accuracy"] < figures["unadapted_accuracy"]
     content = Content(
         title="Stream report",
@@ -33,14 +35,15 @@ def report_stream(path: StrPath, model: Model, tally: Tally, figures: dict[str, 
         online_accuracy=accuracy,
         scores={"mean confidence": curves["confidence"].points()},
         losses={name: curve.points() for name, curve in tally.losses.items()},
+        maps=maps,
         drift_curves={"Mean drift": curves["drift"].points()},
         shares={"Source": model.profile.shares.tolist(), "Stream": (tally.predicted / tally.images).tolist()},
         confusions={"Online predictions": tally.confusion} if scored else {},
         facts={
             "Method": record["method"],
             "Seed": record["seed"],
-            "Backbone": record["backbone"],
-            **record["settings"],
+            "Backbone": f"{model.encoder.architecture.name} ({record['backbone']})",
+            "Settings": ", ".join(f"{name}={value}" for name, value in record["settings"].items()),
         },
     )
     write_page(path, content)

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from dhd.diagnostics.drift import drift
 from dhd.diagnostics.outputs import Outputs
 from dhd.model.model import Model
+from dhd.workflows.familiarity import Acquaintance
 
 _FEWEST_IMAGES = 200
 # Counts fade over about this many images, so that a late collapse shows.
@@ -28,26 +28,27 @@ class Watch(nn.Module):
     anchors: Tensor
     kept: Tensor
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, frozen: bool) -> None:
         super().__init__()
-        self._quantiles = model.profile.margin_quantiles
+        self.acquaintance = Acquaintance(model, frozen)
         self._correct_at_first = _check_correct(model)
         self.register_buffer("images", torch.tensor(0))
         self.register_buffer("anchors", torch.zeros(len(model.classes)))
         self.register_buffer("kept", torch.zeros(len(model.classes)))
 
-    def see(self, pixels: Tensor, outputs: Outputs, logits: Tensor, unadapted: Tensor) -> Tensor:
-        """Count a batch from the stream's `logits` and the first model's, and return its images' drift."""
-        confidence, classes = unadapted.softmax(1).max(1)
+    def see(self, pixels: Tensor, unadapted: Outputs, outputs: Outputs, logits: Tensor) -> Tensor:
+        """Count a batch from the first model's outputs, the first learner's and all learners' logits. Returns drift."""
+        confidence, classes = unadapted.confidence, unadapted.predicted
         sure, fading = confidence >= _CONFIDENT, (1 - 1 / _WINDOW) ** len(pixels)
         for counts, counted in (self.anchors, sure), (self.kept, sure & (logits.argmax(1) == classes)):
             counts.mul_(fading).add_(classes[counted].bincount(minlength=len(counts)))
         self.images += len(pixels)
-        return drift(outputs.margins, self._quantiles)
+        return self.acquaintance.see(pixels, unadapted, outputs)
 
     def conclude(self, model: Model) -> str:
         """The outcome for `model`'s history. Only a sound run makes the stream's recent images familiar to it."""
         outcome = self._outcome(model)
+        self.acquaintance.conclude(model, trusted=outcome == SOUND)
         return outcome
 
     def _outcome(self, model: Model) -> str:

@@ -158,7 +158,7 @@ def test_a_stream_shows_nothing_of_any_one_image(visit, folder):
     run(["stream", folder / "m.dhd", folder / "target", "--out", folder / "s.dhd", *flags])
     seen = visit(report, PHONE)
     assert_sound(seen)
-    assert sections(seen.page) == ["header", "curves", "shares", "drift", "confusion", "facts"]
+    assert sections(seen.page) == ["header", "curves", "maps", "shares", "drift", "confusion", "facts"]
     assert ".png" not in seen.page.content()
     assert_plots_alone(seen.page)
     images = [len(list((folder / "target" / name).iterdir())) for name in "0123"]

@@ -1,0 +1,168 @@
+"""`dhd.Stream` as a caller meets it."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+import dhd
+from dhd.methods import METHODS
+from dhd.training.trainer import Trainer
+
+STREAMING = sorted(name for name, recipe in METHODS.items() if "stream" in recipe.verbs)
+step = Trainer.step
+
+
+def streamed(model, images, labels=None, size=32, **options):
+    stream = dhd.Stream(model, device="cpu", **options)
+    for first in range(0, len(images), size):
+        stream.step(images[first : first + size], None if labels is None else labels[first : first + size])
+    return stream
+
+
+def test_the_methods_for_streams():
+    own = {"crodobo", "crodobo-continual", "crodobo-mixmatch", "tent", "conda"}
+    assert set(STREAMING) >= own | {"dan", "coral", "dann", "ent", "mdd", "cdan", "double-head"}
+
+
+def test_a_stream_gains_and_its_scores_are_those_of_its_predictions(model, handwritten, printed):
+    images, labels = handwritten
+    stream, made = dhd.Stream(model, device="cpu"), []
+    for first in range(0, len(images), 32):
+        made += stream.step(images[first : first + 32], labels[first : first + 32]).labels
+    right, scores = np.array(made) == labels.astype(str), stream.scores
+    assert (scores.n, scores.online_accuracy) == (len(labels), pytest.approx(right.mean()))
+    assert scores.per_class["2"].recall == pytest.approx(right[labels == 2].mean())
+    assert scores.curve[0] == (128, pytest.approx(right[:128].mean()))
+    assert scores.unadapted_accuracy == pytest.approx(model.evaluate(handwritten).accuracy)
+    result = stream.result()
+    assert stream.evaluate(handwritten).accuracy == result.evaluate(handwritten).accuracy > scores.unadapted_accuracy
+    assert result.evaluate(printed).accuracy > model.evaluate(printed).accuracy - 0.02
+
+
+def test_labels_and_the_callers_random_numbers_change_nothing(model, handwritten, same_weights):
+    images, labels = (part[:48] for part in handwritten)
+    untouched, plain = model.copy_to(torch.device("cpu")), streamed(model, images, size=16)
+    disturbed = dhd.Stream(model, device="cpu")
+    for first in range(0, 48, 16):
+        state = torch.manual_seed(first).get_state()
+        with torch.inference_mode():
+            disturbed.step(images[first : first + 16], labels[::-1][:16])
+            disturbed.result()
+        assert torch.equal(state, torch.get_rng_state())
+    assert same_weights(plain.result(), disturbed.result())
+    assert not same_weights(plain.result(), streamed(model, images, size=16, seed=1).result())
+    assert same_weights(model, untouched)
+    assert plain.scores is None
+
+
+@pytest.mark.parametrize("frozen", [False, True], ids=["small", "frozen"])
+@pytest.mark.parametrize("method", STREAMING)
+def test_every_method_takes_any_batch_and_goes_on_from_a_file(
+    method, frozen, model, frozen_model, handwritten, same_weights, tmp_path
+):
+    first, images = frozen_model if frozen else model, handwritten[0]
+    options = {"method": method, "settings": {"target_batch": 8, "source_batch": 4}, "device": "cpu"}
+    stream, later = dhd.Stream(first, **options), dhd.Stream(first, **options)
+    assert len(stream.step(images[:1])) == 1
+    stream.step(images[1:11], handwritten[1][1:11])
+    stream.save(tmp_path / "state")
+    later.restore(tmp_path / "state")
+    np.testing.assert_array_equal(stream.step(images[11:14]).probabilities, later.step(images[11:14]).probabilities)
+    assert same_weights(stream.result(ensemble=True), later.result(ensemble=True))
+    assert (later.images, later.scores) == (14, stream.scores)
+    assert not torch.equal(*(one.network.neck[2].weight for one in (first, stream.result())))
+
+
+@pytest.mark.parametrize("method", ["tent", "crodobo"])
+def test_whether_a_batch_is_predicted_before_or_after(method, frozen_model, handwritten):
+    images = handwritten[0][:16]
+    slow, fast = (dhd.Stream(frozen_model, method=method, settings={"lr": lr}, device="cpu") for lr in (0, 0.05))
+    same = np.array_equal(slow.step(images).probabilities, fast.step(images).probabilities)
+    assert (fast.predicts, same) == (("before", True) if method == "tent" else ("after", False))
+
+
+@pytest.mark.parametrize("frozen", [False, True], ids=["small", "frozen"])
+def test_the_result_is_an_ordinary_model(frozen, model, frozen_model, handwritten, tmp_path):
+    images = handwritten[0][:24]
+    stream = dhd.Stream(frozen_model if frozen else model, settings={"learners": 3, "warm_up": 0}, device="cpu")
+    online = stream.step(images)
+    stream.result(ensemble=True).save(tmp_path / "e.dhd")
+    ensemble, merged = dhd.load(tmp_path / "e.dhd"), stream.result()
+    np.testing.assert_allclose(ensemble.predict(images).probabilities, online.probabilities, atol=1e-5)
+    weights = torch.stack([one.neck[1].weight for one in (ensemble.network, *ensemble.peers)])
+    assert len(weights.unique(dim=0)) == 3
+    assert not merged.peers
+    torch.testing.assert_close(merged.network.neck[1].weight, weights.mean(0))
+    assert dhd.Stream(ensemble, device="cpu").step(images).images == online.images
+    history = dhd.adapt(ensemble, images, steps=1, device="cpu").history
+    assert [(stage["verb"], stage["images"]) for stage in history[1:]] == [("stream", 24), ("adapt", 24)]
+
+
+def test_an_endless_iterator_is_read_a_batch_at_a_time(model, handwritten):
+    taken = itertools.count()
+    camera = (handwritten[0][index % 7] for index in taken)
+    stream = dhd.Stream(model, settings={"target_batch": 5}, device="cpu")
+    assert [len(made) for made in itertools.islice(stream.run(camera), 3)] == [5, 5, 5]
+    assert next(taken) == 15
+    with pytest.raises(dhd.DhdError, match="`run`"):
+        stream.step(camera)
+
+
+@pytest.mark.parametrize(("learners", "expected"), [(2, ["01", "20", "12"]), (3, ["012"] * 3), (4, ["0120"] * 3)])
+def test_each_learner_replays_its_own_source(learners, expected, model, printed, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Trainer, "step", lambda self, batch, rate: (seen.append(batch), step(self, batch, rate)))
+    sources = [tuple(part[printed[1] == digit][:9] for part in printed) for digit in range(3)]
+    streamed(model, printed[0][:6], size=2, source=sources, settings={"learners": learners})
+    assert ["".join(str(int(lot.unique())) for lot in batch.labels.chunk(learners)) for batch in seen] == expected
+
+
+def test_learners_get_different_source_batches_and_never_a_check_image(model, handwritten, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Trainer, "step", lambda self, batch, rate: (seen.append(batch), step(self, batch, rate)))
+    streamed(model, handwritten[0][:64], size=64)
+    assert not torch.equal(*seen[0].source.chunk(2))
+    replayed = {image.numpy().tobytes() for image in seen[0].source}
+    assert replayed <= {image.numpy().tobytes() for image in model.memory.images[~model.memory.check]}
+
+
+def test_a_ruined_stream_says_so(model, handwritten):
+    ruin = {"lr": 0.3, "warm_up": 0}
+    outcomes = [
+        streamed(model, handwritten[0], size=64, method="crodobo-continual", settings=changes).result().history[-1]
+        for changes in ({"lr": 0}, ruin)
+    ]
+    assert outcomes[0]["outcome"] == "no sign of harm"
+    assert outcomes[1]["outcome"].startswith(("gave up", "forgot"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "shot"}, "not for stream"),
+        ({"settings": {"steps": 5}}, "no setting 'steps'"),
+        ({"method": "dann", "settings": {"repeats": 0}}, "repeats"),
+        ({"method": "tent", "source": "anywhere"}, "uses no source"),
+        ({"source": (np.zeros((2, 8, 8), np.uint8), ["cat", "dog"])}, "does not know"),
+    ],
+)
+def test_mistakes_are_refused_at_the_start(options, message, model):
+    with pytest.raises(dhd.DhdError, match=message):
+        dhd.Stream(model, device="cpu", **options)
+
+
+def test_a_refused_batch_or_file_leaves_the_stream_as_it_was(model, handwritten, same_weights, tmp_path):
+    stream = dhd.Stream(model, device="cpu")
+    dhd.Stream(model, settings={"threshold": 0.1}, device="cpu").save(tmp_path / "other")
+    for call, message in [
+        (lambda: stream.step(handwritten[0][:2], [0]), "2 images but 1 labels"),
+        (lambda: stream.step([handwritten[0][0], tmp_path / "gone.png"]), r"gone\.png"),
+        (lambda: stream.restore(tmp_path / "other"), "differs in threshold"),
+        (lambda: stream.restore(tmp_path / "none"), "no such file"),
+    ]:
+        with pytest.raises(dhd.DhdError, match=message):
+            call()
+    assert stream.images == 0
+    assert same_weights(stream.result(), model)
