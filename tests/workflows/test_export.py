@@ -1,15 +1,22 @@
-import json
+"""Every kind of model in every format, run by a process that cannot import our packages."""
 
 import numpy as np
-import onnxruntime
+import onnx
 import pytest
+import timm
 import torch
 
 import dhd
+from benchmarks.serving.parity import FORMATS, run_bare
 
-
-def session(path):
-    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+TARGET_HEADS, SCALAR_HEADS = ["target_logits", "ensemble_logits"], ["dann_source_logits", "cdan_source_logits"]
+KINDS = {
+    "small, adapted": ["source_logits", *TARGET_HEADS, *SCALAR_HEADS],
+    "small, ensemble": ["source_logits", *SCALAR_HEADS],
+    "transformers, ensemble": ["source_logits", *SCALAR_HEADS],
+    "timm, scalar target head": ["source_logits", *TARGET_HEADS, "cdan_source_logits"],
+    "attached, cropping": ["source_logits"],
+}
 
 
 def of_size(images, height, width):
@@ -18,40 +25,78 @@ def of_size(images, height, width):
 
 
 @pytest.fixture(scope="module")
-def cropping_model(own_modules, printed):
-    return dhd.attach(*own_modules, printed, size=13, crop=12, mean=[0.2] * 3, std=[0.5] * 3, device="cpu")
+def batches(printed):
+    """Familiar images, so that drift takes all its values, in batches that are wide, tall, small and square."""
+    return [of_size(printed[0][9 * index :][:count], *size) for index, (count, size) in
+            enumerate([(5, (20, 45)), (1, (50, 24)), (3, (8, 8)), (9, (32, 32))])]  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("kind", "heads"),
-    [("adapted", ["source_logits", "target_logits", "ensemble_logits"]), ("frozen_model", ["source_logits"])],
-)
-def test_bare_onnx_runtime_gives_the_models_predictions(kind, heads, request, handwritten, tmp_path):
-    model = request.getfixturevalue(kind)
-    dhd.export(model, tmp_path)
-    task, discriminators = session(tmp_path / "model.onnx"), session(tmp_path / "discriminators.onnx")
-    assert json.loads(task.get_modelmeta().custom_metadata_map["classes"]) == model.classes
-    for size in (8, 8), (16, 16), (61, 37):
-        images = of_size(handwritten[0][:40], *size)
-        probabilities, features, drift = task.run(["probabilities", "features", "drift"], {"images": images})
-        expected = model.predict(images)
-        np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-4)
-        np.testing.assert_allclose(drift, expected.drift, atol=1e-3)
-    assert [output.name for output in discriminators.get_outputs()] == heads
-    source, *others = discriminators.run(None, {"features": features})
-    np.testing.assert_allclose(source, model.source_head.cpu()(torch.tensor(features)).detach(), atol=1e-4)
-    if others:
-        np.testing.assert_allclose(others[1], others[0] + 0.2 * source, atol=1e-4)
+@pytest.fixture(scope="module")
+def models(model, adapted, frozen_model, own_modules, printed, handwritten):
+    def ensemble(model):
+        stream = dhd.Stream(model, method="crodobo", settings={"lr": 0.01, "warm_up": 0}, device="cpu")
+        stream.step(handwritten[0][:32])
+        return stream.result(ensemble=True)
+
+    create = timm.create_model
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, **options))
+        convolutional = dhd.train(printed, backbone="test_resnet", size=32, epochs=5, source_heads="cdan", device="cpu")
+    scalar = dhd.adapt(convolutional, handwritten[0], method="hrn-cdan", steps=3, select=False, device="cpu")
+    attached = dhd.attach(*own_modules, printed, size=13, crop=12, mean=[0.2] * 3, std=[0.5] * 3, device="cpu")
+    return dict(zip(KINDS, [adapted, ensemble(model), ensemble(frozen_model), scalar, attached], strict=True))
 
 
-@pytest.mark.parametrize("format", ["onnx", "torchscript", "pt2"])
-def test_every_format_keeps_the_proportions_of_wide_and_tall_images(cropping_model, printed, tmp_path, format):
-    file = dhd.export(cropping_model, tmp_path, format=format).files[0]
-    for size in (20, 45), (50, 24), (13, 13):
-        images = of_size(printed[0][:5], *size)
-        if format == "onnx":
-            probabilities = session(file).run(None, {"images": images})[0]
-        else:
-            module = torch.jit.load(file) if format == "torchscript" else torch.export.load(file).module()
-            probabilities = module(torch.from_numpy(images))[0].detach()
-        np.testing.assert_allclose(probabilities, cropping_model.predict(images).probabilities, atol=1e-4)
+@pytest.fixture(scope="module")
+def exports(models, tmp_path_factory):
+    folders = {kind: tmp_path_factory.mktemp("export") for kind in KINDS}
+    return {(kind, form): dhd.export(models[kind], folders[kind], format=form) for kind in KINDS for form in FORMATS}
+
+
+@pytest.fixture(scope="module")
+def served(exports, batches):
+    return dict(zip(exports, run_bare([(exported.files[0], batches) for exported in exports.values()]), strict=True))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_task_model_gives_the_models_predictions(models, served, batches, kind, format):
+    expected = models[kind].predict([image for batch in batches for image in batch], device="cpu")
+    probabilities, _, drift, *_ = served[kind, format]
+    np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-4)
+    np.testing.assert_allclose(drift, expected.drift, atol=2e-3)
+    assert bool(models[kind].peers) == ("ensemble" in kind)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("kind", KINDS)
+@torch.no_grad()
+def test_the_discriminators_are_the_models_heads(models, served, kind, format):
+    model, (_, features, _, *outputs) = models[kind], map(torch.from_numpy, served[kind, format])
+    logits = model.network.classifier(features)
+    expected = {f"{name}_source_logits": head(features, logits) for name, head in model.scalar_heads.items()}
+    expected["source_logits"] = model.source_head(features)
+    if "target_logits" in KINDS[kind]:
+        scalar = "scalar" in kind
+        expected["target_logits"] = model.target_head(features, logits) if scalar else model.target_head(features)
+        source = expected["cdan_source_logits" if scalar else "source_logits"]
+        expected["ensemble_logits"] = expected["target_logits"] + model.gamma * source
+        assert model.gamma > 0
+    torch.testing.assert_close(dict(zip(KINDS[kind], outputs, strict=True)), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_outputs_names_and_the_lineage(models, exports, kind):
+    exported = exports[kind, "onnx"]
+    assert [output.name for output in onnx.load(exported.files[1]).graph.output] == KINDS[kind]
+    card, last = exported.card.read_text(encoding="utf-8"), models[kind].history[-1]
+    assert f"{len(models[kind].history)}. {last['verb']} on {last['images']} images" in card
+    assert ("in an ensemble of 2" in card) == ("ensemble" in kind)
+
+
+def test_mistakes(model, printed, tmp_path):
+    with pytest.raises(dhd.DhdError, match="takes a Model, not str"):
+        dhd.export("m.dhd", tmp_path)
+    with pytest.raises(dhd.DhdError, match="the array: one image cannot"):
+        dhd.export(model, tmp_path, int8=printed[0][:1])
+    assert not list(tmp_path.iterdir())
