@@ -7,6 +7,7 @@ import typer
 import dhd
 from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
 from dhd.cli.output import saved, show, table
+from dhd.cli.provider import say_provider
 from dhd.errors import DhdError
 from dhd.files import check_writable
 
@@ -47,6 +48,7 @@ def drift(
         accepted = classifier.accept(images, device=device)
         accepted.save(accept)
         text.append(f"{saved(accept, accepted.info())} Images like these are familiar to it.")
+    say_provider(classifier)
     show(result, text, as_json)
     if fail_on_drift and result.drifted:
         raise typer.Exit(DRIFTED_STATUS)

@@ -124,7 +124,7 @@ class Model(Classifier):
         """
         images = open_images(data, self.window)
         if len(images) < FEWEST_IMAGES:
-            raise DhdError(f"{images.origin}: {len(images)} images cannot describe a domain. Give {FEWEST_IMAGES}.")
+            raise DhdError(f"{images.origin}: a domain takes at least {FEWEST_IMAGES} images, not {len(images)}.")
         images = images.subset(content_order(images)[:_MOST_ACCEPTED])
         twin = self.copy_to(resolve_device(device))
         signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images)), strict=True)))

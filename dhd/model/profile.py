@@ -83,21 +83,3 @@ class ClassStatistics:
         """Made-up embeddings and their labels, with each class equally likely."""
         labels = torch.multinomial((self.counts > 0).float(), count, replacement=True)
         return self.mean[labels] + self.std[labels] * torch.randn(count, self.mean.shape[1]), labels
-
-
-# TRANSITION: files from before the familiar domains.
-_init = SourceProfile.__init__
-
-
-def _lenient(self, **t):
-    if "look_means" not in t:
-        c, q = len(t["shares"]), -t["margin_quantiles"].flip(0)
-        t |= dict(
-            look_means=torch.zeros(1, c, 14), look_whitening=torch.zeros(1, 14, 14), directions=torch.zeros(1, c, 1),
-            signal_means=torch.zeros(1, c, 3), signal_weights=torch.tensor([[0, 0, 1.0]]),
-            score_quantiles=q.repeat(1, 3, 1), calibration_images=torch.tensor([100.0]),
-        )  # fmt: skip
-    _init(self, **t)
-
-
-SourceProfile.__init__ = _lenient

@@ -19,20 +19,9 @@ def gather_verdict(
     chosen: Candidate,
     outcome: Outcome,
     reason: str,
-    looks: Tensor = None,  # TRANSITION
+    looks: Tensor,
 ) -> Verdict:
     """The evidence for `chosen`, which may be the original itself. `looks` are the probe's."""
-    if looks is None:  # TRANSITION
-        from dhd.model.looks import looks_of
-
-        looks = looks_of(selection._probe, original.encoder)
-        if outcome != "kept the original":
-            from dhd.workflows.familiarity import recalibrate
-
-            frozen = selection._embeddings is not None
-            recalibrate(
-                adapted, selection.original.outputs, chosen.outputs, looks, trusted=selection.trusted, frozen=frozen
-            )
     pair = selection.original, chosen
     classes, checks = original.classes, len(selection.check)
     shares = (class_shares(one.outputs.predicted, len(classes)).tolist() for one in pair)

@@ -28,16 +28,12 @@ def source_domain(classes: int, trained: Signs, held: Signs | None) -> Familiar:
     return replace(domain, calibration_images=domain.calibration_images.clamp(max=_WORTH_OF_TRAINING_IMAGES))
 
 
-def recalibrate(
-    adapted: Model, before: Outputs, after: Outputs, looks: Tensor = None, *, trusted: bool, frozen: bool = False, **_
-) -> None:
+def recalibrate(adapted: Model, before: Outputs, after: Outputs, looks: Tensor, *, trusted: bool, frozen: bool) -> None:
     """Bring `adapted`'s drift in line with its new weights, behind a backbone that may have stayed `frozen`.
 
     The outputs are the original's and its own on target images with those `looks`. The target becomes familiar only
     if the run is `trusted`.
     """
-    if looks is None:  # TRANSITION
-        return
     known, now = adapted.profile, after.signs(looks)
     if trusted:
         adapted.profile = known.after_training(frozen).joined(measure_domain(len(adapted.classes), now))

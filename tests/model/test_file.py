@@ -1,4 +1,3 @@
-import json
 import socket
 from pathlib import Path
 
@@ -11,8 +10,6 @@ import torch
 import dhd
 from dhd.model.container import read_container, write_container
 from dhd.model.file import describe_file
-
-FORMATS = Path(__file__).parent / "formats"
 
 
 def rewrite(path, change):
@@ -65,18 +62,6 @@ def test_a_model_comes_back_whole(kind, request, tmp_path, handwritten, same_wei
 def test_a_file_names_no_path(frozen_model, hub_folder, tmp_path):
     frozen_model.save(tmp_path / "m.dhd")
     assert str(hub_folder.parent).encode() not in (tmp_path / "m.dhd").read_bytes()
-
-
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("*.dhd")), ids=lambda path: path.stem)
-def test_files_of_every_format_version_open_and_predict_as_they_did(path):
-    expected = json.loads(path.with_suffix(".json").read_text())
-    model = dhd.load(path)
-    images = np.array(expected["images"], np.uint8)
-    predictions = model.predict(images)
-    np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], atol=1e-4)
-    np.testing.assert_allclose(predictions.drift, expected["drift"], atol=1e-3)
-    assert expected["info"].items() <= model.info().items()
-    assert len(dhd.adapt(model, images, steps=2).history) == len(model.history) + 1
 
 
 @pytest.mark.parametrize(

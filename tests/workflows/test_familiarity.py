@@ -88,7 +88,7 @@ def test_accepting_a_domain_changes_drift_and_nothing_else(model, unseen, handwr
 
 
 def test_too_few_images_cannot_be_accepted(model, handwritten):
-    with pytest.raises(dhd.DhdError, match="49 images cannot describe a domain"):
+    with pytest.raises(dhd.DhdError, match="at least 50 images, not 49"):
         model.accept(handwritten[0][:49])
 
 

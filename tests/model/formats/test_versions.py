@@ -1,0 +1,45 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dhd
+from dhd.model.container import FORMAT_VERSION, read_container
+from tests.model.formats.write import FOLDER, own_modules
+
+FILES = sorted(FOLDER.glob("*.dhd"))
+NEWEST = [path for path in FILES if path.name.startswith(f"version-{FORMAT_VERSION}-")]
+MANUAL = Path(__file__).parents[3] / "docs" / "file-format.md"
+
+
+def fields(paths):
+    """The metadata's keys, and the tensors' names without the layers inside a module."""
+    names = set()
+    for record, tensors in map(read_container, paths):
+        names |= {*record, *record["architecture"], *record["preprocessing"]}
+        names |= {".".join(name.split(".")[:2]) for name in tensors}
+    return names
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_a_file_of_any_version_predicts_as_it_did_and_can_be_adapted(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    model, images = dhd.load(path, own_modules), np.array(expected["images"], np.uint8)
+    predictions = model.predict(images)
+    np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], atol=1e-4)
+    np.testing.assert_allclose(predictions.drift, expected["drift"], atol=1e-3)
+    assert expected["info"].items() <= model.info().items()
+    assert len(dhd.adapt(model, images, steps=2).history) == len(model.history) + 1
+
+
+def test_nothing_is_written_that_these_files_lack(model, adapted, frozen_model, tmp_path):
+    written = [tmp_path / f"{index}.dhd" for index in range(3)]
+    for one, path in zip((model, adapted, frozen_model), written, strict=True):
+        one.save(path)
+    assert fields(written) <= fields(NEWEST), "The format has changed, which takes a new version."
+
+
+def test_the_manual_names_every_field():
+    assert fields(NEWEST) <= set(re.findall(r"`([\w.]+?)(?:\.\*|\.<\w+>\.\*)?`", MANUAL.read_text()))
