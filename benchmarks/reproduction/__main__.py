@@ -5,13 +5,14 @@ After a change to the code, start from an empty one.
 """
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks.reproduction.domains import place
+from benchmarks.reproduction.domains import places
 from benchmarks.reproduction.kept import complete, recall
 from benchmarks.reproduction.measure import Bench
 from benchmarks.reproduction.plots import plot
@@ -28,6 +29,7 @@ def main(
     ] = None,
     preset: Annotated[str, typer.Option(help=f"One of {', '.join(PRESETS)}.")] = "defaults",
     seeds: Annotated[int, typer.Option(min=1, help="Seeds 0 to N - 1.")] = 3,
+    steps: Annotated[int | None, typer.Option(min=1, help="Of every adaptation. The paper gives no number.")] = None,
     only: Annotated[str, typer.Option(help="Run only the runs whose name matches this pattern.")] = "",
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
 ) -> None:
@@ -36,12 +38,15 @@ def main(
     for given, known in (names, STUDIES), ([preset], PRESETS):
         if unknown := [name for name in given if name not in known]:
             raise typer.BadParameter(f"{unknown[0]!r} is none of {', '.join(known)}.")
-    bench = Bench(data, results, PRESETS[preset], device)
+    protocol = PRESETS[preset]
+    if steps:
+        protocol = replace(protocol, settings={**protocol.settings, "steps": steps})
+    bench = Bench(data, results, protocol, device)
     runs = [run for name in names for run in STUDIES[name].runs(seeds)]
-    absent = {name for run in runs for name in run.task if not place(data, name).exists()}
-    for name in sorted(absent):
-        typer.echo(f"{place(data, name)} does not exist, so its tasks are left out.", err=True)
-    runs = [run for run in runs if absent.isdisjoint(run.task)]
+    absent = {path for run in runs for path in places(data, run.task) if not path.exists()}
+    for path in sorted(absent):
+        typer.echo(f"{path} does not exist, so its tasks are left out.", err=True)
+    runs = [run for run in runs if absent.isdisjoint(places(data, run.task))]
     if not runs:
         raise typer.BadParameter(f"{data} has the data of none of these studies.")
     for run in sorted(runs, key=lambda run: (run.seed, run.figure, run.task)):

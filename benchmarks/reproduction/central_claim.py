@@ -1,24 +1,41 @@
 """Does the source head bring the discrepancy from ten images a class closer to the one from the full source?"""
 
-from dataclasses import asdict
-from typing import Any
+import math
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
 
 import dhd
 from benchmarks.accuracy.domains import shuffled
 from dhd.data import ImageSet, LabelledImages
 from dhd.data.samples import content_order
 from dhd.devices import seeded
-from dhd.diagnostics.disparity import disparity_gap
+from dhd.diagnostics.disparity import HeadLogits, disparity_gap
 from dhd.training.runtime import Runtime
 from dhd.workflows.discrepancy_head import STEPS, DiscrepancyHead, Sides, fit_discrepancy_head
+from dhd.workflows.source_heads import HeadPlan, fit_source_heads
 from dhd.workflows.theory import read_theory, source_features, target_features
 
-# The source head's weight while the other head is trained, and when the two are read.
+
+class Estimator(NamedTuple):
+    """The source head's weight while the other head is `trained`, and when the two are `read`.
+
+    The `control` reads a source head that saw only the memory, which shows what having seen the full source adds.
+    """
+
+    trained: float
+    read: float
+    control: bool = False
+
+
 ESTIMATORS = {
-    "No source head": (0.0, 0.0),
-    "Equation 17": (1.0, 1.0),
-    "Algorithm 1, γ = 0.2": (0.0, 0.2),
-    "Algorithm 1, γ = 1": (0.0, 1.0),
+    "No source head": Estimator(0.0, 0.0),
+    "Equation 17": Estimator(1.0, 1.0),
+    "Algorithm 1, γ = 0.2": Estimator(0.0, 0.2),
+    "Algorithm 1, γ = 1": Estimator(0.0, 1.0),
+    "Control, γ = 1": Estimator(0.0, 1.0, control=True),
 }
 READINGS = ("memory", "full", "transferred")
 _RHO = 1.0
@@ -27,9 +44,9 @@ _MOST_IMAGES = 10_000
 
 
 def discrepancies(
-    model: dhd.Model, source: LabelledImages, target: ImageSet, seed: int, runtime: Runtime
+    original: dhd.Model, model: dhd.Model, source: LabelledImages, target: ImageSet, seed: int, runtime: Runtime
 ) -> dict[str, Any]:
-    """Three readings of each estimator, and `dhd.theory`'s values for the memory.
+    """Three readings of each estimator, and `dhd.theory`'s values for the memory. `model` came from `original`.
 
     `memory` and `full` come from a head that is trained and read on those source images. `transferred` is the
     memory's head read on the full source: Theorem 3 is about its distance from `memory`.
@@ -43,13 +60,35 @@ def discrepancies(
         with seeded(seed, runtime.device):
             return fit_discrepancy_head(model, sides, gamma, STEPS, runtime)
 
+    control = _source_head_of_the_memory(original, len(full.source), seed, runtime)
+
+    @torch.no_grad()
+    def read(head: DiscrepancyHead, features: Tensor, estimator: Estimator) -> HeadLogits:
+        logits = head.logits(features, estimator.read)
+        if estimator.control:
+            return replace(logits, prior=estimator.read * control(features.to(runtime.device)))
+        return logits
+
     heads = {gamma: (fitted(memory, gamma), fitted(full, gamma)) for gamma in (0.0, 1.0)}
     estimates = {}
-    for title, (trained, read) in ESTIMATORS.items():
-        of_memory, of_full = heads[trained]
+    for title, estimator in ESTIMATORS.items():
+        of_memory, of_full = heads[estimator.trained]
         pairs = (of_memory, memory), (of_full, full), (of_memory, full)
         estimates[title] = {
-            name: disparity_gap(head.logits(sides.source, read), head.logits(sides.target, read), _RHO)
+            name: disparity_gap(read(head, sides.source, estimator), read(head, sides.target, estimator), _RHO)
             for name, (head, sides) in zip(READINGS, pairs, strict=True)
         }
     return {"estimates": estimates, "theory": asdict(read_theory(heads[1.0][0], memory, _RHO))}
+
+
+def _source_head_of_the_memory(model: dhd.Model, source_images: int, seed: int, runtime: Runtime) -> nn.Module:
+    """At the real one's rate, and for about as many steps."""
+    settings, memory = model.history[0]["settings"], model.memory
+    plan = HeadPlan((), settings["head_lr"], settings["head_epochs"])
+    real = plan.schedule(source_images)
+    plan = replace(plan, epochs=math.ceil(real.steps * real.source_batch / len(memory)))
+    embeddings = memory.embeddings
+    if embeddings is None:
+        embeddings = torch.cat([batch.cpu() for batch in model.encoder.fitted_batches(memory.images)])
+    with seeded(seed, runtime.device):
+        return fit_source_heads(model.network, embeddings, memory.labels, plan, "the memory", runtime)[0]

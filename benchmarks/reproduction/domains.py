@@ -25,6 +25,11 @@ def place(folder: Path, name: str, split: str = "train") -> Path:
     return folder / ("office31" if name in OFFICE_31 else "office_home") / name
 
 
+def places(folder: Path, task: Task) -> set[Path]:
+    """All that a task reads."""
+    return {place(folder, task[0]), place(folder, task[1]), place(folder, task[1], "test")}
+
+
 def domain(folder: Path, name: str, split: str = "train") -> LabelledImages:
     """Its images, opened once, so that no file is hashed twice."""
     return _opened(place(folder, name, split))

@@ -52,7 +52,7 @@ class Bench:
         model = self._source_model(run, source)
         adapted = model if run.recipe.method == UNADAPTED else self._adapt(run, model, source, target)
         if run.figure == "discrepancy":
-            return discrepancies(adapted, source, target.images, run.seed, self._runtime)
+            return discrepancies(model, adapted, source, target.images, run.seed, self._runtime)
         accuracy = self._accuracy(run, adapted, test)
         return {run.figure: accuracy if run.figure == "accuracy" else self._accuracy(run, model, test) - accuracy}
 

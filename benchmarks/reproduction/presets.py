@@ -41,6 +41,6 @@ _PAPER = Preset(
     train={"epochs": 15, "augment": "none", "settings": {**_ADAM, "head_lr": 1e-4, "head_epochs": 5}},
     settings=_ADAM,
 )
-_SHORT = replace(_PAPER, name="paper-short", train={**_PAPER.train, "epochs": 2}, settings={**_ADAM, "steps": 500})
+_SHORT = replace(_PAPER, name="paper-short", train={**_PAPER.train, "epochs": 2}, settings={**_ADAM, "steps": 400})
 
 PRESETS = {preset.name: preset for preset in (Preset("defaults", RESNET), _PAPER, _SHORT)}

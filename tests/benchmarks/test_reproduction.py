@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 import dhd
+from benchmarks.reproduction import central_claim
+from benchmarks.reproduction.__main__ import main
 from benchmarks.reproduction.frozen import FrozenRuns
-from benchmarks.reproduction.measure import drawn
+from benchmarks.reproduction.measure import Bench, drawn
 from benchmarks.reproduction.presets import PRESETS
 from benchmarks.reproduction.studies import STUDIES, UNADAPTED
 from benchmarks.reproduction.tables import Results, tables
@@ -48,3 +52,30 @@ def test_a_table_sets_published_beside_measured_and_owns_up_to_missing_seeds():
     assert cells["D→A"] == "2.0 ± 1.0 *(3.7)*"
     assert cells["W→D"] == f"1.5 ± {np.std([1, 2], ddof=1):.1f} (2 of 3 seeds) *(1.0)*"
     assert cells["Mean |"].endswith("(2 of 3 seeds) *(2.0)* |")
+
+
+def test_the_command_measures_what_adapt_gives_and_keeps_it(printed, handwritten, tmp_path, monkeypatch, capsys):
+    (tmp_path / "digits").mkdir()
+    source, target, test = (
+        tuple(part[rows] for part in data)
+        for data, rows in ((printed, slice(60)), (handwritten, slice(40)), (handwritten, slice(40, 140)))
+    )
+    for name, (images, labels) in {"mnist_train": source, "usps_train": target, "usps_test": test}.items():
+        np.savez(tmp_path / "digits" / f"{name}.npz", images=images, labels=labels)
+    short = PRESETS["paper-short"]
+    monkeypatch.setitem(PRESETS, "tiny", replace(short, name="tiny", whole_memory=False))
+    monkeypatch.setattr(central_claim, "STEPS", 5)
+
+    def printed_by_the_command():
+        studies, only = ["gamma-digits", "discrepancy-digits"], "gamma=1|unadapted"
+        main(tmp_path, tmp_path / "out", studies, preset="tiny", seeds=1, steps=3, only=only, device="cpu")
+        return capsys.readouterr().out
+
+    text = printed_by_the_command()
+    model, settings = dhd.train(source, device="cpu", **short.train), {**short.settings, "gamma": 1, "steps": 3}
+    adapted = dhd.adapt(model, target[0], method="double-head-paper", settings=settings, device="cpu")
+    assert f"| 1 | {100 * adapted.evaluate(test).accuracy:.1f} |" in text
+    assert f"| {dhd.theory(model, target[0], steps=5, device='cpu').target_coefficient:.3g} |" in text
+    assert (tmp_path / "out" / "reproduction-tiny" / "gamma-digits.png").exists()
+    monkeypatch.delattr(Bench, "measure")
+    assert printed_by_the_command() == text
