@@ -48,8 +48,8 @@ def read_container(path: StrPath) -> tuple[Record, dict[str, Tensor]]:
             record = _checked_record(path, file.metadata() or {})
             # Copies, so that the model does not depend on a mapped file that may be overwritten.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - not a dict
-        expected = record.pop("checksum", None)
-        if expected not in (None, _checksum(record, tensors)):
+        expected = record.pop("checksum")
+        if expected != _checksum(record, tensors):
             raise DhdError(f"{path}: is damaged: its contents have changed since it was written. Copy it again.")
     except OSError as error:
         raise DhdError(f"{path}: cannot be read ({error.strerror or error}).") from error

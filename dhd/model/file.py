@@ -102,7 +102,7 @@ def _summary(record: dict[str, Any], memory: Memory, profile: SourceProfile) -> 
     summary = {
         **{key: record[key] for key in ("format_version", "classes", "preprocessing", "augment", "history")},
         "backbone": architecture["name"],
-        "source_heads": ["margin", *record.get("scalar_heads", [])],
+        "source_heads": ["margin", *record["scalar_heads"]],
         "library": architecture["library"],
         "library_version": architecture["version"],
         "images": len(memory),
@@ -138,7 +138,7 @@ def _assemble(
         network = fresh_network(encoder, statistics.mean.shape[1], classes)
     features = weights["source_head.0.weight"].shape[1]
     target_head = two_layer_head(features, classes) if "target_head.0.weight" in weights else None
-    if kind := record.get("scalar_target_head"):
+    if kind := record["scalar_target_head"]:
         target_head = ScalarHead(kind, features, classes)
     model = Model(
         classes=record["classes"],
@@ -151,9 +151,7 @@ def _assemble(
         history=record["history"],
         target_head=target_head,
         gamma=record["gamma"],
-        scalar_heads=nn.ModuleDict(
-            {kind: ScalarHead(kind, features, classes) for kind in record.get("scalar_heads", [])}
-        ),
+        scalar_heads=nn.ModuleDict({kind: ScalarHead(kind, features, classes) for kind in record["scalar_heads"]}),
         peers=_peers(network, weights),
     )
     model.modules.eval().load_state_dict(weights)

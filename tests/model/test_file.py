@@ -72,6 +72,7 @@ def test_a_file_names_no_path(frozen_model, hub_folder, tmp_path):
         (lambda path: path.write_bytes(path.read_bytes()[:-100]), "cut off"),
         (lambda path: path.write_bytes(path.read_bytes()[:100]), "cut off"),
         (flip_a_bit, "contents have changed"),
+        (lambda path: swap(path, b"checksum", b"checksun"), "is damaged"),
         (lambda path: swap(path, b"bilinear", b"bicubic!"), "contents have changed"),
         (lambda path: path.write_bytes((2**24 + 1).to_bytes(8, "little") + b"{"), "header of 16,777,217 bytes"),
         (lambda path: torch.save({"weight": torch.ones(1)}, path), "is not a .dhd model"),
