@@ -56,7 +56,7 @@ def _labelled(*scores: "Evaluation") -> Iterator[str]:
     seen = [name for name, pair in classes.items() if any(one.n or one.precision is not None for one in pair)]
     shown = seen
     if len(seen) > _CLASSES_SHOWN:
-        shown = sorted(seen, key=lambda name: _recall_gain(*classes[name]))[:_CLASSES_SHOWN]
+        shown = sorted(seen, key=lambda name: _gain_then_recall(*classes[name]))[:_CLASSES_SHOWN]
     for name in shown:
         cells = (f"{percent(one.recall)} / {percent(one.precision)}" for one in classes[name])
         rows.append((f"Recall / precision of {readable(name)}", *cells))
@@ -65,5 +65,7 @@ def _labelled(*scores: "Evaluation") -> Iterator[str]:
         yield f"These are the {len(shown)} of {len(seen)} classes whose recall fared worst. --json gives them all."
 
 
-def _recall_gain(before: "ClassScores", after: "ClassScores") -> float:
-    return math.inf if before.recall is None or after.recall is None else after.recall - before.recall
+def _gain_then_recall(before: "ClassScores", after: "ClassScores") -> tuple[float, float]:
+    if before.recall is None or after.recall is None:
+        return math.inf, math.inf
+    return after.recall - before.recall, after.recall

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from dhd.files import StrPath, replacing
 from dhd.report import colours, tables
 from dhd.report.content import Content
-from dhd.report.text import readable, shortened
+from dhd.report.text import readable, shortened, words
 
 
 def write_page(path: StrPath, content: Content) -> None:
@@ -19,7 +19,8 @@ def write_page(path: StrPath, content: Content) -> None:
         loader=PackageLoader("dhd.report"), autoescape=True, finalize=_as_text, undefined=StrictUndefined,
         trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
-    templates.filters.update(embedded=_embedded, shortened=shortened, percent="{:.1%}".format, compact=_compact)
+    templates.filters.update(embedded=_embedded, percent="{:.1%}".format, compact=_compact)
+    templates.filters.update(shortened=shortened, words=words)
     templates.globals.update(plots=plots, tables=tables, colours=colours, version=version("dhd-adapt"))
     with plots.plot_style():
         page = templates.get_template("page.html").render(vars(content))

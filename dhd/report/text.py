@@ -15,3 +15,8 @@ def readable(text: str) -> str:
 def shortened(name: str) -> str:
     """A long name without its middle, since names tend to differ at one end or the other."""
     return name if len(name) <= _LONGEST else f"{name[: _LONGEST // 2 - 1]}…{name[-_LONGEST // 2 :]}"
+
+
+def words(name: str) -> list[str]:
+    """`name` in the pieces after which a line may break, since a browser breaks at no underscore or slash."""
+    return re.split("(?<=[_/])", name)

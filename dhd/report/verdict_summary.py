@@ -11,6 +11,7 @@ _HEADLINES: dict[Outcome, tuple[str, Tone]] = {
     "unsure": ("Unsure whether adapting helped", "doubtful"),
     "kept the original": ("Kept the original model", "neutral"),
 }
+_VOTE = "The vote is a second opinion on each image, from the images that look most like it."
 
 
 def verdict_summary(verdict: Verdict) -> Content:
@@ -21,7 +22,7 @@ def verdict_summary(verdict: Verdict) -> Content:
     return Content(
         title="Adaptation report",
         headline=headline,
-        summary=verdict.reason,
+        summary=f"{verdict.reason} {_VOTE}" if "label-free vote" in verdict.reason else verdict.reason,
         classes=list(verdict.class_shares.before),
         tone=tone,
         numbers=list(_numbers(verdict)),

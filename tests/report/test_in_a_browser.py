@@ -20,7 +20,7 @@ NAMES = [
     "<script>document.title='ran'</script>",
     "<img src=beside.png>",
     "\"'><b id=stray onclick=x>",
-    "&amp; $x^2$ {{ 7*7 }}",
+    "&amp; $x_1^2$ {{ 7*7 }}",
     "</style></title><!--",
     "猫 قطة",
 ]

@@ -57,10 +57,12 @@ def test_labels_that_disagree_are_not_buried(verdict):
 
 def test_the_terminal_lists_the_classes_that_fared_worst(verdict):
     truth = list(range(31))
-    lines = list(verdict_text(labelled(verdict, truth, truth, [*truth[:-1], 0], [f"c{index}" for index in truth])))
+    before, after = [*truth[:-2], 0, 30], [*truth[:-2], 0, 0]
+    lines = verdict_text(labelled(verdict, truth, before, after, [f"c{index}" for index in truth]))
     rows = [line for line in lines if "Recall / precision" in line]
     assert len(rows) == 20
     assert "c30" in rows[0]
+    assert "c29" in rows[1]
 
 
 def test_a_class_name_cannot_drive_the_terminal(verdict):
