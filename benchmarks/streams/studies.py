@@ -16,7 +16,7 @@ _OFFICE = ("amazon", "dslr", "webcam")
 class Run:
     """`target` may be several domains joined by "+", each cut to `most` images. `order` seeds the shuffle alone.
 
-    With `final`, the last weights are scored too: on the stream again, and after a whole digit set on the source.
+    With `final`, the result is scored too: on the stream again, and after a whole digit set on the source.
     """
 
     source: str
@@ -60,26 +60,26 @@ def digits(seeds: int) -> Rows:
 
 def office(seeds: int) -> Rows:
     """Office-31, frozen backbone"""
-    for backbone in DINO, RESNET:
+    for backbone in RESNET, DINO:
         runs = [Run(source, target, backbone, final=True) for source, target in permutations(_OFFICE, 2)]
-        for run in runs if backbone == DINO else ():
+        for run in runs:
             yield f"{_short(backbone)} {run.source[0].upper()}→{run.target[0].upper()}", _seeded([run], seeds)
         yield f"{_short(backbone)}, mean of six tasks", _seeded(runs, seeds)
 
 
 def awkward(seeds: int) -> Rows:
-    """Streams that are not shuffled batches of one domain"""
+    """Streams that are not shuffled batches of one domain, with ResNet-50 on Office-31"""
     usps, mnistm = (Run("mnist", target, most=_AWKWARD_IMAGES, final=True) for target in ("usps", "mnistm"))
-    webcam, amazon = Run("amazon", "webcam", DINO, final=True), Run("webcam", "amazon", DINO, final=True)
+    webcam, amazon = Run("amazon", "webcam", RESNET, final=True), Run("webcam", "amazon", RESNET, final=True)
     tasks = {"MNIST→USPS": usps, "MNIST→MNIST-M": mnistm, "A→W": webcam, "W→A": amazon}
     for title, run in tasks.items():
         yield f"Sorted by class, {title}", _seeded([replace(run, by_class=True)], seeds)
     for title, run in tasks.items():
-        most = _SINGLE_PHOTOS if run.backbone == DINO else _SINGLE_DIGITS
+        most = _SINGLE_PHOTOS if run.backbone == RESNET else _SINGLE_DIGITS
         yield f"Single images, {title}", _seeded([replace(run, batch=1, most=most)], seeds)
     switching = replace(usps, target="mnistm+usps", most=_AWKWARD_IMAGES // 2)
     yield "MNIST→MNIST-M, then USPS", _seeded([switching], seeds)
-    yield "D→A, then W", _seeded([Run("dslr", "amazon+webcam", DINO, final=True)], seeds)
+    yield "D→A, then W", _seeded([Run("dslr", "amazon+webcam", RESNET, final=True)], seeds)
     in_order = replace(usps, by_class=True)
     yield "Sorted by class, MNIST→USPS, `paper=true`", [in_order.set(paper=True)]
     yield "Sorted by class, MNIST→USPS, `tent`", [replace(in_order, method="tent")]

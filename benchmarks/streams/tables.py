@@ -20,20 +20,27 @@ _COLUMNS = {
 
 
 def tables(records: dict[str, Record], seeds: int) -> Iterator[str]:
-    """The lines of every table, from records by their runs' names. A row is left out until all its runs are there."""
+    """The lines of every table, from records by their runs' names. A row has the seeds that are finished."""
     for study in STUDIES:
-        rows = {title: runs for title, runs in study(seeds) if all(run.name in records for run in runs)}
+        rows = {title: finished for title, runs in study(seeds) if (finished := _of_whole_seeds(runs, records))}
         found = [records[run.name] for runs in rows.values() for run in runs]
         columns = {title: key for title, key in _COLUMNS.items() if any(key in record for record in found)}
-        yield from ("", f"### {study.__doc__}", "", _line(["", *columns]), _line(["---"] * (1 + len(columns))))
+        yield from ("", f"### {study.__doc__}", "", _line(["", "Seeds", *columns]), _line(["---"] * (2 + len(columns))))
         for title, runs in rows.items():
-            yield _line([title, *(_cell(runs, records, key) for key in columns.values())])
+            yield _line(
+                [title, str(len({run.seed for run in runs})), *(_cell(runs, records, key) for key in columns.values())]
+            )
         if study is orders and len(found) == ORDERS:
             online = [100 * record["online_accuracy"] for record in found]
             yield from (
                 "",
                 f"Online accuracy has mean {np.mean(online):.2f} and variance {np.var(online, ddof=1):.3f}.",
             )
+
+
+def _of_whole_seeds(runs: list[Run], records: dict[str, Record]) -> list[Run]:
+    unfinished = {run.seed for run in runs if run.name not in records}
+    return [run for run in runs if run.seed not in unfinished]
 
 
 def _cell(runs: list[Run], records: dict[str, Record], key: str) -> str:

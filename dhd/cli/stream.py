@@ -34,7 +34,7 @@ def stream(
     seed: Seed = 0,
     shuffle: Annotated[bool, typer.Option("--shuffle/--in-order", help="Whether to shuffle stored data.")] = True,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Save every learner, and not their mean.")] = False,
-    one_pass: Annotated[bool, typer.Option(help="Whether to score the last weights on labelled data again.")] = True,
+    one_pass: Annotated[bool, typer.Option(help="Whether to score the result on labelled data again.")] = True,
     fine_tune: FineTune = False,
     resume: options.Resume = False,
     report: options.Report = None,
@@ -86,7 +86,7 @@ def stream(
 
 
 def _text(figures: dict[str, Any]) -> Iterator[str]:
-    yield f"Streamed {figures['n']} images by {figures['method']}: {figures['outcome']}."
+    yield f"Streamed {figures['n']} image{'s' * (figures['n'] != 1)} by {figures['method']}: {figures['outcome']}."
     yield f"Each batch was predicted {figures['predicts']} it was learnt from."
     if figures["keeps_images"]:
         yield "This method kept a buffer of target images while it ran, in its checkpoints too. The model has none."
@@ -99,4 +99,4 @@ def _text(figures: dict[str, Any]) -> Iterator[str]:
             rows = [(name, one["n"], percent(one["recall"])) for name, one in figures["per_class"].items()]
             yield from table([("class", "images", "accuracy"), *rows])
     if "one_pass_accuracy" in figures:
-        yield f"One-pass accuracy, of the last weights on the whole stream: {percent(figures['one_pass_accuracy'])}."
+        yield f"One-pass accuracy, of the result on the whole stream: {percent(figures['one_pass_accuracy'])}."

@@ -23,7 +23,7 @@ from dhd.files import StrPath
 from dhd.methods import method_named
 from dhd.methods.base import Setup
 from dhd.methods.settings import Regime
-from dhd.methods.streaming.base import stream_settings
+from dhd.methods.streaming.base import StreamMethod, stream_settings
 from dhd.model.ensemble import merge_into
 from dhd.model.model import Model
 from dhd.model.predictions import Predictions
@@ -122,9 +122,11 @@ class Stream:
             yield predictions
 
     def result(self, *, ensemble: bool = False) -> Model:
-        """An ordinary model with the present weights: the learners' mean, or with `ensemble` all of them."""
+        """An ordinary model of what has been learnt so far: the learners' mean, or with `ensemble` all of them."""
         with torch.inference_mode(False):
             model = self._model.copy_to(self._runtime.device)
+        if isinstance(self._learner, StreamMethod):
+            self._learner.settle([model.network, *model.peers])
         if not ensemble:
             _merged(model)
         outcome = self._watch.conclude(model) if self.images else "saw no images"

@@ -11,6 +11,7 @@ import numpy as np
 
 from dhd.data import Files, ImageSet, LabelledImages, open_images, open_labelled
 from dhd.data.files import ImageFiles
+from dhd.data.labels import NoLabelsError
 from dhd.data.samples import content_order
 from dhd.data.skipping import readable_indices
 from dhd.errors import DhdError
@@ -37,8 +38,10 @@ class Stored:
         labels: list[str] | None
         try:
             data = open_labelled(target, model.window)
-        except DhdError:
+        except DhdError as error:
             images, labels = open_images(target, model.window), None
+            if not isinstance(error, NoLabelsError):
+                _warn_unscored(error)
         else:
             images, labels = data.images, _known_labels(data, model)
         if shuffle_seed is None:
@@ -104,6 +107,10 @@ def _known_labels(data: LabelledImages, model: Model) -> list[str] | None:
     try:
         data.indices(model.classes)
     except DhdError as error:
-        warnings.warn(f"{error} The stream is not scored.", stacklevel=2)
+        _warn_unscored(error)
         return None
     return data.labels
+
+
+def _warn_unscored(cause: DhdError) -> None:
+    warnings.warn(f"{cause} The stream is not scored.", stacklevel=3)

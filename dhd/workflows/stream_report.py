@@ -42,7 +42,7 @@ def report_stream(
         facts={
             "Method": record["method"],
             "Seed": record["seed"],
-            "Backbone": f"{model.encoder.architecture.name} ({record['backbone']})",
+            "Backbone": model.encoder.architecture.name + f" ({record['backbone']})" * model.encoder.pretrained,
             "Settings": ", ".join(f"{name}={value}" for name, value in record["settings"].items()),
         },
     )
@@ -56,7 +56,7 @@ def _numbers(tally: Tally, figures: dict[str, Any]) -> list[Number]:
         numbers.append(Number("Online accuracy", online, before=unadapted, note="Each image, as it passed."))
         numbers.append(Number("Mean class accuracy", f"{figures['mean_class_accuracy']:.1%}", note="Also online."))
     if "one_pass_accuracy" in figures:
-        note = "The last weights, on the whole stream again."
+        note = "The result, on the whole stream again."
         numbers.append(Number("One-pass accuracy", f"{figures['one_pass_accuracy']:.1%}", note=note))
     confidence, drift = (tally.curves[name].running()[-1][1] for name in ("confidence", "drift"))
     note = "Against the domains known at the start. Familiar images average 0.5."

@@ -80,6 +80,12 @@ def test_folders_that_are_no_classes_are_streamed_unscored(run):
     assert "kept a buffer" in said.out
 
 
+def test_a_table_that_lacks_one_label_is_streamed_unscored_with_a_warning(run):
+    a, b = list(contents("target"))[:2]
+    Path("t.csv").write_text(f"path,label\n{a},0\n{b},\n")
+    assert "not scored" in run("t.csv --out n.dhd").err
+
+
 @pytest.mark.parametrize("rows_written", [True, False], ids=["after its rows", "in a row"])
 def test_a_stopped_run_resumes_to_the_unbroken_one(rows_written, run, monkeypatch, same_weights):
     unbroken = run("target --out whole.dhd --predictions whole.csv --json")

@@ -100,6 +100,18 @@ def test_the_result_is_an_ordinary_model(frozen, model, frozen_model, handwritte
     assert [(stage["verb"], stage["images"]) for stage in history[1:]] == [("stream", 24), ("adapt", 24)]
 
 
+def test_the_result_is_the_mean_of_the_weights_over_time(model, handwritten):
+    last, mean = (dhd.Stream(model, settings={"average": on, "warm_up": 0}, device="cpu") for on in (False, True))
+    history = []
+    for batch in np.split(handwritten[0][:20], [4, 10]):
+        np.testing.assert_array_equal(last.step(batch).probabilities, mean.step(batch).probabilities)
+        history.append(last.result().network.neck[1].weight)
+    # The area under a line that rises from image 0 to image 20.
+    expected = (4**2 * history[0] + (10**2 - 4**2) * history[1] + (20**2 - 10**2) * history[2]) / 20**2
+    torch.testing.assert_close(mean.result().network.neck[1].weight, expected)
+    assert not torch.allclose(expected, history[2], atol=1e-5)
+
+
 def test_an_endless_iterator_is_read_a_batch_at_a_time(model, handwritten):
     taken = itertools.count()
     camera = (handwritten[0][index % 7] for index in taken)

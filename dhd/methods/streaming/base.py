@@ -1,7 +1,7 @@
 """What a stream asks of a method, beyond its losses."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, make_dataclass
 from typing import Any, ClassVar
 
@@ -70,3 +70,6 @@ class StreamMethod(Adaptation):
 
     def leave(self, batch: Batch) -> None:
         """The same after its updates. Whatever `meet` noted of single images has to go."""
+
+    def settle(self, learners: Sequence[nn.Module]) -> None:
+        """Give copies of the learners the weights that the result is to have, if those are not the present ones."""

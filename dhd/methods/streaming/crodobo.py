@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from dhd.data.batch import Batch
@@ -24,11 +24,14 @@ from dhd.methods.settings import Schedule, setting
 from dhd.methods.source import LABEL_SMOOTHING
 from dhd.methods.streaming.base import StreamMethod, StreamSettings
 from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
+from dhd.methods.streaming.weight_average import WeightAverage
 from dhd.model.network import Network
 from dhd_kernels import consistency_loss
 
 _PAPERS = {"lr": 8e-4, "weight_decay": 5e-4, "source_batch": 64, "repeats": 1, "warm_up": 0, "threshold": 0.95}
 _PAPERS |= {"teaching": 1.0, "entropy": 1.0, "diversity": 0.4, "vote": 0.0, "imagined": 0, "momentum": True}
+_PAPERS |= {"average": False}
+_AVERAGED_IMAGES_A_CLASS = 2000
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class CrodoboSettings(StreamSettings):
     diversity: float = setting(0.4, frozen=0.1, fine_tuned=0.1)
     vote: float = setting(0.0, frozen=1.0, fine_tuned=1.0)
     imagined: int = setting(10, frozen=32)
+    average: bool = setting(True)
     paper: bool = setting(False)
 
     def updated(self, changes: Mapping[str, object]) -> Self:
@@ -70,6 +74,8 @@ class Crodobo(StreamMethod):
         self.imagined = 0 if self.source == "unused" else settings.imagined
         self.recent = RecentClasses(setup.classes)
         self.running_vote = RunningVote(setup.statistics.mean) if settings.vote else None
+        longest = _AVERAGED_IMAGES_A_CLASS * setup.classes
+        self.average = WeightAverage(self.learners, longest) if settings.average else None
         self.replays, self.balance = False, 1.0
         self.votes: Tensor | None = None
 
@@ -80,8 +86,9 @@ class Crodobo(StreamMethod):
 
     def train(self, mode: bool = True) -> "Crodobo":
         """Only the paper's form has batch statistics, which a batch of one class would mislead."""
-        super().train(mode and self.settings.paper)
-        self.original.eval()
+        if (mode := mode and self.settings.paper) != self.training:
+            super().train(mode)
+            self.original.eval()
         return self
 
     def meet(self, batch: Batch) -> None:
@@ -97,6 +104,13 @@ class Crodobo(StreamMethod):
 
     def leave(self, batch: Batch) -> None:
         self.votes = None
+        if self.average:
+            self.average.add(self.learners, len(batch.target))
+
+    def settle(self, learners: Sequence[nn.Module]) -> None:
+        if self.average:
+            for learner, mean in zip(learners, self.average.learners, strict=True):
+                learner.load_state_dict(mean.state_dict(), strict=False)
 
     def updates(self) -> Sequence[Update]:
         if not self.replays:
