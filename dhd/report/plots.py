@@ -83,8 +83,9 @@ def feature_map(layout: FeatureMap) -> bytes:
         for labels in (layout.predicted, layout.source_labels)
     )
     areas = _DOT_AREA * (1 if layout.counts is None else layout.counts)
-    axes.scatter(*layout.points.T, c=target, s=areas, alpha=0.7, linewidths=0)
-    axes.scatter(*layout.source_points.T, c=source, s=20, marker="D", edgecolors=INK, linewidths=0.7)
+    axes.scatter(layout.points[:, 0], layout.points[:, 1], c=target, s=areas, alpha=0.7, linewidths=0)
+    x, y = layout.source_points.T
+    axes.scatter(x, y, c=source, s=20, marker="D", edgecolors=INK, linewidths=0.7)
     return _svg(axes)
 
 

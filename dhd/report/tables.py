@@ -17,7 +17,7 @@ def share_rows(shares: Mapping[str, ArrayLike], classes: Sequence[str]) -> dict[
     shown = np.arange(len(classes))
     if len(classes) > _MOST_SHARES:
         shown = np.lexsort((-table[:, -1], -np.ptp(table, axis=1)))[:_MOST_SHARES]
-    return {classes[index]: table[index].tolist() for index in shown}
+    return {classes[index]: table[index].tolist() for index in shown.tolist()}
 
 
 @dataclass(frozen=True)
