@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 from onnxruntime import quantization
 
 from dhd_export.contract import IMAGES
 from dhd_export.errors import ExportError
+from dhd_export.rounding import balanced_round
 
 # What lies between convolutions. In float, each would cost a conversion there and back.
 _LINKS = {"Add", "AveragePool", "Clip", "Concat", "MaxPool", "Relu"}
@@ -16,7 +18,8 @@ _LINKS = {"Add", "AveragePool", "Clip", "Concat", "MaxPool", "Relu"}
 
 def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
     """Write `source` with an int8 backbone, whose ranges are those of the uint8 `[H, W, 3]` `images`."""
-    nodes = _backbone_nodes(onnx.load(source).graph)
+    exact = onnx.load(source).graph
+    nodes = _backbone_nodes(exact)
     if not nodes:
         raise ExportError("it has no convolution or transformer layer for int8 to speed up")
     quantization.quantize_static(
@@ -35,6 +38,10 @@ def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
             "OpTypesToExcludeOutputQuantization": ["MatMul"],
         },
     )
+    model = onnx.load(target)
+    _round_kernels_again(exact, model.graph)
+    _widen_colour_constants(model.graph)
+    onnx.save(model, target)
 
 
 def _backbone_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
@@ -54,6 +61,40 @@ def _backbone_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
             if node.op_type != "MatMul":
                 maps.update(node.output)
     return nodes
+
+
+def _round_kernels_again(exact: onnx.GraphProto, graph: onnx.GraphProto) -> None:
+    """Keep the quantiser's steps for each convolution, but not its rounding, which was most of the error."""
+    weights = {weight.name: weight for weight in (*exact.initializer, *graph.initializer)}
+    originals = {node.name: node.input[1] for node in exact.node if node.op_type == "Conv"}
+    restorers = {node.output[0]: node for node in graph.node if node.op_type == "DequantizeLinear"}
+    for node in graph.node:
+        if node.op_type == "Conv" and node.input[1] in restorers and originals[node.name] in weights:
+            names = originals[node.name], *restorers[node.input[1]].input[:2]
+            kernels, nearest, scales = (numpy_helper.to_array(weights[name]) for name in names)
+            steps = kernels.reshape(*kernels.shape[:2], -1) / scales.reshape(-1, 1, 1)
+            rounded = balanced_round(steps, int(np.abs(nearest).max())).reshape(nearest.shape).astype(nearest.dtype)
+            weights[names[1]].CopyFrom(numpy_helper.from_array(rounded, names[1]))
+
+
+def _widen_colour_constants(graph: onnx.GraphProto) -> None:
+    """Repeat the three means and scales along a row of pixels.
+
+    int8 runs channels last, where ONNX Runtime would otherwise normalise three numbers at a time.
+    """
+    # A free width reads as 0.
+    widths = {
+        value.name: axis.dim_value for value in graph.value_info for axis in value.type.tensor_type.shape.dim[-1:]
+    }
+    colours = {weight.name: weight for weight in graph.initializer if weight.dims == [3, 1, 1]}
+    for node in graph.node:
+        if node.op_type in ("Mul", "Add") and node.input[1] in colours and (width := widths.get(node.output[0])):
+            row = numpy_helper.to_array(colours[node.input[1]]).repeat(width, 2)
+            node.input[1] = f"{node.output[0]}_row"
+            graph.initializer.append(numpy_helper.from_array(row, node.input[1]))
+    used = {name for node in graph.node for name in node.input}
+    for name in colours.keys() - used:
+        graph.initializer.remove(colours[name])
 
 
 class _Reader(quantization.CalibrationDataReader):

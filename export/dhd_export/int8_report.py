@@ -1,6 +1,5 @@
 """What int8 costs and what it buys, measured against the float32 file."""
 
-import statistics
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ _LEAST_SPEED_UP = 1.2
 # The alarm allows two samples of one domain to differ by 0.05, and int8 must not use that up.
 _MOST_DRIFT_SHIFT = 0.03
 _FEW_IMAGES = 32
-_FEWEST_ROUNDS, _TIMING_SECONDS = 7, 0.2
+_FEWEST_ROUNDS, _TIMING_SECONDS = 5, 0.1
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Int8Report:
         difference: The largest difference in probability.
         drift_shift: By how much their mean drift rises.
         float32_bytes, int8_bytes: The files' sizes.
-        float32_ms, int8_ms: The median latency for one image of the model's own size, on one thread of this CPU.
+        float32_ms, int8_ms: The latency for one image of the model's own size, on one thread of this CPU.
     """
 
     calibration_images: int
@@ -99,11 +98,11 @@ def compare(
 
 
 def _latencies(predictors: list[Predictor], image: np.ndarray) -> list[float]:
-    """Median milliseconds. The predictors take turns, so that both meet the same noise."""
+    """Mean milliseconds of CPU time, which other work on the machine hardly changes. The predictors take turns."""
     times: list[list[float]] = [[] for _ in predictors]
-    while len(times[0]) < _FEWEST_ROUNDS or sum(times[0]) < _TIMING_SECONDS:
+    while len(times[0]) < _FEWEST_ROUNDS or min(map(sum, times)) < _TIMING_SECONDS:
         for predictor, taken in zip(predictors, times, strict=True):
-            started = time.perf_counter()
+            started = time.thread_time()
             predictor.predict([image])
-            taken.append(time.perf_counter() - started)
-    return [1000 * statistics.median(taken) for taken in times]
+            taken.append(time.thread_time() - started)
+    return [1000 * sum(taken) / len(taken) for taken in times]

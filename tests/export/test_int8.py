@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from dhd_export import ExportError, Int8Report, Predictor
+from dhd_export.int8 import _widen_colour_constants
 
 PAYS = Int8Report(64, 192, 0.99, 0.05, 0.001, 400, 100, 3.0, 1.0)
 
@@ -41,6 +43,29 @@ def test_the_file_keeps_the_contract_and_holds_int8_weights(quantised, exports):
     kernels = [weight.data_type for weight in model.graph.initializer if weight.dims == [4, 3, 3, 3]]
     assert kernels == [onnx.TensorProto.INT8]
     assert str(file.parent).encode() not in file.read_bytes()
+
+
+def test_a_filters_rounding_errors_cancel(quantised, exports):
+    graphs = [onnx.load(exported.files[0]).graph for exported in (exports["onnx"], quantised[0])]
+    exact, weights = ({one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer} for graph in graphs)
+    (name,) = (name for name, weight in exact.items() if weight.shape == (4, 3, 3, 3))
+    errors = exact[name] / weights[f"{name}_scale"][:, None, None, None] - weights[f"{name}_quantized"]
+    assert np.abs(errors.sum((1, 2, 3))).max() <= 0.5 < np.abs(errors).max() < 1
+
+
+@pytest.mark.parametrize(("width", "stored"), [("5", 5), ("W", 1)])
+def test_widening_the_colour_constants_changes_no_value(width, stored):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 20]>
+        normalise (float[N, 3, 2, {width}] pixels) => (float[N, 3, 2, {width}] result)
+        <float[3, 1, 1] colours = {{1, 2, 3}}>
+        {{ scaled = Mul(pixels, colours) shifted = Add(scaled, colours) result = Identity(shifted) }}
+    """)
+    model, pixels = onnx.shape_inference.infer_shapes(model), np.arange(30, dtype=np.float32).reshape(1, 3, 2, 5)
+    _widen_colour_constants(model.graph)
+    assert {tuple(weight.dims) for weight in model.graph.initializer} == {(3, 1, stored)}
+    (result,) = ReferenceEvaluator(model).run(None, {"pixels": pixels})
+    np.testing.assert_array_equal(result, (pixels + 1) * np.array([1, 2, 3])[:, None, None])
 
 
 def test_the_cautions_are_warned_of_and_written_on_the_card(quantised):
