@@ -11,18 +11,18 @@ from torch.nn.functional import softplus
 from dhd.data.batch import Batch
 from dhd.methods.base import Losses, Setup
 from dhd.methods.registry import register
-from dhd.methods.replay import Replay, ReplaySettings
+from dhd.methods.replay import AlignmentSettings, Replay
 from dhd.methods.settings import setting
 from dhd.model.heads import ScalarHead, two_layer_head
 from dhd_kernels import mdd_loss, scalar_head_loss
 
 
 @dataclass(frozen=True)
-class ReversalSettings(ReplaySettings):
+class ReversalSettings(AlignmentSettings):
     """The features get the discriminator's gradient times `-reversal * tanh(step / ramp)`."""
 
     reversal: float = setting(1.0)
-    ramp: int = setting(200, within=(1, math.inf))
+    ramp: int = setting(200, frozen=50, within=(1, math.inf))
 
     def reversed(self, features: Tensor, step: int) -> Tensor:
         """The same values, with that gradient."""

@@ -8,14 +8,14 @@ from torch import Tensor
 from dhd.data.batch import Batch
 from dhd.methods.base import Losses
 from dhd.methods.registry import register
-from dhd.methods.replay import Replay, ReplaySettings
+from dhd.methods.replay import AlignmentSettings, Replay
 from dhd.methods.settings import setting
 
 _BANDWIDTHS = tuple(2.0**power for power in range(-3, 2))
 
 
 @dataclass(frozen=True)
-class DiscrepancySettings(ReplaySettings):
+class DiscrepancySettings(AlignmentSettings):
     """`weight` is that of the distance."""
 
     weight: float = setting(1.0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -12,34 +12,50 @@ from dhd.methods.base import Losses, Setup, Stage
 from dhd.methods.dine import REFRESHES, distillation_losses
 from dhd.methods.double_head_paper import DoubleHeadPaper, PaperSettings
 from dhd.methods.registry import register
-from dhd.methods.self_training import SelfTrainingSettings, self_training_losses
+from dhd.methods.self_training import THRESHOLD, self_training_losses
 from dhd.methods.settings import setting
-
-_ALGORITHM_1 = Stage(share=2)
 
 
 @dataclass(frozen=True)
-class DistilledSettings(PaperSettings):
+class FinishSettings(PaperSettings):
+    """The last stage, which no source label holds in place, learns at `finish_rate` times `lr`."""
+
+    steps: int = setting(600, frozen=300, fine_tuned=1500, within=(1, math.inf))
+    finish_rate: float = setting(0.2, frozen=0.05)
+
+
+class Finished(DoubleHeadPaper):
+    """Algorithm 1, and then a stage named "finish" with `refreshes` looks at the whole target."""
+
+    refreshes = 0
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage(share=2), Stage("finish", refreshes=self.refreshes)]
+
+    def begin(self) -> None:
+        if self.stage == "finish":
+            self.schedule = replace(self.settings, lr=self.settings.finish_rate * self.settings.lr)
+
+
+@dataclass(frozen=True)
+class DistilledSettings(FinishSettings):
     """The teacher is a bank of predictions at `temperature`, which keeps `momentum` of itself at each refresh."""
 
-    steps: int = setting(2250, frozen=600, fine_tuned=1500, within=(1, math.inf))
     temperature: float = setting(2.0, within=(0.01, 100))
     momentum: float = setting(0.6, within=(0, 1))
 
 
 @register("double-head-kd")
-class DoubleHeadDistilled(DoubleHeadPaper):
+class DoubleHeadDistilled(Finished):
     """double-head-paper, finished by distilling its own predictions as DINE does."""
 
     Settings = DistilledSettings
+    refreshes = REFRESHES
     bank: Tensor | None
 
     def __init__(self, setup: Setup, settings: DistilledSettings) -> None:
         super().__init__(setup, settings)
         self.register_buffer("bank", None)
-
-    def stages(self) -> Sequence[Stage]:
-        return [_ALGORITHM_1, Stage("finish", refreshes=REFRESHES)]
 
     def refresh(self, outputs: Outputs) -> None:
         softened = (outputs.logits / self.settings.temperature).softmax(1)
@@ -52,20 +68,17 @@ class DoubleHeadDistilled(DoubleHeadPaper):
 
 
 @dataclass(frozen=True)
-class SelfTrainedSettings(SelfTrainingSettings, PaperSettings):
-    """Those of both methods."""
+class SelfTrainedSettings(FinishSettings):
+    """A prediction becomes a label if its probability reaches `threshold`."""
 
-    steps: int = setting(2250, frozen=600, fine_tuned=1500, within=(1, math.inf))
+    threshold: float = setting(THRESHOLD, within=(0, 1))
 
 
 @register("double-head-sl")
-class DoubleHeadSelfTrained(DoubleHeadPaper):
+class DoubleHeadSelfTrained(Finished):
     """double-head-paper, finished by self-training."""
 
     Settings = SelfTrainedSettings
-
-    def stages(self) -> Sequence[Stage]:
-        return [_ALGORITHM_1, Stage("finish")]
 
     def losses(self, batch: Batch) -> Losses:
         if self.stage == "finish":

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from dhd.data.batch import Batch
 from dhd.methods.base import Losses, Setup
 from dhd.methods.registry import register
-from dhd.methods.replay import Replay, ReplaySettings
+from dhd.methods.replay import AlignmentSettings, Replay
 from dhd.methods.settings import Schedule, setting
 from dhd.model.heads import frozen, two_layer_head
 from dhd_kernels import mdd_loss
@@ -24,10 +24,12 @@ class HeadSettings(Schedule):
 
 
 @dataclass(frozen=True)
-class PaperSettings(HeadSettings, ReplaySettings):
+class PaperSettings(AlignmentSettings, HeadSettings):
     """`as_printed` undoes the corrections: both terms reach the features, γ is on the target head, and the
     logarithm is not shifted."""
 
+    lr: float = setting(1e-3, frozen=3e-3)
+    beta: float = setting(0.05, frozen=0.3)
     as_printed: bool = setting(False)
 
 

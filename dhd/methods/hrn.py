@@ -8,14 +8,14 @@ from dhd.data.batch import Batch
 from dhd.methods.base import Losses, Setup
 from dhd.methods.double_head_paper import HeadSettings
 from dhd.methods.registry import register
-from dhd.methods.replay import Replay, ReplaySettings
+from dhd.methods.replay import AlignmentSettings, Replay
 from dhd.methods.settings import setting
 from dhd.model.heads import ScalarHead, frozen
 from dhd_kernels import scalar_head_loss
 
 
 @dataclass(frozen=True)
-class HrnSettings(HeadSettings, ReplaySettings):
+class HrnSettings(AlignmentSettings, HeadSettings):
     """Algorithm 2 adds the two heads as they are, which is a `gamma` of 1."""
 
     beta: float = setting(0.3)

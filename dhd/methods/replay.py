@@ -1,5 +1,6 @@
 """Replay of labelled source samples, which most methods add a term to, and entropy minimisation."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,6 +22,8 @@ _VIEWS = ("plain", "weak", "strong")
 class ReplaySettings(Schedule):
     """The views say how each side of a batch is augmented, and `smoothing` is that of the source's labels."""
 
+    steps: int = setting(400, frozen=200, fine_tuned=1000, within=(1, math.inf))
+    target_batch: int = setting(32, frozen=64, within=(1, 65536))
     source_view: str = setting("strong", frozen="weak", fine_tuned="weak", choices=_VIEWS)
     target_view: str = setting("weak", choices=_VIEWS)
     smoothing: float = setting(LABEL_SMOOTHING, within=(0, 1))
@@ -38,15 +41,23 @@ class ReplaySettings(Schedule):
         return cross_entropy(logits[: batch.num_source], batch.labels, label_smoothing=self.smoothing)
 
 
+@dataclass(frozen=True)
+class AlignmentSettings(ReplaySettings):
+    """With `apart`, each side passes through the network on its own, so that batch norm centres each domain."""
+
+    apart: bool = setting(False, frozen=True)
+
+
 @register("replay")
 class Replay(Adaptation):
     """Cross-entropy on the memory, with the target seen only by batch norm."""
 
-    Settings = ReplaySettings
+    Settings = AlignmentSettings
 
     def losses(self, batch: Batch) -> Losses:
-        inputs = torch.cat([self.settings.source_inputs(batch), self.settings.target_inputs(batch)])
-        features = self.network.features(inputs)
+        sides = [self.settings.source_inputs(batch), self.settings.target_inputs(batch)]
+        passes = sides if self.settings.apart else [torch.cat(sides)]
+        features = torch.cat([self.network.features(inputs) for inputs in passes])
         logits = self.network.classifier(features)
         return {"task": self.settings.task_loss(logits, batch), **self.alignment(features, logits, batch)}
 

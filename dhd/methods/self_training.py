@@ -1,5 +1,6 @@
 """Learning from one's own confident predictions."""
 
+import math
 from dataclasses import dataclass
 
 from dhd.data.batch import Batch
@@ -9,12 +10,18 @@ from dhd.methods.settings import Schedule, setting
 from dhd.model.network import Network
 from dhd_kernels import consistency_loss
 
+# A source trained with label smoothing is seldom surer than 0.9, which is the usual threshold.
+THRESHOLD = 0.8
+
 
 @dataclass(frozen=True)
 class SelfTrainingSettings(Schedule):
     """A prediction becomes a label if its probability reaches `threshold`."""
 
-    threshold: float = setting(0.95, within=(0, 1))
+    steps: int = setting(400, frozen=200, fine_tuned=1000, within=(1, math.inf))
+    lr: float = setting(2e-4)
+    target_batch: int = setting(32, frozen=64, within=(1, 65536))
+    threshold: float = setting(THRESHOLD, within=(0, 1))
 
 
 def self_training_losses(network: Network, batch: Batch, threshold: float) -> Losses:

@@ -10,6 +10,7 @@ from dhd.diagnostics.vote import vote
 from dhd_kernels import _backend
 from tests.methods.by_hand import (
     CLASSES,
+    LR,
     SOURCE,
     TARGET,
     WIDTH,
@@ -30,6 +31,7 @@ from tests.methods.by_hand import (
 
 BETA, GAMMA = 0.3, 0.6
 GAME = {"beta": BETA, "gamma": GAMMA}
+SLOW_FINISH = {"lr": 4 * LR, "finish_rate": 0.25}
 
 
 def disparity(twin, head, source, target, shift):
@@ -50,6 +52,7 @@ def game_by_hand(twin, source, target):
 def test_algorithm_1(setup, batch, name):
     method = build(name, setup, **GAME)
     method.stage = method.stages()[0].name
+    method.begin()
     twin = twin_of(method)
     source, target = features_of(twin, batch)
     head, adversarial = game_by_hand(twin, source, target)
@@ -68,8 +71,9 @@ def test_algorithm_1_as_printed(setup, batch):
 
 
 def test_the_distilling_finish(setup, batch):
-    method = build("double-head-kd", setup, temperature=2, momentum=0.7)
+    method = build("double-head-kd", setup, temperature=2, momentum=0.7, **SLOW_FINISH)
     method.stage = "finish"
+    method.begin()
     first, second = random_outputs(), random_outputs()
     method.refresh(first)
     method.refresh(second)
@@ -79,8 +83,9 @@ def test_the_distilling_finish(setup, batch):
 
 
 def test_the_self_training_finish(setup, batch):
-    method = build("double-head-sl", setup, threshold=0.6)
+    method = build("double-head-sl", setup, threshold=0.6, **SLOW_FINISH)
     method.stage = "finish"
+    method.begin()
     twin = twin_of(method)
     assert_same_update(method, twin, batch, {"network": self_training_by_hand(twin.network, batch, 0.6)})
 

@@ -70,6 +70,8 @@ def test_it_stays_finite(name, hardship, precision, model):
         images, kinds = images[:1].repeat(4, 1, 1, 1), ()
     changes = {"steps": 3, "source_batch": len(images), "target_batch": len(images)}
     recipe = METHODS[name]
+    if hasattr(recipe.Settings, "apart"):
+        changes["apart"] = precision == "fp32"  # Both forms, at no more cost.
     method = recipe(Setup.of(model, False, len(images)), recipe.Settings.defaults(Regime.SMALL).updated(changes))
     if hardship == "saturated logits":
         # Every classifier and head, a new network's too, ends in a layer that is no wider than the classes.

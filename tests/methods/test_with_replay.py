@@ -12,13 +12,16 @@ from tests.methods.by_hand import (
     DECAY,
     FEATURES,
     LR,
+    WIDTH,
     assert_same_update,
     build,
     entropy,
     features_of,
     pick,
+    strong_source,
     task_loss,
     twin_of,
+    weak_target,
 )
 
 RAMP, STEPS_DONE = {"reversal": 0.7, "ramp": 10}, 6
@@ -29,6 +32,22 @@ def test_replay(setup, batch):
     method = build("replay", setup)
     twin = twin_of(method)
     assert_same_update(method, twin, batch, {"network": task_loss(twin, features_of(twin, batch)[0], batch.labels)})
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_batch_norm_sees_the_sides_together_or_apart(setup, batch, apart):
+    setup.network.neck.insert(0, torch.nn.BatchNorm1d(WIDTH, affine=False))
+    method = build("coral", setup, weight=50, apart=apart)
+    twin = twin_of(method)
+    sides = [twin.network.encoder(inputs) for inputs in (strong_source(batch), weak_target(batch))]
+
+    def normalised(side):
+        rows = side if apart else torch.cat(sides)
+        return (side - rows.mean(0)) / (rows.var(0, correction=0) + 1e-5).sqrt()
+
+    source, target = (twin.network.neck[1:](normalised(side)) for side in sides)
+    distance = torch.linalg.matrix_norm(source.T.cov() - target.T.cov()) ** 2 / (4 * FEATURES**2)
+    assert_same_update(method, twin, batch, {"network": task_loss(twin, source, batch.labels) + 50 * distance})
 
 
 @pytest.mark.parametrize(("name", "changes"), [("dann", {}), ("cdan", {"entropy": False}), ("cdan", {"entropy": True})])
