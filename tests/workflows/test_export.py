@@ -1,5 +1,7 @@
 """Every kind of model in every format, run by a process that cannot import our packages."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -11,8 +13,7 @@ from benchmarks.serving.parity import FORMATS, run_bare
 
 TARGET_HEADS, SCALAR_HEADS = ["target_logits", "ensemble_logits"], ["dann_source_logits", "cdan_source_logits"]
 KINDS = {
-    "small, adapted": ["source_logits", *TARGET_HEADS, *SCALAR_HEADS],
-    "small, ensemble": ["source_logits", *SCALAR_HEADS],
+    "small, ensemble, target head": ["source_logits", *TARGET_HEADS, *SCALAR_HEADS],
     "transformers, ensemble": ["source_logits", *SCALAR_HEADS],
     "timm, scalar target head": ["source_logits", *TARGET_HEADS, "cdan_source_logits"],
     "attached, cropping": ["source_logits"],
@@ -44,7 +45,9 @@ def models(model, adapted, frozen_model, own_modules, printed, handwritten):
         convolutional = dhd.train(printed, backbone="test_resnet", size=32, epochs=5, source_heads="cdan", device="cpu")
     scalar = dhd.adapt(convolutional, handwritten[0], method="hrn-cdan", steps=3, select=False, device="cpu")
     attached = dhd.attach(*own_modules, printed, size=13, crop=12, mean=[0.2] * 3, std=[0.5] * 3, device="cpu")
-    return dict(zip(KINDS, [adapted, ensemble(model), ensemble(frozen_model), scalar, attached], strict=True))
+    # Two kinds in one model, since an export takes seconds.
+    small = replace(adapted, peers=ensemble(model).peers)
+    return dict(zip(KINDS, [small, ensemble(frozen_model), scalar, attached], strict=True))
 
 
 @pytest.fixture(scope="module")
