@@ -14,7 +14,7 @@ from dhd.cli import main
 from dhd.training import loop
 
 ROOT = Path(__file__).parents[1]
-PAGES = "guide", "existing-model", "long-runs", "compare", "report", "streams"
+PAGES = "guide", "existing-model", "long-runs", "compare", "report", "streams", "drift"
 FOLDERS = "studio", "field", "field-labelled", "checked", "new", "today"
 DEFECTS = "good", "scratch", "dent"
 

@@ -19,19 +19,20 @@ def studies() -> Iterator[Study]:
     """Those of one seed."""
     for backbone, sources in (DINO, (*OFFICE, KNOWN)), (RESNET, (*OFFICE, KNOWN)), (SMALL, (*DIGITS, RARE)):
         yield from ((backbone, source, (), "") for source in sources)
-    yield DINO, "amazon", ("dslr",), ""
-    yield RESNET, "amazon", ("webcam",), ""
-    yield RESNET, "webcam", ("amazon",), ""
-    yield DINO, "webcam", ("amazon",), ""
-    yield DINO, "dslr", ("amazon",), ""
-    yield DINO, "webcam", ("dslr",), ""
-    yield DINO, "webcam", ("dslr",), ACCEPT
+    for backbone in DINO, RESNET:
+        for source, target in ("amazon", "dslr"), ("webcam", "amazon"), ("dslr", "amazon"), ("webcam", "dslr"):
+            yield backbone, source, (target,), ""
+        yield backbone, "webcam", ("dslr",), ACCEPT
+        yield from _every_case(backbone, "amazon", "webcam", "dslr")
     yield SMALL, "mnist", ("mnistm",), ""
     yield SMALL, "usps", ("mnist",), ""
     yield SMALL, "mnist", ("usps",), FULL_LENGTH
-    for backbone, source, first, second in (DINO, "amazon", "webcam", "dslr"), (SMALL, "mnist", "usps", "mnistm"):
-        yield from ((backbone, source, (first,), case) for case in ("", STREAM, WRECKED_STREAM, *SABOTAGES))
-        yield backbone, source, (first, second), ""
+    yield from _every_case(SMALL, "mnist", "usps", "mnistm")
+
+
+def _every_case(backbone: str, source: str, first: str, second: str) -> Iterator[Study]:
+    yield from ((backbone, source, (first,), case) for case in ("", STREAM, WRECKED_STREAM, *SABOTAGES))
+    yield backbone, source, (first, second), ""
 
 
 def main() -> None:

@@ -17,7 +17,8 @@ def tables(found: Mapping[tuple[str, str, tuple[str, ...], str], Runs]) -> Itera
     for (backbone, source, targets, case), runs in found.items():
         backbone = backbone.split("/")[-1]
         if targets:
-            adapted.append(["→".join([source, *targets]), case or "default", *_adapted(runs, source, targets)])
+            task = "→".join([source, *targets])
+            adapted.append([backbone, task, case or "default", *_adapted(runs, source, targets)])
         else:
             quiet.append([backbone, source, len(runs), *_quiet(runs)])
             loud += [[backbone, f"{source}→{name}", *_loud(runs, name)] for name in runs[0]["pairs"]]
@@ -25,7 +26,8 @@ def tables(found: Mapping[tuple[str, str, tuple[str, ...], str], Runs]) -> Itera
     yield from _table(["Backbone", "Source", "Seeds", "Mean drift", "Above 0.95", *SIZES, *classes], quiet)
     mixed = [f"{share:.0%} new" for share in NEW_SHARES]
     yield from _table(["Backbone", "Pair", *SIZES[:-1], *mixed, "AUROC", "Max. softmax", *SIGNALS], loud)
-    yield from _table(["Task", "Run", "Seeds", "Verdicts", "Accuracy", "Source", "Targets", "Other domain"], adapted)
+    alarms = "Source", "Targets", "Other domain"
+    yield from _table(["Backbone", "Task", "Run", "Seeds", "Verdicts", "Accuracy", *alarms], adapted)
 
 
 def _quiet(runs: Runs) -> list[str]:
