@@ -1,6 +1,8 @@
 """Writing output files so that a failure never damages what was there."""
 
 import os
+import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,10 +18,17 @@ def check_writable(
 ) -> None:
     """Refuse an output path before any work is spent on it. Creates nothing."""
     path = Path(path)
+    if path == Path("-"):
+        raise DhdError("-: this output is a file, and cannot go to standard output.")
     try:
         if path.exists() and path.is_dir() != folder:
             wanted, found = ("folder", "file") if folder else ("file", "folder")
             raise DhdError(f"{path}: is a {found}, and the output is a {wanted}.")
+        if path.exists() and not (folder or path.is_file()):
+            raise DhdError(f"{path}: is a pipe or a device, which a file would replace.")
+        # A rename asks only the folder.
+        if path.is_file() and not path.stat().st_mode & stat.S_IWUSR:
+            raise DhdError(f"{path}: is read-only.")
         if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
             raise DhdError(f"{path}: is an input too, and would be overwritten.")
         if any(path.resolve() == other.resolve() for other in outputs):
@@ -43,6 +52,8 @@ def replacing(path: StrPath) -> Iterator[Path]:
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
+            if destination.exists():
+                shutil.copymode(destination, draft)
             draft.replace(destination)
     except OSError as error:
         raise DhdError(f"{path}: cannot be written ({error.strerror}).") from error

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 Value = TypeVar("Value")
 
@@ -28,6 +28,19 @@ def count() -> int:
 def rank() -> int:
     """This process's number. Number 0 writes every file."""
     return distributed.get_rank() if count() > 1 else 0
+
+
+def shared(module: nn.Module) -> nn.Module:
+    """`module` with its gradients averaged over the processes."""
+    if count() == 1:
+        return module  # An Accelerator would fix the precision of any that the caller makes later.
+    from accelerate import Accelerator, DistributedDataParallelKwargs
+
+    # An update may leave weights out. Buffers are shared at pauses, since a method's can be as long as the target.
+    sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+    # accelerate fixes its device and precision once per process, so each run sets its own. The optimiser is left
+    # unwrapped: that would only add a loss scaler, which bfloat16 does not need.
+    return Accelerator(device_placement=False, mixed_precision="no", kwargs_handlers=[sharing]).prepare(module)
 
 
 def share_of(total: int) -> int:

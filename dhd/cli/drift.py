@@ -1,3 +1,4 @@
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -50,6 +51,8 @@ def drift(
         text.append(f"{saved(accept, accepted.info())} Images like these are familiar to it.")
     say_provider(classifier)
     show(result, text, as_json)
+    if as_json and result.threshold >= 1:
+        warnings.warn("Too few images to tell, here or in the model's calibration.", stacklevel=1)
     if fail_on_drift and result.drifted:
         raise typer.Exit(DRIFTED_STATUS)
 

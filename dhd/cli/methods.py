@@ -31,8 +31,16 @@ def _text(entry: dict[str, Any], in_full: bool) -> Iterator[str]:
         yield _indented(f"Settings: {', '.join(entry['settings'])}.")
         return
     yield from map(_indented, entry["notes"])
-    rows = [(name, one["type"], *map(_as_typed, one["defaults"].values())) for name, one in entry["settings"].items()]
+    rows = [
+        (_with_verb(name, entry), one["type"], *map(_as_typed, one["defaults"].values()))
+        for name, one in entry["settings"].items()
+    ]
     yield from table([("setting", "type", *entry["settings"]["lr"]["defaults"]), *rows])
+
+
+def _with_verb(setting: str, entry: dict[str, Any]) -> str:
+    verbs = entry["settings"][setting]["verbs"]
+    return setting if verbs == entry["verbs"] else f"{setting} ({verbs[0]} only)"
 
 
 def _as_typed(value: object) -> object:

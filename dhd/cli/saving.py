@@ -10,12 +10,13 @@ def checkpoint_of(out: Path) -> Path:
     return out.with_name(f"{out.name}.checkpoint")
 
 
-def save_result(model: "dhd.Model", out: Path) -> bool:
-    """Save `model` and drop the checkpoint. Returns False, having done nothing, in all processes but the first."""
+def save_result(model: "dhd.Model", out: Path, *, finished: bool = True) -> bool:
+    """Save `model`, and drop a `finished` run's checkpoint. All processes but the first do nothing and return False."""
     from dhd import processes
 
     if processes.rank() != 0:
         return False
     model.save(out)
-    checkpoint_of(out).unlink(missing_ok=True)
+    if finished:
+        checkpoint_of(out).unlink(missing_ok=True)
     return True

@@ -51,10 +51,12 @@ def stream(
         predictions = _DASH
     if predictions == _DASH and as_json:
         raise DhdError("--json and the predictions cannot share standard output. Give --predictions a file.")
-    inputs, written = [target, *(sources or [])], [out, checkpoint_of(out)]
+    inputs = [target, *(sources or [])]
     check_writable(out, inputs=inputs)
+    written = [out, checkpoint_of(out)]
     for path in (report, predictions):
-        if path and path != _DASH:
+        # Predictions are written in place, so they may go to a pipe.
+        if path and not (path is predictions and (path == _DASH or path.is_fifo() or path.is_char_device())):
             check_writable(path, inputs=[model, *inputs], outputs=written)
             written.append(path)
     options.import_plugins(plugins)
@@ -73,10 +75,11 @@ def stream(
         images = Stored.open(files(target, root, skip_bad), first, seed if shuffle else None)
     speed = running.consume(images, predictions, checkpoint_of(out), resume)
     result = running.result(ensemble=ensemble)
+    # More paths may come on another day, and the old ones cannot be read again.
+    save_result(result, out, finished=target != _DASH)
     figures = running.summary(result, images if one_pass else None, ensemble) | {"images_per_second": speed}
     if report:
         running.report(report, result, figures, images)
-    save_result(result, out)
     info = result.info()
     text = [*_text(figures), saved(out, info), *(f"Wrote {path}." for path in written[2:])]
     if predictions == _DASH:

@@ -58,6 +58,8 @@ class LabelledImages:
 
 def label_names(labels: Iterable[Any], origin: str, classes: Sequence[Any] | None = None) -> list[str]:
     """Each label's name: its text, or a whole number's digits, or its entry in `classes` if given."""
+    if not isinstance(labels, Iterable):
+        raise DhdError(f"{origin}: labels are a list with one for each image, not {type(labels).__name__}.")
     return [_name(label, origin, index, classes) for index, label in enumerate(labels)]
 
 

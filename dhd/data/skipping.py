@@ -1,10 +1,19 @@
-"""Leaving broken images out."""
+"""Finding broken images before the work starts, and leaving them out."""
 
 import warnings
+from collections.abc import Iterable
 
 from dhd.data.files import SKIP_ADVICE
 from dhd.data.image_set import ImageSet
 from dhd.errors import DhdError
+
+
+def check_readable(images: ImageSet) -> None:
+    """Decode every image, so that a broken one stops a long run at its start. No checkpoint outlives its repair."""
+    from dhd.progress import track
+
+    for index in track(range(len(images)), "Checking images"):
+        images.read(index)
 
 
 def readable_indices(images: ImageSet) -> list[int]:
@@ -14,18 +23,34 @@ def readable_indices(images: ImageSet) -> list[int]:
     """
     from dhd.progress import track
 
-    readable, faults = [], []
-    for index in track(range(len(images)), "Checking images"):
-        try:
-            images.read(index)
-        except DhdError as fault:
-            faults.append(str(fault).removesuffix(SKIP_ADVICE))
-        else:
-            readable.append(index)
+    readable, faults = sort_out(images, track(range(len(images)), "Checking images"))
     if not readable:
-        raise DhdError(f"{images.origin} has no image that can be read. The first: {faults[0]}")
-    for cause in faults:
-        warnings.warn(f"Skipped: {cause}", stacklevel=1)
+        raise DhdError(f"{images.origin} has no image that can be read. The first: {cause_of(faults[0])}")
+    warn_skipped(faults)
     if len(faults) > 1:
         warnings.warn(f"{images.origin}: skipped {len(faults)} of {len(images)} images.", stacklevel=1)
     return readable
+
+
+def sort_out(images: ImageSet, indices: Iterable[int]) -> tuple[list[int], list[DhdError]]:
+    """Those of `indices` that can be read, and the others' faults."""
+    readable, faults = [], []
+    for index in indices:
+        try:
+            images.read(index)
+        except DhdError as fault:
+            faults.append(DhdError(str(fault)))  # Its traceback would hold on to the file's bytes.
+        else:
+            readable.append(index)
+    return readable, faults
+
+
+def warn_skipped(faults: Iterable[DhdError]) -> None:
+    """Name each image that is left out."""
+    for fault in faults:
+        warnings.warn(f"Skipped: {cause_of(fault)}", stacklevel=1)
+
+
+def cause_of(fault: DhdError) -> str:
+    """Its message without the advice to skip the image."""
+    return str(fault).removesuffix(SKIP_ADVICE)

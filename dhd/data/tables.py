@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from dhd.data.listings import Entry
 from dhd.data.predictions_csv import from_text
@@ -14,26 +15,43 @@ from dhd.errors import DhdError
 TABLE_SUFFIXES = (".csv", ".tsv")
 
 # In order of preference, without case, spaces or punctuation.
-_PATH_HEADERS = ("path", "filepath", "imagepath", "imgpath", "file", "filename", "imagefile", "image", "img")
+_PATH_HEADERS = (
+    *("path", "filepath", "imagepath", "imgpath"),
+    *("file", "filename", "imagefile", "imagename", "image", "img"),
+)
 _LABEL_HEADERS = ("label", "class", "classname", "labelname", "category", "target")
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED = 50
 _HAS_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 
 
+class _Header(NamedTuple):
+    separator: str
+    position: int
+    cells: list[str]
+    path_column: int
+
+
 def read_table(listing: Path, text: str) -> list[Entry] | None:
     """The entries under the first header that has a column of paths, or None if there is no such header."""
     try:
-        for separator in _SEPARATORS:
-            top = [cells for _, cells in islice(_rows(text, separator), _ROWS_SEARCHED)]
-            for position, header in enumerate(top):
-                for column in _columns(header, _PATH_HEADERS):
-                    if _holds_paths(top[position + 1 :], column):
-                        rows = islice(_rows(text, separator), position + 1, None)
-                        return list(_entries(listing, rows, header, column))
+        headers = [header for separator in _SEPARATORS for header in islice(_headers(text, separator), 1)]
+        if not headers:
+            return None
+        # After an unnamed column, as pandas writes its index, any separator finds a header of one cell.
+        header = max(headers, key=lambda header: len(header.cells))
+        rows = islice(_rows(text, header.separator), header.position + 1, None)
+        return list(_entries(listing, rows, header.cells, header.path_column))
     except csv.Error as error:
         raise DhdError(f"{listing} is not a valid table: {error}.") from error
-    return None
+
+
+def _headers(text: str, separator: str) -> Iterator[_Header]:
+    top = [cells for _, cells in islice(_rows(text, separator), _ROWS_SEARCHED)]
+    for position, cells in enumerate(top):
+        for column in _columns(cells, _PATH_HEADERS):
+            if _holds_paths(top[position + 1 :], column):
+                yield _Header(separator, position, cells, column)
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -6,6 +6,7 @@ from typing import Any
 from dhd.methods.base import Adaptation
 from dhd.methods.registry import METHODS, method_named
 from dhd.methods.settings import Regime
+from dhd.methods.streaming.base import stream_kind
 
 
 def describe_methods(only: str | None = None) -> list[dict[str, Any]]:
@@ -15,7 +16,17 @@ def describe_methods(only: str | None = None) -> list[dict[str, Any]]:
 
 
 def _describe(name: str, recipe: type[Adaptation]) -> dict[str, Any]:
-    defaults = {regime.value: recipe.Settings.defaults(regime) for regime in Regime}
+    kinds = [stream_kind(recipe) if verb == "stream" else recipe.Settings for verb in recipe.verbs]
+    bases = (base for kind in kinds for base in reversed(kind.__mro__[:-1]))
+    settings: dict[str, dict[str, Any]] = {}
+    for verb, kind in zip(recipe.verbs, kinds, strict=True):
+        for entry in fields(kind):
+            described = {
+                "type": "|".join(entry.metadata.get("choices", ())) or type(entry.default).__name__,
+                "defaults": {regime.value: getattr(kind.defaults(regime), entry.name) for regime in Regime},
+                "verbs": [],
+            }
+            settings.setdefault(entry.name, described)["verbs"].append(verb)
     needs = ["the memory or --source"] * (recipe.source == "needed")
     needs += [f"a model trained with --source-heads {recipe.scalar_head}"] * bool(recipe.scalar_head)
     return {
@@ -23,12 +34,6 @@ def _describe(name: str, recipe: type[Adaptation]) -> dict[str, Any]:
         "verbs": list(recipe.verbs),
         "summary": (recipe.__doc__ or "").strip().partition("\n")[0],
         "needs": needs,
-        "notes": [" ".join(kind.__doc__.split()) for kind in reversed(recipe.Settings.__mro__[:-1]) if kind.__doc__],
-        "settings": {
-            entry.name: {
-                "type": "|".join(entry.metadata.get("choices", ())) or type(entry.default).__name__,
-                "defaults": {regime: getattr(values, entry.name) for regime, values in defaults.items()},
-            }
-            for entry in fields(recipe.Settings)
-        },
+        "notes": list(dict.fromkeys(" ".join(base.__doc__.split()) for base in bases if base.__doc__)),
+        "settings": settings,
     }

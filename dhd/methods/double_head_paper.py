@@ -2,7 +2,7 @@
 Discriminators" (AISTATS 2024), with the corrections that docs/methods.md lists."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -37,7 +37,7 @@ class PaperSettings(AlignmentSettings, HeadSettings):
 class DoubleHeadPaper(Replay):
     """Replay, and features that fool a target head and the frozen source head together (Shen et al., AISTATS 2024)."""
 
-    Settings: ClassVar[type[HeadSettings]] = PaperSettings  # type: ignore[assignment]
+    Settings: ClassVar[Any] = PaperSettings
 
     def __init__(self, setup: Setup, settings: HeadSettings) -> None:
         super().__init__(setup, settings)

@@ -20,6 +20,8 @@ def register(name: str) -> Callable[[Recipe], Recipe]:
     def add(recipe: Recipe) -> Recipe:
         if not (isinstance(recipe, type) and issubclass(recipe, Adaptation)):
             raise DhdError(f"The method {name!r} has to be a subclass of dhd.methods.Adaptation.")
+        if vars(recipe.Settings).get("__annotations__") and "__dataclass_fields__" not in vars(recipe.Settings):
+            raise DhdError(f"The Settings of {name!r} need the decorator @dataclass(frozen=True).")
         if name in METHODS and METHODS[name].__module__.startswith("dhd."):
             raise DhdError(f"{name!r} is one of dhd's own methods. Choose another name.")
         METHODS[name] = recipe

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -52,7 +53,7 @@ class AlignmentSettings(ReplaySettings):
 class Replay(Adaptation):
     """Cross-entropy on the memory, with the target seen only by batch norm."""
 
-    Settings = AlignmentSettings
+    Settings: ClassVar[Any] = AlignmentSettings
 
     def losses(self, batch: Batch) -> Losses:
         sides = [self.settings.source_inputs(batch), self.settings.target_inputs(batch)]

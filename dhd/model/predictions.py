@@ -10,7 +10,7 @@ import numpy as np
 from dhd.data import Data, ImageSet, open_images, open_labelled, write_predictions
 from dhd.diagnostics.alarm import Drift, judge
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
-from dhd.errors import DhdError, check_range
+from dhd.errors import check_range
 from dhd.files import StrPath, replacing
 
 
@@ -56,14 +56,14 @@ class Classifier(ABC):
     classes: Sequence[str]
 
     @property
+    @abstractmethod
     def window(self) -> tuple[int, int] | None:
         """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
-        return None
 
     @property
+    @abstractmethod
     def drift_reference(self) -> dict[str, Any]:
         """What judging a set of images needs beside each image's outputs, as JSON values. Exports carry it."""
-        return {}
 
     def predict(self, data: Data, *, device: str = "auto") -> Predictions:
         """Classify every image of `data`. Labels, if it has any, are not read."""
@@ -83,8 +83,6 @@ class Classifier(ABC):
         """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images."""
         check_range("top", top, 0)
         reference = self.drift_reference
-        if "images" not in reference:
-            raise DhdError("The model's metadata does not say how its drift was calibrated. Export it with dhd.")
         predictions = self.predict(data, device=device)
         return judge(predictions.images, predictions.drift, predictions.probabilities.argmax(1), reference, top)
 

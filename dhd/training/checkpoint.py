@@ -6,6 +6,7 @@ import json
 import pickle
 import time
 import warnings
+import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ CHECKPOINT_VERSION = 1
 # Under ten, since a checkpoint has to wait for the end of a step.
 _SECONDS_APART = 8.0
 _MOST_OF_THE_TIME = 0.02
+_DAMAGE = zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, TypeError
 
 
 class Checkpoint:
@@ -72,9 +74,12 @@ class Checkpoint:
 
     def _unpack(self, content: bytes) -> State:
         try:
+            # torch writes checksums, and does not read them.
+            if zipfile.ZipFile(io.BytesIO(content)).testzip():
+                raise zipfile.BadZipFile
             stored = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
             version, identity, state = stored["version"], stored["identity"], stored["state"]
-        except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, TypeError) as error:
+        except _DAMAGE as error:
             raise DhdError(f"{self.path}: is not a checkpoint, or is damaged. Delete it to start again.") from error
         if version > CHECKPOINT_VERSION:
             raise DhdError(f"{self.path}: is a checkpoint of a newer dhd. Upgrade dhd.")

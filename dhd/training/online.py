@@ -83,6 +83,10 @@ class OnlineTrainer:
                     setattr(method, name, None)
         return self._trainer.mean_losses(f"The stream: by image {self._images}")
 
+    def check_finite(self) -> None:
+        """Raise if a step has left a weight infinite or NaN."""
+        self._trainer.check_finite(f"The stream: by image {self._images}", {})
+
     def training_mode(self, images: int) -> None:
         """Enter it, unless the batch is a single image, which has no batch statistics."""
         self._method.train(images > 1)

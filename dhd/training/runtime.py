@@ -1,6 +1,8 @@
 """Where, and in what precision, a run computes, and where it keeps its progress."""
 
 import copy
+import os
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -56,6 +58,8 @@ class Runtime:
         """Check a user's choices, and join the other processes if a launcher started several."""
         if precision not in PRECISIONS:
             raise DhdError(f"precision is {' or '.join(PRECISIONS)}, not {precision!r}.")
+        if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) not in ("no", precision):
+            warnings.warn(f"accelerate's mixed precision {launched} is ignored. Use --precision.", stacklevel=1)
         return cls(processes.join(resolve_device(device)), precision)
 
     def keeping(self, checkpoint: Checkpoint | None) -> "Runtime":

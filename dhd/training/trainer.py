@@ -1,11 +1,12 @@
 """The updates of one batch. The loop and streams both take their steps here."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor
 
+from dhd import processes
 from dhd.data.batch import Batch
 from dhd.errors import DhdError
 from dhd.methods.base import Method
@@ -26,12 +27,7 @@ class Trainer:
         self._full_rates = [schedule.lr * part for part in by_rate]
         fused = runtime.device.type in ("cpu", "cuda")
         self._optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=fused)
-        # An update may leave weights out. Buffers are shared at pauses, since a method's can be as long as the target.
-        sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
-        # accelerate fixes its device and precision once per process, so each run sets its own.
-        self._accelerator = Accelerator(device_placement=False, kwargs_handlers=[sharing])
-        # Its wrapper for the optimiser would only add a loss scaler, which bfloat16 does not need, and 2% of a step.
-        self._shared = self._accelerator.prepare(method)
+        self._shared = processes.shared(method)
         self._method, self._runtime = method, runtime
         self._totals: dict[tuple[str, ...], Tensor] = {}
         self._steps_totalled = 0
@@ -45,7 +41,7 @@ class Trainer:
                 losses = self._shared(batch, update)
             terms, names = torch.stack([loss.float() for loss in losses.values()]), tuple(losses)
             self._optimiser.zero_grad()
-            self._accelerator.backward(terms.sum())
+            terms.sum().backward()
             self._optimiser.step()
             self._totals[names] = terms.detach() + self._totals.get(names, 0.0)
         self._steps_totalled += 1
@@ -58,11 +54,15 @@ class Trainer:
             for name, total in zip(names, totals.tolist(), strict=True):
                 means[name] += total / self._steps_totalled
         self._totals, self._steps_totalled = {}, 0
-        broken = [f"the {name} loss" for name, mean in means.items() if not abs(mean) < torch.inf]
+        self.check_finite(where, means)
+        return dict(means)
+
+    def check_finite(self, where: str, losses: Mapping[str, float]) -> None:
+        """Raise if one of `losses`, or any weight, is infinite or NaN."""
+        broken = [f"the {name} loss" for name, mean in losses.items() if not abs(mean) < torch.inf]
         state = [tensor for tensor in self._method.state_dict().values() if tensor.is_floating_point()]
         if broken or not torch.nn.utils.get_total_norm(state).isfinite():
             raise DhdError(f"{where}, {(broken or ['a weight'])[0]} was no longer finite. Try a lower learning rate.")
-        return dict(means)
 
     def state_dict(self) -> State:
         """The optimiser's state. The method's own is apart."""

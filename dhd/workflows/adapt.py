@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from dhd import processes
 from dhd.data import Data, open_images, open_labelled
 from dhd.data.samples import content_order, in_content_order
+from dhd.data.skipping import check_readable
 from dhd.devices import seeded
 from dhd.diagnostics.verdict import Change
 from dhd.errors import DhdError, check_range
@@ -86,6 +87,10 @@ def adapt(
         data.indices(model.classes)  # An unknown class is refused before any work.
     # Images that no batch would reach are left out, so that a huge target costs no more.
     images = images.subset(content_order(images)[: max(PROBE_IMAGES, schedule.steps * schedule.target_batch)])
+    if regime is not Regime.FROZEN:  # A frozen backbone reads them all first in any case.
+        check_readable(images)
+        if replayed:
+            check_readable(replayed.images)
     if checkpoint is not None or resume:
         identity = {
             **{"verb": "adapt", "model": model_identity(model), "target": data_identity(images), "method": method},

@@ -43,7 +43,7 @@ class Comparison:
 def tabulate(unadapted: Record, records: dict[tuple[str, int], Record]) -> Comparison:
     """From the scores of the model that went in, and each run's by its method and seed."""
     before = next(record["before"] for record in records.values() if "before" in record)
-    runs = []
+    runs: list[Record] = []
     for (method, seed), record in records.items():
         if "source_accuracy" in record:
             record = {**record, "forgetting": unadapted["source_accuracy"] - record["source_accuracy"]}

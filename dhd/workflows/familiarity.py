@@ -14,6 +14,8 @@ from dhd.model.profile import SourceProfile
 
 # A network is surer of its training images than of any others, so a scale made of those is worth only this many.
 _WORTH_OF_TRAINING_IMAGES = 25
+# A scale made of fewer is so unsure that no set could pass its threshold.
+_FEWEST_HELD_OUT = 10
 # By how much a run that is not trusted may lower its target's mean drift.
 _MOST_CALMED = 0.05
 # A stream's sums fade over about this many images, since its network and its domain both move.
@@ -21,10 +23,10 @@ _WINDOW = 1000
 
 
 def source_domain(classes: int, trained: Signs, held: Signs | None) -> Familiar:
-    """The source, from images that the network was `trained` on and, if there are any, from `held`-out ones."""
-    domain = measure_domain(classes, trained, held)
-    if held is not None:
-        return domain
+    """The source, from images that the network was `trained` on and, if there are enough, from `held`-out ones."""
+    if held is not None and len(held.predicted) >= _FEWEST_HELD_OUT:
+        return measure_domain(classes, trained, held)
+    domain = measure_domain(classes, trained)
     return replace(domain, calibration_images=domain.calibration_images.clamp(max=_WORTH_OF_TRAINING_IMAGES))
 
 

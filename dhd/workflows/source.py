@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dhd.data import ImageSet, LabelledImages
+from dhd.data.labels import MAX_CLASSES
 from dhd.data.samples import FittedImages, in_content_order
 from dhd.diagnostics.familiar import Signs
 from dhd.errors import DhdError
@@ -23,7 +24,6 @@ from dhd.workflows.familiarity import source_domain
 from dhd.workflows.source_heads import HeadPlan, fit_source_heads
 from dhd_kernels import margin
 
-MAX_CLASSES = 10_000
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _FEWEST_TO_SPARE_ONE = 0.1, 2000, 5
 _CHECK_SHARE = 0.2
 _SIZE_SAMPLE = 16

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ from dhd.training.online import OnlineTrainer
 from dhd.training.runtime import Runtime
 from dhd.workflows.identity import data_identity, model_identity
 from dhd.workflows.replay import check_needs
-from dhd.workflows.stream_reading import learners_outputs, read_batch
+from dhd.workflows.stream_reading import batches_of, learners_outputs, read_batch
 from dhd.workflows.stream_sources import several_sources, source_feeds
 from dhd.workflows.stream_watch import Watch
 
@@ -113,16 +113,19 @@ class Stream:
         probabilities, drift = map(np.concatenate, zip(*parts, strict=True))
         return Predictions([images.name(index) for index in range(len(images))], list(classes), probabilities, drift)
 
-    def run(self, images: Iterable[Any]) -> Iterator[Predictions]:
-        """`step` through single images or their paths, `target_batch` at a time. The iterable need not end."""
-        arriving = iter(images)
-        while batch := list(islice(arriving, self._settings.target_batch)):
+    def run(self, images: Iterable[Any], *, skip_bad: bool = False) -> Iterator[Predictions]:
+        """`step` through single images or their paths, `target_batch` at a time. The iterable need not end.
+
+        A broken image raises once those before it have been predicted, or with `skip_bad` is named and left out.
+        """
+        for batch in batches_of(images, self._settings.target_batch, self._model.window, skip_bad):
             predictions = self.step(batch)
-            del batch
+            batch.clear()
             yield predictions
 
     def result(self, *, ensemble: bool = False) -> Model:
         """An ordinary model of what has been learnt so far: the learners' mean, or with `ensemble` all of them."""
+        self._trainer.check_finite()
         with torch.inference_mode(False):
             model = self._model.copy_to(self._runtime.device)
         if isinstance(self._learner, StreamMethod):
@@ -144,6 +147,9 @@ class Stream:
 
     def save(self, path: StrPath) -> None:
         """Write all that `restore` needs: the learners, the optimiser and the scores. It is not a `.dhd` file."""
+        if Path(path).suffix.lower() == ".dhd":
+            raise DhdError(f"{path}: a stream's state is no model. For a model, call result().save(path).")
+        self._trainer.check_finite()
         with warnings.catch_warnings(action="ignore"):  # That the file exists is no sign of a stopped run here.
             checkpoint = Checkpoint(path, self._identity, resume=False)
         checkpoint.write(self._state())

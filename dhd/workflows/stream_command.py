@@ -1,19 +1,22 @@
 """A stream over files, with its predictions, its checkpoints and its report."""
 
 import time
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from dhd.data import LabelledImages
+from dhd.data.skipping import cause_of
 from dhd.errors import DhdError
 from dhd.model.model import Model
 from dhd.report.feature_maps import stream_maps
 from dhd.training.checkpoint import Checkpoint
 from dhd.workflows.stream import Stream
 from dhd.workflows.stream_inputs import Arrival, Arriving, Stored
-from dhd.workflows.stream_log import PredictionLog
+from dhd.workflows.stream_log import STANDARD_STREAM, PredictionLog
 from dhd.workflows.stream_report import report_stream
 
 
@@ -22,11 +25,12 @@ class FileStream(Stream):
 
     def consume(self, target: Stored | Arriving, predictions: Path | None, checkpoint: Path, resume: bool) -> float:
         """Step through `target`, and return the images a second. Stored data resumes to an unbroken run's result."""
-        identity = {**self._identity, "target or its order": target.identity, "--predictions": bool(predictions)}
+        to_file = predictions not in (None, STANDARD_STREAM)
+        identity = {**self._identity, "target or its order": target.identity, "--predictions": to_file}
         progress, log = Checkpoint(checkpoint, identity, resume), predictions and PredictionLog(predictions)
         if progress.saved:
             self._load(progress.saved)
-            if log:
+            if log and progress.saved["log"]:
                 log.resume(progress.saved["log"], repeatable=isinstance(target, Stored))
 
         def note() -> None:
@@ -61,7 +65,7 @@ class FileStream(Stream):
                 note()
         if not self.images:
             raise DhdError("Standard input named no image that could be read.")
-        if progress.affordable:
+        if progress.affordable or isinstance(target, Arriving):
             note()
         return (self.images - seen) / seconds if seconds else 0.0
 
@@ -72,13 +76,24 @@ class FileStream(Stream):
         if self.scores:
             figures |= asdict(self.scores)
         if isinstance(again, Stored) and again.labels:
-            one_pass = self.evaluate(LabelledImages(again.images, again.labels), ensemble=ensemble)
-            figures["one_pass_accuracy"] = one_pass.accuracy
+            with _reading_again("one-pass accuracy"):
+                one_pass = self.evaluate(LabelledImages(again.images, again.labels), ensemble=ensemble)
+                figures["one_pass_accuracy"] = one_pass.accuracy
         return figures
 
     def report(self, path: Path, model: Model, figures: dict[str, Any], again: Stored | Arriving) -> None:
         """Write the page, which shows no image. Data that can be read `again` gives maps of groups of features."""
         maps = {}
         if isinstance(again, Stored):
-            maps = stream_maps(self._unadapted, model, again.images, frozen=self._frozen)
+            with _reading_again("map in the report"):
+                maps = stream_maps(self._unadapted, model, again.images, frozen=self._frozen)
         report_stream(path, model, self._tally, figures, maps)
+
+
+@contextmanager
+def _reading_again(purpose: str) -> Iterator[None]:
+    """A user may delete each image once it has been predicted."""
+    try:
+        yield
+    except DhdError as error:
+        warnings.warn(f"{cause_of(error)} So there is no {purpose}.", stacklevel=1)

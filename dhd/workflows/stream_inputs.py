@@ -13,7 +13,7 @@ from dhd.data import Files, ImageSet, LabelledImages, open_images, open_labelled
 from dhd.data.files import ImageFiles
 from dhd.data.labels import NoLabelsError
 from dhd.data.samples import content_order
-from dhd.data.skipping import readable_indices
+from dhd.data.skipping import check_readable, sort_out, warn_skipped
 from dhd.errors import DhdError
 from dhd.model.model import Model
 from dhd.progress import track
@@ -44,6 +44,7 @@ class Stored:
                 _warn_unscored(error)
         else:
             images, labels = data.images, _known_labels(data, model)
+        check_readable(images)
         if shuffle_seed is None:
             return cls(images, labels)
         order = np.random.default_rng(shuffle_seed).permutation(content_order(images))
@@ -74,19 +75,22 @@ class Arriving:
     identity = "standard input"
 
     def batches(self, size: int, start: int) -> Iterator[Arrival]:
-        """Whatever has arrived, up to `size` at a time, so that no image waits for another. None comes twice."""
+        """Whatever has arrived, up to `size` at a time, so that no image waits for another. None comes twice.
+
+        So a bad path stops the stream only after the good ones that came with it.
+        """
         for names in self._names():
+            faults: list[DhdError] = []
             for first in range(0, len(names), size):
                 images = ImageFiles(self.identity, self.root or Path(), names[first : first + size])
-                if batch := self._readable(images.windowed(self.window)):
-                    yield batch, None
-
-    def _readable(self, images: ImageSet) -> ImageSet | None:
-        try:
-            return images.subset(readable_indices(images)) if self.skip_bad else images
-        except DhdError as error:  # None of these few can be read, but later ones may.
-            warnings.warn(f"Skipped {len(images)}: {error}", stacklevel=1)
-            return None
+                readable, found = sort_out(images.windowed(self.window), range(len(images)))
+                faults += found
+                if readable:
+                    yield images.windowed(self.window).subset(readable), None
+            stops = bool(faults) and not self.skip_bad
+            warn_skipped(faults[stops:])
+            if stops:
+                raise faults[0]
 
     def _names(self) -> Iterator[list[str]]:
         unfinished = b""

@@ -13,6 +13,7 @@ from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, EmbeddingViews, ImageView
 from dhd.data.batch import Feed
 from dhd.data.preprocessing import Preprocessing, as_pair
 from dhd.data.samples import FittedImages
+from dhd.data.skipping import check_readable
 from dhd.data.window import parse_window
 from dhd.devices import seeded
 from dhd.errors import DhdError, check_range
@@ -104,6 +105,8 @@ def train(
         backbone = backbone or (SMALL if max(natural) <= LARGEST_SMALL_SIDE else DEFAULT_PRETRAINED)
         regime = Regime.of(backbone != SMALL, fine_tune)
         schedule = _schedule(regime, epochs, settings or {}, len(trained))
+        # A frozen backbone reads its training images first, and caches what it has done.
+        check_readable(held.images if regime is Regime.FROZEN else data.images)
         heads = HeadPlan(scalar_heads, schedule.head_lr, schedule.head_epochs)
         record = {"verb": "train", "settings": asdict(schedule), "seed": seed, "backbone": regime.value}
         identity = {

@@ -161,6 +161,42 @@ def test_arriving_paths_lose_no_prediction_to_an_early_kill_and_no_step_to_a_bad
     assert same_weights(dhd.load("n.dhd"), dhd.load("whole.dhd"))
 
 
+def test_an_input_that_ended_is_taken_up_again_and_a_bad_path_costs_no_good_one(run):
+    paths = [str(path) for path in contents("target")]
+    line = "- --out n.dhd --predictions p.csv --resume"
+    run(line, stdin=Pipe("\n".join(paths[:9])))
+    assert "gone.png" in run(line, status=2, stdin=Pipe("\n".join([paths[9], "gone.png", *paths[10:29], ""]))).err
+    assert run(f"{line} --json", stdin=Pipe(paths[29]))["n"] == 30
+    assert [row["image"] for row in rows("p.csv")] == paths
+
+
+def test_a_stream_to_standard_output_resumes_with_json_and_back(run):
+    a, b, c = (f"{path}\n" for path in list(contents("target"))[:3])
+    run("- --out n.dhd", stdin=Pipe(a))
+    assert run("- --out n.dhd --resume --json", stdin=Pipe(b))["n"] == 2
+    assert "Streamed 3 images" in run("- --out n.dhd --resume", stdin=Pipe(c)).err
+
+
+def test_images_may_be_deleted_once_they_are_predicted(run, monkeypatch):
+    write = PredictionLog.write
+
+    def write_and_delete(log, made):
+        write(log, made)
+        for name in made.images:
+            Path("target", name).unlink()
+
+    monkeypatch.setattr(PredictionLog, "write", write_and_delete)
+    assert "no one-pass accuracy" in run("target --out n.dhd --predictions p.csv --report r.html").err
+    assert dhd.load("n.dhd").history[-1]["images"] == 30
+    assert Path("r.html").exists()
+
+
+def test_a_broken_file_stops_stored_data_before_any_prediction(run):
+    Path("target/3/z.png").write_bytes(b"not an image")
+    assert "z.png" in run("target --out n.dhd --predictions p.csv --in-order", status=2).err
+    assert not Path("p.csv").exists()
+
+
 def test_standard_output_holds_the_predictions_alone(run):
     paths = [str(path) for path in contents("target")][:10]
     said = run("- --out n.dhd", stdin=io.BytesIO("\n".join(paths).encode()))
@@ -177,6 +213,7 @@ def test_standard_output_holds_the_predictions_alone(run):
         ("- --out n.dhd --predictions - --json", b"", "share standard output"),
         ("target --out n.dhd --predictions m.dhd", b"", "is an input"),
         ("target --out n.dhd --predictions p --report p", b"", "two outputs"),
+        ("target --out .", b"", "is a folder"),
         ("target --out m.dhd/n.dhd", b"", "cannot be written"),
     ],
 )

@@ -226,3 +226,10 @@ def test_a_predictions_file_reads_back_as_a_table(rows):
     written = io.StringIO(newline="")
     write_predictions(written, *zip(*rows, strict=True), [1] * len(rows), [0] * len(rows))
     assert [(entry.path, entry.label) for entry in read_table("p.csv", written.getvalue())] == rows
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_a_table_with_an_unnamed_index_and_no_labels(separator, listing):
+    table = listing("t.csv", "_Image name\n0_{0}\n1_{1}\n2_{2}\n".replace("_", separator))
+    images = open_images(table)
+    assert [images.name(index) for index in range(len(images))] == list(SHADES)

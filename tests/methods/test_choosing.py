@@ -61,7 +61,9 @@ def test_the_list_says_what_each_method_needs(run):
     assert listed["mdd"]["settings"]["margin"] == {
         "type": "float",
         "defaults": {"small": 4.0, "frozen": 4.0, "fine-tuned": 4.0},
+        "verbs": ["adapt", "stream"],
     }
+    assert [listed["mdd"]["settings"][name]["verbs"] for name in ("steps", "repeats")] == [["adapt"], ["stream"]]
     text = run("methods").out
     assert all(f"{name} (" in text for name in METHODS)
 
@@ -116,6 +118,9 @@ def test_only_an_adaptation_under_a_new_name_registers():
         register("shot")(type("Mine", (Adaptation,), {}))
     with pytest.raises(dhd.DhdError, match="has to be a subclass"):
         register("mine")(dict)
+    undecorated = type("Settings", (Adaptation.Settings,), {"__annotations__": {"weight": float}, "weight": 1.0})
+    with pytest.raises(dhd.DhdError, match="@dataclass"):
+        register("mine")(type("Mine", (Adaptation,), {"Settings": undecorated}))
     assert "mine" not in METHODS
 
 

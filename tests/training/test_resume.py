@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import dhd
+from dhd.methods.settings import Schedule
 from dhd.training import checkpoint
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.trainer import Trainer
@@ -55,13 +56,17 @@ def test_adapt(method, frozen, model, frozen_model, handwritten, stop_every, sam
     assert resumed.verdict == unbroken.verdict
 
 
-def test_the_best_checkpoint_from_before_a_stop_is_not_lost(model, handwritten, stop_every, same_weights, tmp_path):
+def test_the_best_checkpoint_from_before_a_stop_is_not_lost(
+    model, handwritten, stop_every, same_weights, tmp_path, monkeypatch
+):
     def run(**options):
-        return dhd.adapt(model, handwritten[0][:120], steps=24, settings={"lr": 0.01}, **options)
+        return dhd.adapt(model, handwritten[0], steps=120, **options)
 
+    rate = Schedule.rate
+    monkeypatch.setattr(Schedule, "rate", lambda *given: 1000 if given[1] > 110 else rate(*given))
     unbroken = run()
-    assert unbroken.verdict.step
-    stop_every(20)
+    assert 0 < unbroken.verdict.step <= 90  # The last steps wrecked the weights.
+    stop_every(100)
     resumed = until_done(lambda: run(checkpoint=tmp_path / "run", resume=True))
     assert same_weights(resumed, unbroken)
     assert resumed.verdict == unbroken.verdict
@@ -131,6 +136,28 @@ def test_a_cut_off_checkpoint_is_named(kept, tmp_path):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(dhd.DhdError, match="damaged"):
         Checkpoint(path, {}, resume=True)
+
+
+def test_a_checkpoint_that_is_damaged_inside_is_named(tmp_path):
+    path = tmp_path / "run"
+    Checkpoint(path, {}, resume=False).write({"weights": torch.ones(9000)})
+    content = path.read_bytes()
+    path.write_bytes(content[:9000] + bytes(4096) + content[9000 + 4096 :])
+    with pytest.raises(dhd.DhdError, match="damaged"):
+        Checkpoint(path, {}, resume=True)
+
+
+@pytest.mark.parametrize("verb", ["train", "adapt"])
+def test_any_broken_image_stops_a_run_before_its_first_step(verb, model, printed, save_folders, tmp_path, monkeypatch):
+    """With --skip-bad the data is another, so no checkpoint would save the work done until then."""
+    monkeypatch.setattr(Trainer, "step", lambda *_: pytest.fail("A step was taken."))
+    folder = save_folders(tmp_path, *(part[:60] for part in printed))
+    for path in sorted(folder.rglob("*.png"))[::6]:
+        whole = path.read_bytes()
+        path.write_bytes(whole[:60])
+        with pytest.raises(dhd.DhdError, match=path.name):
+            dhd.train(folder, size=8) if verb == "train" else dhd.adapt(model, folder)
+        path.write_bytes(whole)
 
 
 @pytest.mark.parametrize(("cost", "period"), [(0.01, 8), (0.15, 8), (1.0, 50)])

@@ -29,6 +29,14 @@ def test_a_new_model_knows_its_source_alone(model, frozen_model, unseen, handwri
         assert alarms(one, unseen[0], handwritten[0], 255 - unseen[0]) == [False, True, True]
 
 
+def test_a_source_with_hardly_any_held_out_images_still_has_an_alarm(unseen):
+    images, labels = unseen
+    few = np.concatenate([np.flatnonzero(labels == label)[:14] for label in (0, 1)])
+    model = dhd.train((images[few], labels[few]), size=12, augment="affine", settings={"steps": 60})
+    noise = np.random.default_rng(0).integers(0, 256, (200, 12, 12, 3), np.uint8)
+    assert alarms(model, images[labels < 2], noise) == [False, True]
+
+
 def test_a_class_mix_is_no_new_domain(model, unseen):
     images, labels = unseen
     assert not any(alarms(model, *(images[labels == label] for label in np.unique(labels))))

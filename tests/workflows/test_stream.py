@@ -178,3 +178,43 @@ def test_a_refused_batch_or_file_leaves_the_stream_as_it_was(model, handwritten,
             call()
     assert stream.images == 0
     assert same_weights(stream.result(), model)
+
+
+def test_frames_may_arrive_in_one_buffer(model, handwritten):
+    images, frame = handwritten[0][:20], np.empty_like(handwritten[0][0])
+
+    def camera():
+        for image in images:
+            frame[:] = image
+            yield frame
+
+    (made,) = dhd.Stream(model, device="cpu").run(camera())
+    np.testing.assert_array_equal(made.probabilities, dhd.Stream(model, device="cpu").step(images).probabilities)
+
+
+def test_a_bad_path_costs_a_run_no_good_image(model, handwritten, tmp_path):
+    stream, arriving = dhd.Stream(model, device="cpu"), [*handwritten[0][:3], tmp_path / "gone.png", handwritten[0][3]]
+    batches = stream.run(arriving)
+    assert len(next(batches)) == 3
+    with pytest.raises(dhd.DhdError, match=r"gone\.png"):
+        next(batches)
+    with pytest.warns(UserWarning, match=r"gone\.png"):
+        assert [len(made) for made in stream.run(arriving, skip_bad=True)] == [4]
+
+
+def test_slips_get_a_message(model, handwritten, tmp_path):
+    stream = dhd.Stream(model, device="cpu")
+    for call, message in [
+        (lambda: stream.save(tmp_path / "model.dhd"), r"result\(\)\.save"),
+        (lambda: next(stream.run(tmp_path)), "iterable of images"),
+        (lambda: stream.step(handwritten[0][:1], 1), "one for each image"),
+    ]:
+        with pytest.raises(dhd.DhdError, match=message):
+            call()
+
+
+def test_a_stream_that_diverged_gives_no_model_and_no_state(model, handwritten, tmp_path):
+    stream = dhd.Stream(model, settings={"lr": 1e30, "repeats": 3}, device="cpu")
+    for call in lambda: stream.step(handwritten[0][:8]), stream.result, lambda: stream.save(tmp_path / "state"):
+        with pytest.raises(dhd.DhdError, match="no longer finite"):
+            call()

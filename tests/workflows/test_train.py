@@ -17,6 +17,13 @@ def test_it_learns_and_keeps_ten_images_a_class(model, printed):
     assert model.profile.shares.tolist() == [0.25] * 4
 
 
+def test_accelerates_precision_changes_nothing_and_is_named(printed, same_weights, monkeypatch):
+    plain = dhd.train(printed, **QUICK)
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    with pytest.warns(UserWarning, match="bf16 is ignored"):
+        assert same_weights(dhd.train(printed, **QUICK), plain)
+
+
 def test_the_seed_and_the_content_decide_the_weights(printed, same_weights):
     state = torch.get_rng_state()
     first = dhd.train(printed, **QUICK)

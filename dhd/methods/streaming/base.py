@@ -14,8 +14,8 @@ from dhd.methods.settings import Regime, Schedule, setting
 
 @dataclass(frozen=True)
 class Pace:
-    """Each batch is used `repeats` times. The learning rate rises over the first `warm_up` images, and then stays.
-    `momentum` gives the usual Adam, whose state can hold a recent image's features."""
+    """On a stream each batch is used `repeats` times. The learning rate rises over the first `warm_up` images, and
+    then stays, with no `anneal`. `momentum` gives the usual Adam, whose state can hold a recent image's features."""
 
     # A stream has no known end, so these two are no settings here.
     steps: ClassVar[int] = 0
@@ -37,12 +37,17 @@ class StreamSettings(Pace, Schedule):
     target_batch: int = setting(64, within=(1, 65536))
 
 
-def stream_settings(recipe: type[Adaptation], regime: Regime, changes: Mapping[str, object]) -> Any:
-    """`recipe`'s settings with a user's changes. An offline method's gain those of `Pace`."""
+def stream_kind(recipe: type[Adaptation]) -> Any:
+    """The class of `recipe`'s settings on a stream. An offline method's gain those of `Pace`."""
     kind: Any = recipe.Settings
-    if not issubclass(kind, Pace):
-        kind = make_dataclass(kind.__name__, [], bases=(Pace, kind), frozen=True)
-    return kind.defaults(regime).updated(changes)
+    if issubclass(kind, Pace):
+        return kind
+    return make_dataclass(kind.__name__, [], bases=(Pace, kind), namespace={"__doc__": kind.__doc__}, frozen=True)
+
+
+def stream_settings(recipe: type[Adaptation], regime: Regime, changes: Mapping[str, object]) -> Any:
+    """`recipe`'s settings with a user's changes."""
+    return stream_kind(recipe).defaults(regime).updated(changes)
 
 
 class StreamMethod(Adaptation):

@@ -163,10 +163,18 @@ class Crodobo(StreamMethod):
         return logits[:index] + logits[index + 1 :] or logits
 
 
+@dataclass(frozen=True)
+class ContinualSettings(CrodoboSettings):
+    """The vote is off, since it starts from the source's class means."""
+
+    vote: float = setting(0.0)
+
+
 @register("crodobo-continual")
 class ContinualCrodobo(Crodobo):
     """CroDoBo's target terms alone, with nothing of the source (Yang et al., ECCV 2022, supplement)."""
 
+    Settings = ContinualSettings
     source = "unused"
 
 
