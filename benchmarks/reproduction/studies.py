@@ -84,6 +84,7 @@ _DIGIT_ROWS = {
     "CDAN, T1 only": Recipe("cdan"),
     "HRN-DANN": Recipe("hrn-dann"),
     "HRN-CDAN": Recipe("hrn-cdan"),
+    "HRN-DANN, γ = 0": Recipe("hrn-dann", {"gamma": 0.0}),
     "Double head": Recipe(),
     **_NO_SOURCE_HEAD,
 }

@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from dhd.diagnostics.vote import vote
 from dhd.methods.base import Losses, Setup, Stage
 from dhd.methods.double_head_paper import DoubleHeadPaper, HeadSettings
 from dhd.methods.registry import register
-from dhd.methods.settings import setting
+from dhd.methods.settings import Regime, setting
 from dhd.methods.source import LABEL_SMOOTHING
 from dhd_kernels import consistency_loss, information_loss
 
@@ -24,7 +25,8 @@ _TEMPERATURE = 2.0
 
 @dataclass(frozen=True)
 class DoubleHeadSettings(HeadSettings):
-    """A weight of 0 turns its term off. docs/methods.md explains each."""
+    """A weight of 0 turns its term off. docs/methods.md explains each.
+    On a stream the small net's `lr` is 0.0003, since nothing anneals it."""
 
     lr: float = setting(2e-3, frozen=5e-4, fine_tuned=5e-4)
     source_batch: int = setting(10, frozen=32, within=(1, 65536))
@@ -36,6 +38,9 @@ class DoubleHeadSettings(HeadSettings):
     vote: float = setting(0.0, frozen=1.0, fine_tuned=1.0)
     refreshes: int = setting(3, frozen=1, fine_tuned=1, within=(1, 1000))
     distillation: float = setting(2.0, frozen=6.0)
+
+    def for_a_stream(self, regime: Regime) -> Self:
+        return replace(self, lr=3e-4) if regime is Regime.SMALL else self
 
 
 @register("double-head")

@@ -72,6 +72,10 @@ class Schedule:
         special = {entry.name: entry.metadata.get("defaults", {}).get(regime) for entry in fields(cls)}
         return cls(**{name: value for name, value in special.items() if value is not None})
 
+    def for_a_stream(self, regime: Regime) -> Self:
+        """These defaults, with any that differ on a stream."""
+        return self
+
     def updated(self, changes: Mapping[str, object]) -> Self:
         """With a user's changes, given as values or as text, each checked."""
         known = {entry.name: entry for entry in fields(self)}

@@ -218,3 +218,10 @@ def test_a_stream_that_diverged_gives_no_model_and_no_state(model, handwritten, 
     for call in lambda: stream.step(handwritten[0][:8]), stream.result, lambda: stream.save(tmp_path / "state"):
         with pytest.raises(dhd.DhdError, match="no longer finite"):
             call()
+
+
+def test_double_head_learns_more_slowly_than_at_its_annealed_peak(model):
+    def rate(**settings):
+        return dhd.Stream(model, method="double-head", settings=settings).result().history[-1]["settings"]["lr"]
+
+    assert (rate(), rate(lr=0.002)) == (3e-4, 0.002)

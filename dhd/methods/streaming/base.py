@@ -47,7 +47,7 @@ def stream_kind(recipe: type[Adaptation]) -> Any:
 
 def stream_settings(recipe: type[Adaptation], regime: Regime, changes: Mapping[str, object]) -> Any:
     """`recipe`'s settings with a user's changes."""
-    return stream_kind(recipe).defaults(regime).updated(changes)
+    return stream_kind(recipe).defaults(regime).for_a_stream(regime).updated(changes)
 
 
 class StreamMethod(Adaptation):
