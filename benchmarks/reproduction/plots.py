@@ -33,7 +33,7 @@ def _curve(axes: Axes, results: Results, task: Task) -> None:
     axes.plot(means, "o-", label="mean")
     axes.set_xticks(range(len(means)), list(results.study.rows))
     axes.set(xlabel=results.study.title, ylabel="Target accuracy, %", ylim=_limits(np.concatenate(seeds)))
-    axes.legend(frameon=False, ncols=2)
+    axes.legend(frameon=True, ncols=2)
 
 
 def _heat_map(axes: Axes, results: Results, task: Task) -> None:

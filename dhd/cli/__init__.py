@@ -1,5 +1,7 @@
 """The `dhd` command. Each subcommand parses, calls the API and prints, and imports the API only when it runs."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -24,6 +26,8 @@ def main() -> None:
     """Run the command. A user's mistake is one message and exit status 2."""
     # As an exception, a request to stop also removes any half-written file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Python's last search for garbage would only delay the exit.
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
         try:
