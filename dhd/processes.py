@@ -1,6 +1,7 @@
 """The processes that share a run under `torchrun` or `accelerate launch`. With one, none of this does anything."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -40,7 +41,10 @@ def shared(module: nn.Module) -> nn.Module:
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
     # accelerate fixes its device and precision once per process, so each run sets its own. The optimiser is left
     # unwrapped: that would only add a loss scaler, which bfloat16 does not need.
-    return Accelerator(device_placement=False, mixed_precision="no", kwargs_handlers=[sharing]).prepare(module)
+    with warnings.catch_warnings():
+        # accelerate passes that argument whatever its value, and no user can act on the warning.
+        warnings.filterwarnings("ignore", ".*broadcast_buffers. is deprecated")
+        return Accelerator(device_placement=False, mixed_precision="no", kwargs_handlers=[sharing]).prepare(module)
 
 
 def share_of(total: int) -> int:

@@ -1,4 +1,4 @@
-"""The tables of docs/drift.md: python -m benchmarks.drift DATA RESULTS. Finished studies are kept in RESULTS."""
+"""The tables of docs/drift.md: python -m benchmarks.drift DATA RESULTS. Finished studies stay in RESULTS/drift."""
 
 import argparse
 import json
@@ -43,18 +43,19 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
     parser.add_argument("--only", default="", help="Run only the studies whose file name matches this pattern.")
     arguments = parser.parse_args()
-    arguments.results.mkdir(parents=True, exist_ok=True)
+    folder = arguments.results / "drift"
+    folder.mkdir(parents=True, exist_ok=True)
     found: dict[Study, list[dict]] = {}
     for study in studies():
         backbone, source, targets, case = study
         stem = "_".join(["drift", backbone.split("/")[-1], source, *targets, case]).replace(" ", "-")
         for seed in arguments.seeds:
-            path = arguments.results / f"{stem}.{seed}.json"
+            path = folder / f"{stem}.{seed}.json"
             if re.search(arguments.only, path.name) and not path.exists():
                 bench = Bench(arguments.data, arguments.results, backbone, seed)
                 result = bench.adaptation(source, targets, case) if targets else bench.detection(source)
                 path.write_text(json.dumps(result))
-        if paths := sorted(arguments.results.glob(f"{stem}.*.json")):
+        if paths := sorted(folder.glob(f"{stem}.*.json")):
             found[study] = [json.loads(path.read_text()) for path in paths]
     print("\n".join(tables(found)))
 
