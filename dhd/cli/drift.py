@@ -14,6 +14,7 @@ from dhd.files import check_writable
 
 # 1 is a crash, and 2 a user's mistake.
 DRIFTED_STATUS = 3
+_TOO_FEW = "Too few images to tell, here or in the model's calibration"
 
 
 def drift(
@@ -52,7 +53,7 @@ def drift(
     say_provider(classifier)
     show(result, text, as_json)
     if as_json and result.threshold >= 1:
-        warnings.warn("Too few images to tell, here or in the model's calibration.", stacklevel=1)
+        warnings.warn(f"{_TOO_FEW}.", stacklevel=1)
     if fail_on_drift and result.drifted:
         raise typer.Exit(DRIFTED_STATUS)
 
@@ -66,7 +67,7 @@ def _text(result: "dhd.Drift") -> Iterator[str]:
         yield from table([("least familiar", "drift"), *rows])
     mean = f"the mean drift of {result.n} image{'s' * (result.n != 1)} is {result.score:.2f}"
     if result.threshold >= 1:
-        yield f"Too few images to tell, here or in the model's calibration: {mean}, where 0.5 is familiar."
+        yield f"{_TOO_FEW}: {mean}, where 0.5 is familiar."
     elif result.drifted:
         yield f"Drifted: {mean}, and familiar ones stay under {result.threshold:.2f}."
     else:

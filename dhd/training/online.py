@@ -81,11 +81,11 @@ class OnlineTrainer:
             elif self._stage.refreshes:
                 for name in unset:
                     setattr(method, name, None)
-        return self._trainer.mean_losses(f"The stream: by image {self._images}")
+        return self._trainer.mean_losses(self._where)
 
     def check_finite(self) -> None:
         """Raise if a step has left a weight infinite or NaN."""
-        self._trainer.check_finite(f"The stream: by image {self._images}", {})
+        self._trainer.check_finite(self._where, {})
 
     def training_mode(self, images: int) -> None:
         """Enter it, unless the batch is a single image, which has no batch statistics."""
@@ -107,6 +107,10 @@ class OnlineTrainer:
         self._batches, self._images = state["counts"]
         for order, pending in zip(self._orders, state["pending"], strict=True):
             order.pending = pending
+
+    @property
+    def _where(self) -> str:
+        return f"The stream: by image {self._images}"
 
     @torch.no_grad()
     def _meet(self, batch: Batch) -> None:

@@ -14,7 +14,7 @@ from dhd.model.profile import SourceProfile
 
 # A network is surer of its training images than of any others, so a scale made of those is worth only this many.
 _WORTH_OF_TRAINING_IMAGES = 25
-# A scale made of fewer is so unsure that no set could pass its threshold.
+# A scale made of fewer is so unsure that its threshold nears 1, which no set can pass.
 _FEWEST_HELD_OUT = 10
 # By how much a run that is not trusted may lower its target's mean drift.
 _MOST_CALMED = 0.05

@@ -83,10 +83,11 @@ class Arriving:
             faults: list[DhdError] = []
             for first in range(0, len(names), size):
                 images = ImageFiles(self.identity, self.root or Path(), names[first : first + size])
-                readable, found = sort_out(images.windowed(self.window), range(len(images)))
+                windowed = images.windowed(self.window)
+                readable, found = sort_out(windowed, range(len(images)))
                 faults += found
                 if readable:
-                    yield images.windowed(self.window).subset(readable), None
+                    yield windowed.subset(readable), None
             stops = bool(faults) and not self.skip_bad
             warn_skipped(faults[stops:])
             if stops:
