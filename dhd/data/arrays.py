@@ -1,15 +1,11 @@
-"""A batch of images in one array, tensor or `.npz` file."""
+"""A batch of images in one array or tensor."""
 
 import warnings
-import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dhd.data.decoding import unreadable
 from dhd.data.image_set import ImageSet
-from dhd.data.labels import NoLabelsError
 from dhd.data.pixels import channels_last, is_torch, takes_window, to_numpy, to_rgb, to_uint8
 from dhd.data.window import Window
 from dhd.errors import DhdError
@@ -45,18 +41,3 @@ class ImageArray(ImageSet):
 
     def _through(self, window: Window | None) -> ImageSet:
         return self if self._deep_pixels is None else ImageArray(self.origin, self._deep_pixels, window)
-
-
-def read_npz(path: Path, key: str) -> np.ndarray:
-    """One entry of an `.npz` file. No other entry is loaded, and nothing is unpickled."""
-    if not zipfile.is_zipfile(path):
-        raise DhdError(f"{path} is damaged, unreadable or not an .npz file.")
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            if key in archive.files:
-                return np.atleast_1d(archive[key])
-            found = ", ".join(archive.files) or "none"
-    except Exception as error:  # zipfile, zlib and NumPy each have their own types.
-        raise unreadable(f"{path}: the entry `{key}`", error) from error
-    fault = NoLabelsError if key == "labels" else DhdError
-    raise fault(f"{path} has no {key}: there is no entry of that name (found: {found}).")

@@ -1,7 +1,7 @@
-"""Lists, iterables and torch Datasets, whose items are an image or `(image, label)`."""
+"""Lists, iterables and torch Datasets, whose items are an image, `(image, label)` or a dictionary of those."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from dhd.data.decoding import decode_file, decode_image, unreadable
 from dhd.data.files import file_bytes
 from dhd.data.image_set import ImageSet, pixel_content
 from dhd.data.labels import NoLabelsError, label_names
+from dhd.data.names import IMAGE_NAMES, LABEL_NAMES, named
 from dhd.data.pixels import channels_last, is_array, is_torch, to_numpy, to_rgb, to_uint8
 from dhd.errors import DhdError
 
@@ -48,6 +49,8 @@ class ImageItems(ImageSet):
 
     def _image(self, index: int) -> Any:
         item = _item(self._items, index, self.origin)
+        if isinstance(item, Mapping):
+            return item[_image_key(item, self.origin)]
         return item[0] if isinstance(item, tuple | list) and item else item
 
     def _decode(self, image: Any, index: int) -> np.ndarray:
@@ -82,6 +85,9 @@ def dataset_labels(dataset: Any, origin: str) -> list[str]:
 def class_names(dataset: Any) -> list[Any] | None:
     """The Dataset's `classes`, unless a transform has changed what its labels mean."""
     classes = getattr(dataset, "classes", None)
+    # Hugging Face's keep the names with the column.
+    if isinstance(columns := getattr(dataset, "features", None), Mapping) and (keys := _keys(columns, LABEL_NAMES)):
+        classes = getattr(columns[keys[0]], "names", classes)
     transformed = getattr(dataset, "target_transform", None) is not None
     return list(classes) if isinstance(classes, list | tuple | np.ndarray) and not transformed else None
 
@@ -109,7 +115,26 @@ def _item(items: Any, index: int, origin: str) -> Any:
 
 def _label(items: Any, index: int, origin: str) -> Any:
     item = _item(items, index, origin)
+    fault = DhdError if index else NoLabelsError
+    if isinstance(item, Mapping):
+        if not (keys := _keys(item, LABEL_NAMES)):
+            raise fault(f"{origin} has no labels: item {index} has the keys {list(item)}. Name one of them `label`.")
+        return item[keys[0]]
     if not isinstance(item, tuple | list) or len(item) < 2:
-        fault = DhdError if index else NoLabelsError
         raise fault(f"{origin} has no labels: item {index} is not a pair (image, label).")
     return item[1]
+
+
+def _image_key(item: Mapping[Any, Any], origin: str) -> Any:
+    usual = _keys(item, IMAGE_NAMES)
+    # An image that is at hand goes before its file's name, which may be another machine's.
+    loaded = [key for key in usual if not isinstance(item[key], str | os.PathLike)]
+    pictures = [key for key, value in item.items() if isinstance(value, Image.Image)]
+    if keys := loaded or (pictures if len(pictures) == 1 else usual):
+        return keys[0]
+    raise DhdError(f"The items of {origin} have the keys {list(item)}. Name the one that holds the image `image`.")
+
+
+def _keys(item: Mapping[Any, Any], wanted: Sequence[str]) -> list[Any]:
+    keys = list(item)
+    return [keys[position] for position in named(list(map(str, keys)), wanted)]

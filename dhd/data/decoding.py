@@ -8,16 +8,13 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from dhd.data.deep_colour import has_deep_colour, low_bytes
+from dhd.data.formats import readable_formats, unidentified
 from dhd.data.pixels import to_rgb, to_uint8
 from dhd.data.window import FULL_RANGE, Window
 from dhd.errors import DhdError
 
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")
-DICOM_ADVICE = "DICOM is not read: convert it to PNG or TIFF first."
 MAX_PIXELS = 80_000_000
 
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _WHITE_IS_ZERO = 0
 
 # By EXIF orientation. Pillow's `exif_transpose` also rewrites the other tags, and fails on a camera's sloppy one.
@@ -36,14 +33,14 @@ def decode_file(path: Path, window: Window | None = None) -> np.ndarray:
     """The first frame of an image file, upright, as uint8 `[H, W, 3]`."""
     try:
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies on its side.
-        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+        with path.open("rb") as file, Image.open(file, formats=readable_formats()) as image:
             # A phone's JPEG may have further frames too, but they are previews and depth maps.
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 # The text is the same for every image, so that Python shows it once.
                 warnings.warn("Some images have several frames or pages. Only the first is read.", stacklevel=1)
             if not has_deep_colour(image, window is not None):
                 return decode_image(image, str(path), window)
-            with path.open("rb") as second, Image.open(second, formats=FORMATS) as again:
+            with path.open("rb") as second, Image.open(second, formats=readable_formats()) as again:
                 low, high = (_upright_pixels(half, str(path)) for half in (low_bytes(again), image))
             return _to_bytes(high.astype(np.uint16) << 8 | low, str(path), window)
     except DhdError:
@@ -51,7 +48,7 @@ def decode_file(path: Path, window: Window | None = None) -> np.ndarray:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_large(str(path)) from error
     except UnidentifiedImageError as error:
-        raise _unidentified(path) from error
+        raise unidentified(path) from error
     except Exception as error:
         raise unreadable(str(path), error) from error
 
@@ -66,11 +63,6 @@ def decode_image(image: Image.Image, origin: str, window: Window | None = None) 
     # Radiographs may store white as 0, which Pillow puts right only up to 8 bits.
     meaning = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
     return 255 - levels if meaning == _WHITE_IS_ZERO and pixels.dtype != np.uint8 else levels
-
-
-def is_dicom(path: Path) -> bool:
-    """Whether the file is DICOM, which scanners often write with no extension."""
-    return path.suffix.lower() in (".dcm", ".dicom") or _first_bytes(path)[128:] == b"DICM"
 
 
 def unreadable(origin: str, error: Exception) -> DhdError:
@@ -97,27 +89,6 @@ def _orientation(image: Image.Image) -> int:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):  # Viewers show a photo whose EXIF is damaged, as it is stored.
         return 1
-
-
-def _first_bytes(path: Path) -> bytes:
-    try:
-        if not path.is_file():  # Opening a named pipe would wait for ever.
-            return b""
-        with path.open("rb") as file:
-            return file.read(132)
-    except OSError:
-        return b""
-
-
-def _unidentified(path: Path) -> DhdError:
-    if is_dicom(path):
-        return DhdError(f"{path}: {DICOM_ADVICE}")
-    if _first_bytes(path).startswith(_TIFF_STARTS):
-        return DhdError(
-            f"{path} is damaged, or is a kind of TIFF that is not read, such as one with 64 bits, floats in colour "
-            "or over 4 channels. Save it as grey or RGB with 8 or 16 bits."
-        )
-    return DhdError(f"{path} is damaged, or is not a JPEG, PNG, TIFF, BMP, WebP or GIF image.")
 
 
 def _to_bytes(pixels: np.ndarray, origin: str, window: Window | None) -> np.ndarray:

@@ -17,13 +17,13 @@ SKIP_ADVICE = " --skip-bad goes on without it."
 
 
 class ImageFiles(ImageSet):
-    """Image files named relative to `folder`, or by absolute paths. `folder` stands in for a name's `prefix`."""
+    """Image files named relative to `folder`, or by absolute paths. They lie at `places` if those are given."""
 
-    def __init__(self, origin: str, folder: Path, names: list[str], prefix: str = "") -> None:
+    def __init__(self, origin: str, folder: Path, names: list[str], places: list[str] | None = None) -> None:
         super().__init__(origin)
         self._folder = folder.absolute()
         self._names = names
-        self._prefix = prefix
+        self._places = places or names
 
     def __len__(self) -> int:
         return len(self._names)
@@ -34,7 +34,7 @@ class ImageFiles(ImageSet):
 
     def path(self, index: int) -> Path:
         """Where the file is. A list may spell it with Windows's backslashes or another system's accents."""
-        name = self._names[index].removeprefix(self._prefix)
+        name = self._places[index]
         if name.isascii() and "\\" not in name:
             return self._folder / name
         if os.path.lexists(self._folder / name):

@@ -4,8 +4,10 @@ import re
 import warnings
 from pathlib import Path
 
-from dhd.data.decoding import IMAGE_SUFFIXES
-from dhd.data.listings import Entry, listed_labels
+from dhd.data.cells import as_whole_numbers
+from dhd.data.formats import IMAGE_SUFFIXES
+from dhd.data.junk import is_left_behind
+from dhd.data.listings import Entry, Listing
 from dhd.errors import DhdError
 
 LIST_SUFFIXES = (".txt", ".lst", ".list")
@@ -19,10 +21,10 @@ _INTEGER = re.compile(r"-?\d+")
 _SEVERAL_LABELS = re.compile(r"-?\d+(\s+-?\d+)+|.+\t.+")
 
 
-def read_list(listing: Path, text: str) -> list[Entry]:
+def read_list(listing: Path, text: str) -> Listing:
     """The entries in the file's `text`. Blank lines and `#` comments are skipped."""
-    entries = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+    entries, labels = [], []
+    for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), start=1):
         match = _IMAGE_LINE.fullmatch(line)
         if not line or line.startswith("# " if match else "#"):
             continue
@@ -31,17 +33,23 @@ def read_list(listing: Path, text: str) -> list[Entry]:
                 f"{listing}, line {number}: {line[:200]!r} is not an image's path, alone or with a space and a label. "
                 "A table needs a header, such as path,label."
             )
-        entries.append(Entry(number, match["path"], match["label"] or ""))
-    return entries
+        if not is_left_behind(match["path"]):
+            entries.append(Entry(f"line {number}", match["path"]))
+            labels.append(match["label"] or "")
+    return Listing(listing, entries, lambda: _labels(listing, entries, as_whole_numbers(labels)))
 
 
-def list_labels(listing: Path, entries: list[Entry]) -> list[str]:
-    """The labels, with integers named after the folders where the two pair off one to one."""
-    labels = listed_labels(listing, entries)
-    if several := next((entry for entry in entries if _SEVERAL_LABELS.fullmatch(entry.label)), None):
-        raise DhdError(f"{listing}, line {several.line}: {several.label!r} is several labels, but an image has one.")
-    if not all(map(_INTEGER.fullmatch, labels)):
-        return labels
+def _labels(listing: Path, entries: list[Entry], labels: list[str]) -> list[tuple[str, ...]]:
+    for entry, label in zip(entries, labels, strict=True):
+        if _SEVERAL_LABELS.fullmatch(label):
+            raise DhdError(f"{listing}, {entry.where}: {label!r} is several labels, but an image has one.")
+    if all(map(_INTEGER.fullmatch, labels)):
+        labels = _named_after_folders(listing, entries, labels)
+    return [(label,) if label else () for label in labels]
+
+
+def _named_after_folders(listing: Path, entries: list[Entry], labels: list[str]) -> list[str]:
+    """Integers take the folders' names where the two pair off one to one."""
     numbers = [str(int(label)) for label in labels]
     folders = [entry.path.replace("\\", "/").split("/")[:-1] for entry in entries]
     depth, count = min(map(len, folders)), len(set(numbers))
@@ -66,7 +74,7 @@ def _first_conflict(entries: list[Entry], folders: list[str], numbers: list[str]
     for index, (folder, number) in enumerate(zip(folders, numbers, strict=True)):
         neighbour, namesake = first_in.setdefault(folder, index), first_with.setdefault(number, index)
         if numbers[neighbour] != number:
-            return f"lines {entries[neighbour].line} and {entries[index].line} give one folder two labels"
+            return f"{entries[neighbour].where} and {entries[index].where} give one folder two labels"
         if folders[namesake] != folder:
-            return f"lines {entries[namesake].line} and {entries[index].line} give two folders one label"
+            return f"{entries[namesake].where} and {entries[index].where} give two folders one label"
     return None

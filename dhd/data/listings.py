@@ -1,30 +1,68 @@
-"""What list files and CSV files share: lines that each give a path and perhaps a label."""
+"""What list files and tables share: entries that each give a path and perhaps a label."""
 
 import codecs
 import re
 import unicodedata
 import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from dhd.data.files import ImageFiles, file_bytes
 from dhd.data.labels import NoLabelsError
-from dhd.data.roots import locate
 from dhd.errors import DhdError
-
-_WHOLE_WITH_POINT = re.compile(r"(-?\d+)[.,]0+")
 
 
 class Entry(NamedTuple):
-    """One listed image. `label` is empty where the line has none."""
+    """One listed image, and `where` it is listed, such as "line 3"."""
 
-    line: int
+    where: str
     path: str
-    label: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A list file or a table. `read_labels` gives all the labels of each entry, and `layout` ends a message."""
+
+    path: Path
+    entries: list[Entry]
+    read_labels: Callable[[], list[tuple[str, ...]]]
+    layout: str = ""
+
+    def labels(self, partly: bool = False) -> list[str]:
+        """One label for each entry. If it may be only `partly` labelled, an entry without one has the empty one."""
+        found = self.read_labels()
+        if not any(found):
+            raise NoLabelsError(f"{self.path} has no labels: none of its images is given one.{self.layout}")
+        for entry, labels in zip(self.entries, found, strict=True):
+            if len(labels) > 1:
+                fault = f"{' and '.join(map(repr, labels))} are several labels, but an image has one"
+                raise DhdError(f"{self.path}, {entry.where}: {fault}.{self.layout}")
+            if not labels and not partly:
+                raise DhdError(f"{self.path}, {entry.where}: {entry.path} has no label.{self.layout}")
+        _warn_of_lookalikes(self.path, [labels[0] for labels in found if labels])
+        return ["".join(labels) for labels in found]
+
+    def check_present(self, images: ImageFiles, rows: Sequence[int], root: Path | None, allow_missing: bool) -> None:
+        """Refuse `rows` whose files are not there."""
+        missing = [row for row in rows if not images.exists(row)]
+        if len(missing) == len(rows):
+            advice = (
+                f"Nothing under {root} matches the end of any listed path: check --root."
+                if root
+                else "None of the listed files is there: say where they are with --root DIR."
+            ) + self.layout
+        elif missing and not allow_missing:
+            advice = f"{len(missing)} of the {len(rows)} listed files are missing: --skip-bad goes on without them."
+        else:
+            return
+        where, path = self.entries[missing[0]].where, images.path(missing[0])
+        raise DhdError(f"{self.path}, {where}: {path} cannot be read: no such file. {advice}")
 
 
 def read_text(listing: Path) -> str:
-    """The file's text, with Unix line ends."""
+    """The file's text, with its line ends as they are."""
     content = file_bytes(listing)
     # Excel's "Unicode Text" and PowerShell's `>` write UTF-16.
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -34,7 +72,7 @@ def read_text(listing: Path) -> str:
         text = _from_code_page(listing, content)
     if "\0" in text:
         raise _not_text(listing)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
 def _from_code_page(listing: Path, content: bytes) -> str:
@@ -58,45 +96,10 @@ def _not_text(listing: Path) -> DhdError:
     return DhdError(f"{listing} is not text in a known encoding. Save it as UTF-8.")
 
 
-def listed_images(listing: Path, entries: list[Entry], root: Path | None, allow_missing: bool) -> ImageFiles:
-    """The listed files, under `root` if they are there."""
-    if not entries:
-        raise DhdError(f"{listing} lists no images.")
-    images = locate(listing, [entry.path for entry in entries], root)
-    missing = [index for index in range(len(images)) if not images.exists(index)]
-    if len(missing) == len(images):
-        advice = (
-            f"Nothing under {root} matches the end of any listed path: check --root."
-            if root
-            else "None of the listed files is there: say where they are with --root DIR."
-        )
-    elif missing and not allow_missing:
-        advice = f"{len(missing)} of the {len(images)} listed files are missing: --skip-bad goes on without them."
-    else:
-        return images
-    first = entries[missing[0]]
-    raise DhdError(f"{listing}, line {first.line}: {images.path(missing[0])} cannot be read: no such file. {advice}")
-
-
-def listed_labels(listing: Path, entries: list[Entry]) -> list[str]:
-    """The labels as written, one for every image. A column of 1.0, 2.0 and so on holds integers."""
-    unlabelled = [entry for entry in entries if not entry.label]
-    if len(unlabelled) == len(entries):
-        raise NoLabelsError(
-            f"{listing} has no labels: a list needs one after each path, and a table a column named label."
-        )
-    if unlabelled:
-        raise DhdError(f"{listing}, line {unlabelled[0].line}: {unlabelled[0].path} has no label.")
-    if all(_WHOLE_WITH_POINT.fullmatch(entry.label) for entry in entries):
-        return [_WHOLE_WITH_POINT.sub(r"\1", entry.label) for entry in entries]
-    _warn_of_lookalikes(listing, entries)
-    return [entry.label for entry in entries]
-
-
-def _warn_of_lookalikes(listing: Path, entries: list[Entry]) -> None:
+def _warn_of_lookalikes(listing: Path, labels: list[str]) -> None:
     """Typed labels such as "Cat" and "cat." would become two classes unnoticed."""
     first_spelling: dict[str, str] = {}
-    for label in dict.fromkeys(unicodedata.normalize("NFC", entry.label) for entry in entries):
+    for label in dict.fromkeys(unicodedata.normalize("NFC", label) for label in labels):
         plain = re.sub(r"[\s_]|\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
         if (other := first_spelling.setdefault(plain, label)) != label:
             warnings.warn(f"{listing}: {other!r} and {label!r} look alike, but are two classes.", stacklevel=1)

@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 
 from PIL import Image
 
-from dhd.data.arrays import ImageArray, read_npz
+from dhd.data.arrays import ImageArray
+from dhd.data.columns import Columns
 from dhd.data.datasets import ImageItems, class_names, dataset_labels, item_labels
-from dhd.data.decoding import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom, unreadable
+from dhd.data.decoding import unreadable
 from dhd.data.files import ImageFiles
-from dhd.data.folders import folder_labels, is_left_behind, open_folder
+from dhd.data.folder_tables import tabled_labels
+from dhd.data.folders import Folder, folder_labels, open_folder, refuse_splits
+from dhd.data.formats import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom
 from dhd.data.image_set import ImageSet
 from dhd.data.labels import LabelledImages, NoLabelsError, label_names
-from dhd.data.list_files import LIST_SUFFIXES, list_labels, read_list
-from dhd.data.listings import listed_images, listed_labels, read_text
+from dhd.data.listing_files import LISTING_SUFFIXES, read_listing
+from dhd.data.npz import npz_images, npz_labels
 from dhd.data.pixels import is_array, is_torch
+from dhd.data.roots import locate
 from dhd.data.skipping import readable_indices
-from dhd.data.tables import TABLE_SUFFIXES, read_table
 from dhd.data.window import Window
 from dhd.errors import DhdError
 
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
     from torch.utils.data import Dataset
 
 _CONVERSIONS = {
-    (".xlsx", ".xls", ".ods", ".numbers"): "Save the sheet as CSV.",
+    (".xlsx", ".xls", ".ods", ".numbers", ".parquet"): "Save the sheet as CSV.",
     (".zip", ".tar", ".gz", ".tgz", ".7z"): "Unpack it first.",
     (".npy",): "Save it with numpy.savez(path, images=..., labels=...).",
 }
@@ -39,15 +42,19 @@ class Files:
     """A path to data, with how to read it. It goes wherever a path does.
 
     Attributes:
-        path: A folder, an image, a list file, a CSV file or an `.npz`.
-        root: Where the images of a list or a CSV file are. It takes the place of another machine's
+        path: A folder, an image, a list file, a table or an `.npz`.
+        root: Where the images of a list or a table are. It takes the place of another machine's
             leading folders. Other kinds of data ignore it.
         skip_bad: Name each broken or missing image in a warning, and go on without it.
+        image_column: The column of a table, or the entry of an `.npz`, that holds the images.
+        label_column: The one that holds their labels.
     """
 
     path: str | os.PathLike[str]
     root: str | os.PathLike[str] | None = None
     skip_bad: bool = False
+    image_column: str | None = None
+    label_column: str | None = None
 
 
 Data: TypeAlias = Union[
@@ -65,11 +72,14 @@ def open_images(data: Data, window: Window | None = None) -> ImageSet:
     return images.subset(readable_indices(images)) if _skips_bad(data) else images
 
 
-def open_labelled(data: Data, window: Window | None = None) -> LabelledImages:
-    """The images of `data` and their class names. Raises `DhdError` if any image has no label."""
+def open_labelled(data: Data, window: Window | None = None, *, partly: bool = False) -> LabelledImages:
+    """The images of `data` and their class names. Raises `DhdError` if any image has no label.
+
+    With `partly`, the rows of a list or a table that have no label are left out instead.
+    """
     if isinstance(data, LabelledImages) and window in (None, data.images.window):
         return data
-    images, read_labels = _open(data, window)
+    images, read_labels = _open(data, window, partly)
     labelled = LabelledImages(images.windowed(window), label_names(read_labels(), images.origin))
     return labelled.subset(readable_indices(labelled.images)) if _skips_bad(data) else labelled
 
@@ -78,16 +88,16 @@ def _skips_bad(data: Data) -> bool:
     return isinstance(data, Files) and data.skip_bad
 
 
-def _open(data: Any, window: Window | None) -> _Opened:
+def _open(data: Any, window: Window | None, partly: bool = False) -> _Opened:
     """Arrays are converted as they are opened, so they need the `window` already."""
     if isinstance(data, LabelledImages):
         return data.images, lambda: data.labels
     if isinstance(data, ImageSet):
         return _unlabelled(data)
     if isinstance(data, Files):
-        return _open_path(data, window)
+        return _open_path(data, window, partly)
     if isinstance(data, str | os.PathLike):
-        return _open_path(Files(data), window)
+        return _open_path(Files(data), window, partly)
     if isinstance(data, Image.Image):
         return _unlabelled(ImageItems("the image", [data]))
     if is_array(data):
@@ -97,7 +107,7 @@ def _open(data: Any, window: Window | None) -> _Opened:
     return _open_items(data)
 
 
-def _open_path(files: Files, window: Window | None) -> _Opened:
+def _open_path(files: Files, window: Window | None, partly: bool) -> _Opened:
     if not isinstance(files.path, str | os.PathLike):
         raise DhdError(f"Files takes a path, not {type(files.path).__name__}.")
     if not os.fspath(files.path):
@@ -110,34 +120,44 @@ def _open_path(files: Files, window: Window | None) -> _Opened:
         raise DhdError(f"{path} does not exist.") from error
     except OSError as error:
         raise unreadable(str(path), error) from error
-    suffix = path.suffix.lower()
+    suffix, columns = path.suffix.lower(), Columns(files.image_column, files.label_column)
     if path.is_dir():
-        images = open_folder(path)
-        return images, lambda: folder_labels(images)
+        return _open_folder(open_folder(path), columns, files.skip_bad, partly)
     if suffix == ".npz":
-        return ImageArray(str(path), read_npz(path, "images"), window), lambda: read_npz(path, "labels")
-    if suffix in (*TABLE_SUFFIXES, *LIST_SUFFIXES):
-        return _open_listing(path, root, files.skip_bad)
+        return ImageArray(str(path), npz_images(path, columns), window), lambda: npz_labels(path, columns)
+    if suffix in LISTING_SUFFIXES:
+        return _open_listing(path, root, columns, files.skip_bad, partly)
     if suffix in IMAGE_SUFFIXES:
         return _unlabelled(ImageFiles(str(path), path.parent, [path.name]))
     if is_dicom(path):
         raise DhdError(f"{path}: {DICOM_ADVICE}")
     advice = next((advice for suffixes, advice in _CONVERSIONS.items() if suffix in suffixes), "")
-    raise DhdError(f"{path} is not a folder, an image, or an .npz, .csv, .tsv or .txt file. {advice}".strip())
+    raise DhdError(
+        f"{path} is not a folder, an image, or an .npz, .csv, .tsv, .txt, .json or .jsonl file. {advice}".strip()
+    )
 
 
-def _open_listing(path: Path, root: Path | None, skip_bad: bool) -> _Opened:
-    """A header makes it a table whatever its name, since spreadsheets save tab-separated text as .txt."""
-    text = read_text(path)
-    rows = read_table(path, text)
-    if rows is None and path.suffix.lower() in TABLE_SUFFIXES:
-        raise DhdError(
-            f"{path} has no column named path, file, filename or image with image files' paths under it. "
-            "A table needs a header, such as path,label."
-        )
-    entries = [entry for entry in (read_list(path, text) if rows is None else rows) if not is_left_behind(entry.path)]
-    labels = list_labels if rows is None else listed_labels
-    return listed_images(path, entries, root, skip_bad), lambda: labels(path, entries)
+def _open_folder(folder: Folder, columns: Columns, skip_bad: bool, partly: bool) -> _Opened:
+    def labels() -> list[str]:
+        refuse_splits(folder)
+        return tabled_labels(folder, columns, skip_bad, partly) if folder.tables else folder_labels(folder)
+
+    return _labelled_part(folder.images, labels()) if partly else (folder.images, labels)
+
+
+def _open_listing(path: Path, root: Path | None, columns: Columns, skip_bad: bool, partly: bool) -> _Opened:
+    listing = read_listing(path, columns)
+    images = locate(path, [entry.path for entry in listing.entries], root)
+    if not partly:
+        listing.check_present(images, range(len(images)), root, skip_bad)
+        return images, listing.labels
+    labels = listing.labels(partly=True)
+    listing.check_present(images, [row for row, label in enumerate(labels) if label], root, skip_bad)
+    return _labelled_part(images, labels)
+
+
+def _labelled_part(images: ImageSet, labels: list[str]) -> _Opened:
+    return images.subset(row for row, label in enumerate(labels) if label), lambda: filter(None, labels)
 
 
 def _open_items(data: Any) -> _Opened:

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dhd.data import open_images, open_labelled
+from dhd.data import Files, open_images, open_labelled
 from dhd.errors import DhdError
 
 BATCH = np.random.default_rng(0).integers(0, 256, (2, 5, 6, 3), dtype=np.uint8)
@@ -109,8 +109,8 @@ def test_npz_labels_are_loaded_only_when_needed(tmp_path, entries, message):
 
 def test_npz_files_without_images(tmp_path):
     path = tmp_path / "a.npz"
-    np.savez(path, x=BATCH)
-    with pytest.raises(DhdError, match=r"has no images.*found: x"):
+    np.savez(path, scans=BATCH)
+    with pytest.raises(DhdError, match=r"has no entry named images.*entries are scans.*--image-column"):
         open_images(path)
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(DhdError, match=r"a\.npz is damaged"):
@@ -121,3 +121,29 @@ def test_npz_files_without_images(tmp_path):
 def test_a_mask_of_whole_numbers_is_not_black_in_silence(dtype):
     with pytest.warns(UserWarning, match="If 1 is white"):
         assert open_images(np.eye(5, dtype=dtype)[None]).read(0).max() == 1
+
+
+@pytest.mark.parametrize(
+    "names", ["x y", "X Y", "x_train y_train", "data target", "trainImages trainLabels", "arr_0 arr_1", "imgs labels"]
+)
+def test_npz_entries_under_other_names(tmp_path, names):
+    images, labels = names.split()
+    np.savez(tmp_path / "a.npz", **{images: BATCH, labels: [[4], [2]]}, label_names=["a", "b"])
+    data = open_labelled(tmp_path / "a.npz")
+    assert (data.labels, data.images.read(1).tolist()) == (["4", "2"], BATCH[1].tolist())
+
+
+def test_one_of_several_npz_pairs_is_chosen(tmp_path):
+    path = tmp_path / "a.npz"
+    np.savez(path, x_train=BATCH, y_train=[0, 1], x_test=BATCH[::-1], y_test=[2, 3], site=["n", "s"])
+    with pytest.raises(DhdError, match=r"several sets of images\. Its entries are x_train, y_train, x_test"):
+        open_images(path)
+    data = open_labelled(Files(path, image_column="x_test"))
+    assert (data.labels, data.images.read(0).tolist()) == (["2", "3"], BATCH[1].tolist())
+    assert open_labelled(Files(path, image_column="x_test", label_column="site")).labels == ["n", "s"]
+
+
+def test_another_parts_labels_are_not_borrowed(tmp_path):
+    np.savez(tmp_path / "a.npz", x_test=BATCH, y_train=[0, 1])
+    with pytest.raises(DhdError, match="no labels that clearly go with x_test"):
+        open_labelled(tmp_path / "a.npz")

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -40,6 +42,8 @@ def pets(tmp_path):
         [torch.tensor(GREY), torch.tensor([7, 3])],
         ([Image.fromarray(image) for image in GREY], ("7", b"3")),
         [(GREY[0], 7), (GREY[1], 3)],
+        [{"path": "/gone.png", "img": GREY[0], "label": 7}, {"path": "/gone.png", "img": GREY[1], "label": 3}],
+        [{"photo": Image.fromarray(image), "labels": label} for image, label in zip(GREY, [7, 3], strict=True)],
         TensorDataset(torch.tensor(GREY)[:, None] / 255, torch.tensor([7, 3])),
     ],
 )
@@ -106,7 +110,7 @@ def test_split_and_joined_datasets_keep_their_class_names(pets):
     [
         ([], "holds no images"),
         (None, "type NoneType"),
-        ([{"image": GREY[0]}], "image 0 of the list has type dict"),
+        ([{"scan": GREY[0], "mask": GREY[1]}], r"have the keys \['scan', 'mask'\]"),
         (DataLoader(GREY), r"Pass its `\.dataset`"),
         (TensorDataset(-torch.ones(1, 3, 5, 5)), "image 0 of the TensorDataset .* already normalised"),
     ],
@@ -114,3 +118,15 @@ def test_split_and_joined_datasets_keep_their_class_names(pets):
 def test_what_is_not_images_is_refused(data, message):
     with pytest.raises(DhdError, match=message):
         open_images(data).read(0)
+
+
+def test_a_hugging_face_dataset_names_its_labels():
+    class Rows(list):
+        features = {"image": None, "label": SimpleNamespace(names=["cat", "dog"])}  # noqa: RUF012
+
+    assert open_labelled(Rows([{"image": GREY[0], "label": 1}, {"image": GREY[1], "label": 0}])).labels == [
+        "dog",
+        "cat",
+    ]
+    with pytest.raises(DhdError, match=r"has no labels: item 0 has the keys \['image', 'fine', 'coarse'\]"):
+        open_labelled([{"image": GREY[0], "fine": 1, "coarse": 0}])

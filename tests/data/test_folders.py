@@ -41,8 +41,8 @@ def test_junk_is_ignored_in_silence(tmp_path):
 
 
 def test_other_formats_are_counted(tmp_path):
-    fill(tmp_path, "a.png", "b.heic", "deep/c.HEIC", "d.pdf")
-    with pytest.warns(UserWarning, match=r"Skipped 3 file.*2 \.heic, 1 \.pdf"):
+    fill(tmp_path, "a.png", "b.dng", "deep/c.DNG", "d.pdf")
+    with pytest.warns(UserWarning, match=r"Skipped 3 file.*2 \.dng, 1 \.pdf"):
         assert len(open_images(tmp_path)) == 1
 
 
@@ -67,13 +67,35 @@ def test_a_dangling_link_is_named(tmp_path):
                 use(index)
 
 
-def test_a_data_sets_parts_are_not_taken_for_classes_in_silence(tmp_path):
-    fill(tmp_path, "Train/cat/a.png", "val/cat/b.png")
-    with pytest.warns(UserWarning, match="first-level folders, Train, val"):
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "train/cat dev/cat test/cat",
+        "Training/cat",
+        "train val",
+        "seg_train/cat seg_test/cat seg_pred",
+        "train2017 val2017",
+        "trainset/cat valid/dog extra/cat",
+    ],
+)
+def test_a_data_sets_parts_are_not_classes(tmp_path, folders):
+    fill(tmp_path, *(f"{folder}/a.png" for folder in folders.split()))
+    assert len(open_images(tmp_path)) == len(folders.split())
+    with pytest.raises(DhdError, match=r"(?i)are a data set's parts.*such as .*train"):
         open_labelled(tmp_path)
-    fill(tmp_path, "bus/c.png")
-    with warnings.catch_warnings(action="error"):
-        assert open_labelled(tmp_path).classes == ["bus", "Train", "val"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("classes", ["bus train", "invalid valid", "bullet_train cat test_tube", "old_train red_train"])
+def test_a_class_may_be_named_like_a_part(tmp_path, classes):
+    fill(tmp_path, *(f"{name}/a.png" for name in classes.split()))
+    assert open_labelled(tmp_path).classes == classes.split()
+
+
+def test_domains_above_the_classes_are_warned_about(tmp_path):
+    fill(tmp_path, *(f"{site}/{name}/a.png" for site in ("north", "south") for name in ("cat", "dog")))
+    with pytest.warns(UserWarning, match="such as north, though each of them holds cat and dog"):
+        open_labelled(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,9 @@
-import io
 from itertools import permutations
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image
 
-from dhd.data import Files, open_images, open_labelled, write_predictions
-from dhd.data.tables import read_table
+from dhd.data import Files, open_images, open_labelled
 from dhd.errors import DhdError
 
 SHADES = {"set/cat/a 1.png": 10, "set/cat/b.png": 20, "set/hot dog/c.PNG": 30}
@@ -34,7 +30,7 @@ def listing(tmp_path):
         ("a.txt", "{root}/{0} 1\n{root}/{1} 1\n{root}/{2} 0\n"),
         ("a.txt", "{0} 1\nset\\cat\\b.png 1\n{2} 0\n"),
         ("a.lst", '"{0}" cat\n{1} cat\n{2} hot dog\n'),
-        ("a.txt", "{0} 1\r./set/.DS_Store\r{1} 1\rset/cat/._b.png 1\r__MACOSX/b.png 4\r#was a.heic\r{2} 0"),
+        ("a.txt", "{0} 1\r./set/.DS_Store\r{1} 1\rset/cat/._b.png 1\r__MACOSX/b.png 4\r#was a.dng\r{2} 0"),
         ("a.txt", "Name\tPath\tLabel\nx\t{0}\tcat\nx\t{1}\tcat\nx\t{2}\thot dog\n"),
         ("a.csv", "path,label\n{0},cat\n{1},cat\n{2},hot dog\n"),
         ("a.csv", "sep=|\npath|file|label\nC:|{0}|cat\nC:|{1}|cat\nC:|Thumbs.db|\nC:|{2}|hot dog\n"),
@@ -58,11 +54,14 @@ def test_forms_give_the_same_data(listing, name, template):
 
 @pytest.mark.parametrize(
     ("numbers", "conflict"),
-    [(["1", "0", "2"], "1 and 2 give one folder two labels"), (["4", "4", "4"], "1 and 3 give two folders one label")],
+    [
+        (["1", "0", "2"], "1 and line 2 give one folder two labels"),
+        (["4", "4", "4"], "1 and line 3 give two folders one label"),
+    ],
 )
 def test_integers_that_disagree_with_the_folders_are_their_own_names(listing, numbers, conflict):
     template = "".join(f"{{{index}}} {number}\n" for index, number in enumerate(numbers))
-    with pytest.warns(UserWarning, match=f"named by their integers, since lines {conflict}"):
+    with pytest.warns(UserWarning, match=f"named by their integers, since line {conflict}"):
         assert open_labelled(listing("a.txt", template)).labels == numbers
 
 
@@ -96,7 +95,7 @@ def test_missing_labels_matter_only_when_they_are_needed(listing, name, template
         ("a.txt", "{0} 1\nset/lost.png 1\n", r"line 2: .*lost\.png cannot be read.* 1 of the 2 .*--skip-bad"),
         ("a.txt", "/there/a.png 1\n", "line 1: /there/a.png cannot be read.*--root DIR"),
         ("a.txt", "{0} 1\nhello\n", "line 2: 'hello' is not an image's path"),
-        ("a.csv", "{0},cat\n", "no column named path"),
+        ("a.csv", "{0},cat\n", "which column holds the images. Its columns are 'set/cat/a 1.png', 'cat'"),
         ("a.csv", "path,label\n{0},cat, black\n", "line 2: more cells"),
         ("a.csv", 'path,label\n{0},"cat\n{1},cat\n', "quote left open"),
         ("a.csv", "path,label\n{0},cat\n,cat\n", "line 3: the column path is empty"),
@@ -139,12 +138,11 @@ def test_a_root_stands_in_for_another_machines_folders(listing, tmp_path, name, 
     assert data.images.name(1) == f"{prefix}set/cat/b.png"
 
 
-def test_a_root_wins_over_the_listed_place_only_if_it_has_the_files(listing, tmp_path):
+def test_a_root_without_the_files_leaves_a_list_as_it_is_written(listing, tmp_path):
     path, root = listing("a.txt", "{root}/{0}\n{root}/{1}\n"), tmp_path / "copy"
     root.mkdir()
-    for name, shade in ("b.png", 20), ("a 1.png", 99):
-        Image.new("L", (2, 2), 99).save(root / name)
-        assert open_images(Files(path, root)).read(1).max() == shade
+    Image.new("L", (2, 2), 99).save(root / "b.png")
+    assert open_images(Files(path, root)).read(1).max() == 20
     assert len(open_images(Files(tmp_path / "set", root))) == 3
 
 
@@ -209,23 +207,12 @@ def test_other_encodings_are_refused(listing, template, encoding):
 
 
 def test_a_listed_file_in_another_format_is_named_or_skipped(listing, tmp_path):
-    (tmp_path / "d.heic").write_text("ftypheic")
-    path = listing("a.txt", "{0} cat\nd.heic cat\n")
-    with pytest.raises(DhdError, match=r"d\.heic .* not a JPEG.*--skip-bad"):
+    (tmp_path / "d.dng").write_text("raw")
+    path = listing("a.txt", "{0} cat\nd.dng cat\n")
+    with pytest.raises(DhdError, match=r"d\.dng .* not a JPEG.*--skip-bad"):
         open_images(path).read(1)
-    with pytest.warns(UserWarning, match=r"Skipped: .*d\.heic"):
+    with pytest.warns(UserWarning, match=r"Skipped: .*d\.dng"):
         assert open_labelled(Files(path, skip_bad=True)).labels == ["cat"]
-
-
-_NAMES = st.text('ab =+-@,;"é猫', min_size=1, max_size=6).filter(lambda name: name == name.strip())
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(_NAMES.map("{}.png".format), _NAMES), min_size=1, max_size=3))
-def test_a_predictions_file_reads_back_as_a_table(rows):
-    written = io.StringIO(newline="")
-    write_predictions(written, *zip(*rows, strict=True), [1] * len(rows), [0] * len(rows))
-    assert [(entry.path, entry.label) for entry in read_table("p.csv", written.getvalue())] == rows
 
 
 @pytest.mark.parametrize("separator", ",;\t|")

@@ -1,5 +1,6 @@
 import csv
 import io
+import warnings
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dhd.data import write_predictions
+from dhd.data.columns import Columns
+from dhd.data.listing_files import read_listing
 
 
 def written(*arguments):
@@ -35,3 +38,22 @@ def test_any_name_stays_in_its_cell(name):
     _, row = csv.reader(io.StringIO(written([name], ["cat"], [1], [0]), newline=""))
     assert row[1:] == ["cat", "1", "0"]
     assert row[0].removeprefix("'") == name
+
+
+_AWKWARD = [*"ab '=+-@,;|\"\t\r\n\\.01é猫\u00a0\udce9", "\\udce9", "\\u005c", "1E+00", "1.0", "-1", "label"]
+_TEXTS = st.lists(st.sampled_from(_AWKWARD), min_size=1, max_size=4).map("".join)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(_TEXTS.map("{}.png".format), _TEXTS), min_size=1, max_size=3), st.booleans())
+@example([(" a.png", "1E+00"), ("'=a.png", "2.0")], False)
+@example([("caf\udce9.png", "a\nb"), ("'caf\\udce9.png", "cat ")], True)
+@example([("a.png", "0"), ("b.png", "1")], True)
+def test_whatever_is_written_reads_back_the_same(tmp_path_factory, rows, with_probabilities):
+    names, labels = map(list, zip(*rows, strict=True))
+    shares = [[float(label == name) for name in labels] for label in labels] if with_probabilities else None
+    path = tmp_path_factory.getbasetemp() / "predictions.csv"
+    path.write_bytes(written(names, labels, [1] * len(rows), [0] * len(rows), shares, labels).encode("utf-8"))
+    listing = read_listing(path, Columns())
+    with warnings.catch_warnings(action="ignore"):
+        assert ([entry.path for entry in listing.entries], listing.labels()) == (names, labels)
