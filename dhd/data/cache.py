@@ -4,10 +4,14 @@ import os
 import re
 import sqlite3
 import warnings
+import zlib
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from statistics import mode
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -17,6 +21,8 @@ from dhd.errors import DhdError
 # DHD_CACHE may be a folder that holds other things too. Ours are features and `compare`'s runs, named by digests.
 _PLACES = ("*.sqlite", "*.sqlite-journal", "comparisons/*.json")
 _DIGEST = re.compile(r"[0-9a-f]{16,}")
+# Checksums have a table of their own, since releases that write none share the file.
+_TABLES = ("embeddings (digest BLOB UNIQUE, embedding BLOB)", "checksums (digest BLOB UNIQUE, checksum INTEGER)")
 
 
 def cache_folder() -> Path:
@@ -62,29 +68,51 @@ class EmbeddingCache:
         self.usable = True
 
     def get(self, digests: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-        """The embeddings that are known among a few hundred digests at most."""
+        """The embeddings that are known among a few hundred digests at most. A damaged one is forgotten."""
         marks = ",".join("?" * len(digests))
-        rows = self._run(f"SELECT digest, embedding FROM embeddings WHERE digest IN ({marks})", digests)
-        return {digest: np.frombuffer(embedding, "<f4") for digest, embedding in rows}
+        joined = "embeddings LEFT JOIN checksums USING (digest)"
+        rows = self._run(
+            (f"SELECT digest, CAST(embedding AS BLOB), checksum FROM {joined} WHERE digest IN ({marks})", digests)
+        )
+        known = {digest: np.frombuffer(row, "<f4") for digest, row, checksum in rows if self._is_whole(row, checksum)}
+        if damaged := [row[:1] for row in rows if row[0] not in known]:
+            self._run(*(("DELETE FROM embeddings WHERE digest = ?", digest) for digest in damaged))
+        return known
 
     def put(self, embeddings: dict[bytes, np.ndarray]) -> dict[bytes, np.ndarray]:
         """Store a batch of embeddings by digest, and return what the cache now holds for them.
 
         Another run may have come first, with other last bits. Going on with those keeps a run repeatable.
         """
-        marks = ",".join(["(?, ?)"] * len(embeddings))
-        values = [part for digest, row in embeddings.items() for part in (digest, row.astype("<f4").tobytes())]
-        self._run(f"INSERT OR IGNORE INTO embeddings VALUES {marks}", values)
+        rows = [(digest, row.astype("<f4").tobytes()) for digest, row in embeddings.items()]
+        seal = "INSERT OR REPLACE INTO checksums SELECT digest, ? FROM embeddings WHERE digest = ? AND embedding = ?"
+        self._run(
+            *(("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", row) for row in rows),
+            *((seal, (zlib.crc32(row[1]), *row)) for row in rows),
+        )
         return embeddings | self.get(list(embeddings))
 
-    def _run(self, statement: str, values: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
+    def _is_whole(self, row: bytes | None, checksum: int | None) -> bool:
+        if not row or len(row) % 4:
+            return False
+        values = np.frombuffer(row, "<f4")
+        plausible = len(row) == self._usual_length and values.any() if checksum is None else checksum == zlib.crc32(row)
+        return bool(plausible and np.isfinite(values).all())
+
+    @cached_property
+    def _usual_length(self) -> int:
+        return mode(self._run(("SELECT length(embedding) FROM embeddings LIMIT 100", ())) or [(0,)])[0]
+
+    def _run(self, *statements: tuple[str, Sequence[Any]]) -> list[Any]:
+        """The rows that some statements, each with its values, give in one transaction."""
         if not self.usable:
             return []
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-                database.execute("CREATE TABLE IF NOT EXISTS embeddings (digest BLOB UNIQUE, embedding BLOB)")
-                return database.execute(statement, values).fetchall()
+                for table in _TABLES:
+                    database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+                return [row for statement in statements for row in database.execute(*statement).fetchall()]
         except (OSError, sqlite3.Error) as error:
             self.usable = False
             advice = "`dhd cache --clear` empties it, and DHD_CACHE moves it."

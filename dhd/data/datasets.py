@@ -13,7 +13,7 @@ from dhd.data.files import file_bytes
 from dhd.data.image_set import ImageSet, pixel_content
 from dhd.data.labels import NoLabelsError, label_names
 from dhd.data.names import IMAGE_NAMES, LABEL_NAMES, named
-from dhd.data.pixels import channels_last, is_array, is_torch, to_numpy, to_rgb, to_uint8
+from dhd.data.pixels import array_levels, is_array, is_torch, to_numpy, to_rgb
 from dhd.errors import DhdError
 
 _SPOT_CHECKS = 8
@@ -56,11 +56,11 @@ class ImageItems(ImageSet):
     def _decode(self, image: Any, index: int) -> np.ndarray:
         origin = f"image {index} of {self.origin}"
         if isinstance(image, str | os.PathLike):
-            return decode_file(Path(image), self.window)
+            return decode_file(Path(image), self.conversion)
         if isinstance(image, Image.Image):
-            return decode_image(image, origin, self.window)
+            return decode_image(image, origin, self.conversion)
         if is_array(image) and image.ndim in (2, 3):
-            return to_rgb(to_uint8(channels_last(to_numpy(image)[None], origin), origin, self.window)[0])
+            return to_rgb(array_levels(to_numpy(image)[None], origin, self.conversion)[0], self.conversion, origin)
         found = f"shape {list(image.shape)}" if is_array(image) else f"type {type(image).__name__}"
         raise DhdError(f"{origin} has {found}, but an image is a path, a PIL image or an array of 2 or 3 axes.")
 

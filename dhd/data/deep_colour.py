@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Any
 
-from PIL import ImageFile
+from PIL import Image, ImageFile
 
 # Pillow's names for the layout in the file: big-endian, little-endian or native.
 _DEEP_LAYOUT = re.compile(r"(RGB|RGBA|RGBX|LA|RGBa|CMYK);16([BLN])")
@@ -25,6 +25,17 @@ def has_deep_colour(image: ImageFile.ImageFile, windowed: bool) -> bool:
     if layout and windowed and not readable:
         raise ValueError("a window applies only to grey, RGB and RGBA. Save it as one of those")
     return readable
+
+
+def stretched_from(image: Image.Image) -> int | None:
+    """The stated top value of a deep PGM or PPM file that is not yet decoded, which Pillow stretches to its own."""
+    tiles = getattr(image, "tile", None)
+    if image.format != "PPM" or not tiles or tiles[0].codec_name == "raw" or image.mode == "1":
+        return None
+    top = tiles[0].args[-1]
+    if top > 255 and image.mode != "I":
+        raise ValueError("a window does not apply to a colour PPM. Save it as PNG or TIFF")
+    return top if top > 255 else None
 
 
 def low_bytes(image: ImageFile.ImageFile) -> ImageFile.ImageFile:

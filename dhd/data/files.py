@@ -48,7 +48,7 @@ class ImageFiles(ImageSet):
     def read(self, index: int) -> np.ndarray:
         """Decode the file. Safe to call from several threads."""
         with self._advised():
-            return decode_file(self.path(index), self.window)
+            return decode_file(self.path(index), self.conversion)
 
     def _content(self, index: int) -> bytes:
         with self._advised():

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from dhd.data.conversion import PLAIN, Conversion, ConversionLike
 from dhd.data.window import Window
 
 DIGEST_BYTES = 16
@@ -16,13 +17,18 @@ class ImageSet(ABC):
     """Images in a fixed order, read on demand, with no labels.
 
     `origin` says where they came from, for messages: a path, or words such as "the array".
-    16-bit images are read through `window`, or over their full range without one.
+    `conversion` makes 8-bit RGB of those that are deeper or transparent.
     """
 
-    def __init__(self, origin: str, window: Window | None = None) -> None:
+    def __init__(self, origin: str, conversion: Conversion = PLAIN) -> None:
         self.origin = origin
-        self.window = window
+        self.conversion = conversion
         self._digests: dict[int, bytes] = {}
+
+    @property
+    def window(self) -> Window | None:
+        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
+        return self.conversion.window
 
     @abstractmethod
     def __len__(self) -> int:
@@ -46,13 +52,14 @@ class ImageSet(ABC):
         """A view of these images, in this order, under the names they have here."""
         return _Subset(self, [int(index) for index in indices])
 
-    def windowed(self, window: Window | None) -> "ImageSet":
-        """The same images through `window`. None leaves them as they are."""
-        return self if window in (None, self.window) else self._through(window)
+    def windowed(self, conversion: ConversionLike) -> "ImageSet":
+        """The same images through a window, or a whole conversion. The default leaves them as they are."""
+        wanted = Conversion.of(conversion)
+        return self if wanted in (PLAIN, self.conversion) else self._through(wanted)
 
-    def _through(self, window: Window | None) -> "ImageSet":
+    def _through(self, conversion: Conversion) -> "ImageSet":
         twin = copy.copy(self)
-        twin.window, twin._digests = window, {}
+        twin.conversion, twin._digests = conversion, {}
         return twin
 
     def _content(self, index: int) -> bytes:
@@ -66,7 +73,7 @@ def pixel_content(pixels: np.ndarray) -> bytes:
 
 class _Subset(ImageSet):
     def __init__(self, whole: ImageSet, indices: list[int]) -> None:
-        super().__init__(whole.origin, whole.window)
+        super().__init__(whole.origin, whole.conversion)
         self._whole = whole
         self._indices = indices
 
@@ -82,5 +89,5 @@ class _Subset(ImageSet):
     def digest(self, index: int) -> bytes:
         return self._whole.digest(self._indices[index])
 
-    def _through(self, window: Window | None) -> ImageSet:
-        return _Subset(self._whole.windowed(window), self._indices)
+    def _through(self, conversion: Conversion) -> ImageSet:
+        return _Subset(self._whole.windowed(conversion), self._indices)

@@ -10,6 +10,7 @@ from PIL import Image
 
 from dhd.data.arrays import ImageArray
 from dhd.data.columns import Columns
+from dhd.data.conversion import PLAIN, Conversion, ConversionLike
 from dhd.data.datasets import ImageItems, class_names, dataset_labels, item_labels
 from dhd.data.decoding import unreadable
 from dhd.data.files import ImageFiles
@@ -23,7 +24,6 @@ from dhd.data.npz import npz_images, npz_labels
 from dhd.data.pixels import is_array, is_torch
 from dhd.data.roots import locate
 from dhd.data.skipping import readable_indices
-from dhd.data.window import Window
 from dhd.errors import DhdError
 
 if TYPE_CHECKING:
@@ -66,20 +66,20 @@ Data: TypeAlias = Union[
 _Opened: TypeAlias = tuple[ImageSet, Callable[[], Iterable[Any]]]
 
 
-def open_images(data: Data, window: Window | None = None) -> ImageSet:
-    """The images of `data`, with 16-bit ones read through `window`. Labels are neither read nor checked."""
-    images = _open(data, window)[0].windowed(window)
+def open_images(data: Data, window: ConversionLike = None) -> ImageSet:
+    """The images of `data`, through a model's window or conversion. Labels are neither read nor checked."""
+    images = _open(data, Conversion.of(window))[0].windowed(window)
     return images.subset(readable_indices(images)) if _skips_bad(data) else images
 
 
-def open_labelled(data: Data, window: Window | None = None, *, partly: bool = False) -> LabelledImages:
+def open_labelled(data: Data, window: ConversionLike = None, *, partly: bool = False) -> LabelledImages:
     """The images of `data` and their class names. Raises `DhdError` if any image has no label.
 
     With `partly`, the rows of a list or a table that have no label are left out instead.
     """
-    if isinstance(data, LabelledImages) and window in (None, data.images.window):
+    if isinstance(data, LabelledImages) and Conversion.of(window) in (PLAIN, data.images.conversion):
         return data
-    images, read_labels = _open(data, window, partly)
+    images, read_labels = _open(data, Conversion.of(window), partly)
     labelled = LabelledImages(images.windowed(window), label_names(read_labels(), images.origin))
     return labelled.subset(readable_indices(labelled.images)) if _skips_bad(data) else labelled
 
@@ -88,26 +88,26 @@ def _skips_bad(data: Data) -> bool:
     return isinstance(data, Files) and data.skip_bad
 
 
-def _open(data: Any, window: Window | None, partly: bool = False) -> _Opened:
-    """Arrays are converted as they are opened, so they need the `window` already."""
+def _open(data: Any, conversion: Conversion, partly: bool = False) -> _Opened:
+    """Arrays are converted as they are opened, so they need the `conversion` already."""
     if isinstance(data, LabelledImages):
         return data.images, lambda: data.labels
     if isinstance(data, ImageSet):
         return _unlabelled(data)
     if isinstance(data, Files):
-        return _open_path(data, window, partly)
+        return _open_path(data, conversion, partly)
     if isinstance(data, str | os.PathLike):
-        return _open_path(Files(data), window, partly)
+        return _open_path(Files(data), conversion, partly)
     if isinstance(data, Image.Image):
         return _unlabelled(ImageItems("the image", [data]))
     if is_array(data):
-        return _unlabelled(ImageArray("the tensor" if is_torch(data, "Tensor") else "the array", data, window))
+        return _unlabelled(ImageArray("the tensor" if is_torch(data, "Tensor") else "the array", data, conversion))
     if _is_pair(data):
-        return open_images(data[0], window), lambda: data[1]
+        return open_images(data[0], conversion), lambda: data[1]
     return _open_items(data)
 
 
-def _open_path(files: Files, window: Window | None, partly: bool) -> _Opened:
+def _open_path(files: Files, conversion: Conversion, partly: bool) -> _Opened:
     if not isinstance(files.path, str | os.PathLike):
         raise DhdError(f"Files takes a path, not {type(files.path).__name__}.")
     if not os.fspath(files.path):
@@ -124,7 +124,7 @@ def _open_path(files: Files, window: Window | None, partly: bool) -> _Opened:
     if path.is_dir():
         return _open_folder(open_folder(path), columns, files.skip_bad, partly)
     if suffix == ".npz":
-        return ImageArray(str(path), npz_images(path, columns), window), lambda: npz_labels(path, columns)
+        return ImageArray(str(path), npz_images(path, columns), conversion), lambda: npz_labels(path, columns)
     if suffix in LISTING_SUFFIXES:
         return _open_listing(path, root, columns, files.skip_bad, partly)
     if suffix in IMAGE_SUFFIXES:

@@ -1,12 +1,16 @@
 """From the number types and layouts that arrays come in to uint8 RGB."""
 
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
 
+from dhd.data.conversion import IGNORE, Conversion
+from dhd.data.transparency import flatten, is_measured
 from dhd.data.window import FULL_RANGE, Window, apply_window
 from dhd.errors import DhdError
+from dhd_export.contract import MAX_SIDE
 
 _CHANNEL_COUNTS = (1, 3, 4)
 _ROUNDING_SLACK = 1e-3
@@ -52,9 +56,30 @@ def channels_last(batch: np.ndarray, origin: str) -> np.ndarray:
     return batch if last in _CHANNEL_COUNTS else batch.transpose(0, 2, 3, 1)
 
 
+def check_sides(height: int, width: int, origin: str) -> None:
+    """Refuse a very long image, whose resizing takes far more memory than its pixels do."""
+    if max(height, width) > MAX_SIDE:
+        raise DhdError(f"{origin} is {width:,} × {height:,}, over the limit of {MAX_SIDE:,} pixels a side. Cut it up.")
+
+
 def takes_window(batch: np.ndarray) -> bool:
-    """Whether a window applies to these pixels: it does to integers of more than 8 bits."""
+    """Whether a window applies to these pixels: to integers of more than 8 bits, and to floats beyond 0 to 1."""
+    if batch.dtype.kind == "f":
+        low, high = float(batch.min()), float(batch.max())
+        return bool(np.isfinite([low, high]).all()) and (low < -_ROUNDING_SLACK or high > 1 + _ROUNDING_SLACK)
     return batch.dtype.kind in "iu" and batch.dtype.itemsize > 1
+
+
+def array_levels(batch: np.ndarray, origin: str, conversion: Conversion) -> np.ndarray:
+    """A batch in any layout as uint8 `[N, H, W, C]`."""
+    batch = channels_last(batch, origin)
+    check_sides(batch.shape[1], batch.shape[2], origin)
+    levels = to_uint8(batch, origin, conversion.window)
+    if levels.shape[3] == 4 and conversion.transparency != IGNORE and is_measured(levels[0, ..., 3]):
+        # The text is the same for every image, so that Python shows it once.
+        advice = "If it is a band, such as infrared, leave it out, or train with --transparency ignore."
+        warnings.warn(f"Some arrays have a fourth channel, which is read as opacity. {advice}", stacklevel=1)
+    return levels
 
 
 def to_uint8(batch: np.ndarray, origin: str, window: Window | None = None) -> np.ndarray:
@@ -81,11 +106,10 @@ def to_uint8(batch: np.ndarray, origin: str, window: Window | None = None) -> np
     return converted
 
 
-def to_rgb(image: np.ndarray) -> np.ndarray:
-    """A new RGB array from uint8 `[H, W, C]`: grey is repeated, and alpha is laid over white."""
+def to_rgb(image: np.ndarray, conversion: Conversion, origin: str) -> np.ndarray:
+    """A new RGB array from uint8 `[H, W, C]`: grey is repeated, and alpha goes as `conversion` says."""
     if image.shape[2] == 4:
-        colour, alpha = image[..., :3].astype(np.uint16), image[..., 3:].astype(np.uint16)
-        image = (colour * alpha + 255 * (255 - alpha) + 127) // 255
+        image = flatten(image, conversion.transparency, origin)
     return np.array(np.broadcast_to(image, (*image.shape[:2], 3)), dtype=np.uint8, order="C")
 
 
@@ -99,7 +123,7 @@ def _scale(batch: np.ndarray, origin: str) -> int:
             return 255
         if high <= 255 + _ROUNDING_SLACK and (is_integer or high >= _DIMMEST_BYTE_RANGE):
             return 1
-    if takes_window(batch):
+    if is_integer and takes_window(batch):
         raise DhdError(
             f"{origin} has whole numbers from {low:.0f} to {high:.0f}, so its scale is unclear. "
             "Pass uint8 or uint16, or give the range when you train: --window LOW,HIGH."
@@ -107,5 +131,5 @@ def _scale(batch: np.ndarray, origin: str) -> int:
     cause = "it looks already normalised" if low < -_ROUNDING_SLACK else "its scale is unclear"
     raise DhdError(
         f"{origin} has values from {low:.4g} to {high:.4g}, so {cause}. "
-        "Pass raw images as uint8, or as floats from 0 to 1."
+        "Pass raw images as uint8 or as floats from 0 to 1, or give the range when you train: --window LOW,HIGH."
     )

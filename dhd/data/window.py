@@ -30,12 +30,13 @@ def parse_window(window: str | Sequence[int] | None) -> Window | None:
 
 
 def apply_window(batch: np.ndarray, window: Window) -> np.ndarray:
-    """Integer images as uint8. The window is cut into 256 equal parts, so the full range gives the top byte."""
+    """Images as uint8. The window is cut into 256 equal parts, so the full range gives the top byte."""
     low, high = window
     levels = np.empty(batch.shape, np.uint8)
+    wide = np.float64 if batch.dtype.kind == "f" else np.int64
     # One image at a time, so that a large array is never copied as wider numbers.
     for index, image in enumerate(batch):
-        levels[index] = (image.astype(np.int64).clip(low, high) - low) * 256 // (high - low + 1)
+        levels[index] = (image.astype(wide).clip(low, high) - low) * 256 // (high - low + 1)
     # An image of one value loses nothing, unless it is all but blacked out.
     darkest, brightest = int(levels.min()), int(levels.max())
     if brightest - darkest < _FEW_LEVELS and (np.ptp(batch) != 0 or (brightest < _FEW_LEVELS and batch.any())):

@@ -6,3 +6,6 @@ FEATURES = "features"
 DRIFT = "drift"
 TASK_OUTPUTS = (PROBABILITIES, FEATURES, DRIFT)
 CLASSES_KEY = "classes"
+
+# JPEG's own limit. Resizing a longer image takes gigabytes, however few its pixels.
+MAX_SIDE = 65_535

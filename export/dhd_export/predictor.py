@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, PROBABILITIES, TASK_OUTPUTS
+from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, MAX_SIDE, PROBABILITIES, TASK_OUTPUTS
 from dhd_export.errors import ExportError, root_cause
 from dhd_export.sessions import open_session
 
@@ -93,6 +93,8 @@ def _batches(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         image = np.array(given)  # A camera may fill the same buffer again.
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or image.size == 0:
             raise ExportError(f"Image {index} is {image.dtype} {list(image.shape)}, not uint8 [H, W, 3].")
+        if max(image.shape) > MAX_SIDE:
+            raise ExportError(f"Image {index} is {list(image.shape)}, over the limit of {MAX_SIDE:,} pixels a side.")
         if run and run[0].shape != image.shape:
             yield np.stack(run)
             run = []

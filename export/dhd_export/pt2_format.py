@@ -1,5 +1,6 @@
 """`.pt2`, the archive of `torch.export`."""
 
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -21,7 +22,10 @@ def write(graph: Graph, path: Path) -> None:
     for node in nodes:
         for key in _DEBUG_RECORDS:
             node.meta.pop(key, None)
-    torch.export.save(program, path, extra_files=dict(graph.metadata))
+    # torch aborts the whole process when a write of its own fails.
+    saved = io.BytesIO()
+    torch.export.save(program, saved, extra_files=dict(graph.metadata))
+    path.write_bytes(saved.getbuffer())
 
 
 def load(path: Path) -> Callable[[torch.Tensor], Sequence[torch.Tensor]]:

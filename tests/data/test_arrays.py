@@ -40,11 +40,9 @@ def test_the_scale_is_decided_for_the_whole_array():
 
 
 def test_alpha_is_laid_over_white():
-    assert open_images(np.full((1, 5, 5, 4), (0, 100, 255, 51), np.uint8)).read(0)[0, 0].tolist() == [
-        204,
-        224,
-        255,
-    ]
+    with pytest.warns(UserWarning, match="fourth channel.*infrared"):
+        images = open_images(np.full((1, 5, 5, 4), (0, 100, 255, 51), np.uint8))
+    assert images.read(0)[0, 0].tolist() == [204, 224, 255]
 
 
 def test_reading_gives_a_copy():
@@ -72,6 +70,7 @@ def test_a_subset_keeps_names_and_order():
         (np.full((1, 5, 5), -1000, np.int16), "scale is unclear.*--window"),
         (np.full((1, 5, 5), np.nan), "NaN"),
         (np.zeros((0, 5, 5)), "no pixels"),
+        (np.zeros((1, 5, 65_536)), "limit of 65,535 pixels a side"),
         (np.zeros((9, 784)), r"shape \[9, 784\]"),
         (np.zeros((1, 5, 5, 5)), "1, 3 or 4 channels"),
         (np.zeros((1, 3, 5, 3)), "first or last"),

@@ -1,6 +1,8 @@
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -62,3 +64,26 @@ def test_a_run_goes_on_after_the_cache_is_cleared(folder):
     command("--clear")
     cache.put({b"b": np.ones(2)})
     assert list(cache.get([b"a", b"b"])) == [b"b"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "has_checksums"),
+    [
+        *(
+            (damage, sealed)
+            for damage in (b"\xff" * 8, bytes(8), b"\1" * 4, b"\1" * 7, None, "text")
+            for sealed in (0, 1)
+        ),
+        (np.float32([1, 3]).tobytes(), True),
+    ],
+)
+def test_a_damaged_entry_is_forgotten_and_stored_again(folder, damage, has_checksums):
+    EmbeddingCache(KEY).put(dict.fromkeys([b"a", b"b", b"c"], np.ones(2)))
+    cache = EmbeddingCache(KEY)
+    with closing(sqlite3.connect(cache.path)) as database, database:
+        database.execute("UPDATE embeddings SET embedding = ? WHERE digest = ?", (damage, b"b"))
+        if not has_checksums:
+            database.execute("DROP TABLE checksums")
+    assert sorted(cache.get([b"a", b"b", b"c"])) == [b"a", b"c"]
+    cache.put({b"b": np.full(2, 5)})
+    assert cache.get([b"b"])[b"b"].tolist() == [5, 5]

@@ -1,15 +1,20 @@
 import struct
+import subprocess
+import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from dhd.data import open_images
+from dhd.data.conversion import Conversion
 from dhd.errors import DhdError
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), dtype=np.uint8)
+OTHER_KINDS = "ppm", "jp2", "tga", "pcx", "qoi", "sgi", "dds", "dib", "im"
 
 
 def reread(image, path, **options):
@@ -17,7 +22,9 @@ def reread(image, path, **options):
     return open_images(path).read(0)
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.PNG", "a.Tiff", "a.bmp", "a.webp", "照片 1.png"])
+@pytest.mark.parametrize(
+    "name", ["a.png", "a.PNG", "a.Tiff", "a.bmp", "a.webp", "照片 1.png", *(f"a.{kind}" for kind in OTHER_KINDS)]
+)
 def test_lossless_formats_give_their_pixels(tmp_path, name):
     pixels = reread(Image.fromarray(RGB), tmp_path / name, lossless=True)
     np.testing.assert_array_equal(pixels, RGB, strict=True)
@@ -136,3 +143,87 @@ def test_files_are_read_from_many_threads(tmp_path):
         Image.new("L", (4, 4), shade).save(tmp_path / f"{shade:02}.png")
     with ThreadPoolExecutor(4) as pool:
         assert [pixels.max() for pixels in pool.map(open_images(tmp_path).read, range(40))] == [*range(40)]
+
+
+@pytest.mark.parametrize("name", ["a.avif", "a.HEIC"])
+def test_phones_formats_are_read_upright(tmp_path, name):
+    pillow_heif.register_heif_opener()
+    pixels, exif = np.zeros((32, 64, 3), np.uint8), Image.Exif()
+    pixels[:, :32], exif[0x0112] = 200, 6
+    upright = reread(Image.fromarray(pixels), tmp_path / name, quality=95, exif=exif.tobytes())
+    np.testing.assert_allclose(upright, np.rot90(pixels, -1), atol=12)
+
+
+def test_heic_without_its_extra_names_it(tmp_path):
+    pillow_heif.from_pillow(Image.fromarray(RGB)).save(tmp_path / "a.heic")
+    code = "import sys, dhd.data as d; sys.modules['pillow_heif'] = None; d.open_images(sys.argv[1]).read(0)"
+    run = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
+    assert "a.heic is a HEIC photo, which needs pillow-heif: pip install 'dhd-adapt[heic]'" in run.stderr
+
+
+def test_postscript_is_never_run(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.png", format="EPS")
+    with pytest.raises(DhdError, match="not a JPEG, a PNG or another"):
+        open_images(tmp_path).read(0)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixel(tmp_path, options):
+    path, noise = tmp_path / "a.jpg", np.random.default_rng(0).integers(0, 256, (20, 20, 3), dtype=np.uint8)
+    whole, content = reread(Image.fromarray(noise), path, quality=30, **options), path.read_bytes()
+    for kept in range(content.index(b"\xff\xda"), len(content)):
+        path.write_bytes(content[:kept])
+        try:
+            np.testing.assert_array_equal(open_images(path).read(0), whole)
+        except DhdError:
+            assert kept < len(content) - 2
+
+
+def test_a_png_with_a_long_note_and_profile(tmp_path):
+    note = PngImagePlugin.PngInfo()
+    note.add_text("settings", "x" * 3_000_000, zip=True)
+    pixels = reread(Image.fromarray(RGB), tmp_path / "a.png", pnginfo=note, icc_profile=bytes(2_000_000))
+    np.testing.assert_array_equal(pixels, RGB)
+
+
+def test_a_very_long_side_is_refused(tmp_path):
+    assert reread(Image.new("L", (1, 65_535)), tmp_path / "a.png").shape == (65_535, 1, 3)
+    with pytest.raises(DhdError, match=r"a\.png is 1 × 65,536, over the limit of 65,535 pixels a side"):
+        reread(Image.new("L", (1, 65_536)), tmp_path / "a.png")
+
+
+MASK = np.where(np.eye(6, 9), np.uint8(255), np.uint8(0))[..., None]
+
+
+@pytest.mark.parametrize(("transparency", "hidden"), [("white", 255), ("black", 0), ("ignore", RGB)])
+def test_what_shows_through_a_cut_out(tmp_path, transparency, hidden):
+    cut_out = np.dstack([RGB, MASK])
+    for name in "a.png", "a.tif":
+        Image.fromarray(cut_out).save(tmp_path / name)
+    for form in tmp_path / "a.png", tmp_path / "a.tif", cut_out[None], [cut_out], open_images(cut_out[None]):
+        pixels = open_images(form, Conversion(transparency=transparency)).read(0)
+        np.testing.assert_array_equal(pixels, np.where(MASK, RGB, hidden))
+
+
+@pytest.mark.parametrize(("shade", "transparency"), [(255, "white"), (250, "white"), (0, "black"), (90, "ignore")])
+def test_a_shape_that_would_vanish_is_refused(tmp_path, shade, transparency):
+    Image.fromarray(np.dstack([np.full_like(MASK, shade), MASK])).save(tmp_path / "a.png")
+    with pytest.raises(DhdError, match=r"a\.png is partly transparent, and is blank .*--transparency"):
+        open_images(tmp_path, Conversion(transparency=transparency)).read(0)
+
+
+def test_a_shape_that_would_all_but_vanish_is_warned_about(tmp_path):
+    colour = np.full_like(RGB, 255)
+    colour[0, 0] = 0
+    with pytest.warns(UserWarning, match="mostly white"):
+        reread(Image.fromarray(np.dstack([colour, MASK])), tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(("band", "marked"), [(RGB[..., :1], True), (RGB[..., :1], False), (MASK, False)])
+def test_a_tiffs_fourth_band_is_not_opacity(tmp_path, band, marked):
+    path = tmp_path / "a.tif"
+    Image.fromarray(np.dstack([RGB, band])).save(path)
+    if not marked:
+        path.write_bytes(path.read_bytes().replace(*(struct.pack("<HHIH", tag, 3, 1, 2) for tag in (338, 65000)), 1))
+    with pytest.warns(UserWarning, match="fourth band"):
+        np.testing.assert_array_equal(open_images(path).read(0), RGB)

@@ -86,7 +86,7 @@ def test_a_digest_of_pixels_follows_the_window():
     assert images.digest(0) != open_images(images, TWELVE_BITS).digest(0) == open_images(GREY, TWELVE_BITS).digest(0)
 
 
-def test_eight_bits_and_floats_ignore_the_window():
+def test_eight_bits_and_floats_up_to_one_ignore_the_window():
     for images in (GREY // 16).astype(np.uint8), GREY // 16 / 255:
         np.testing.assert_array_equal(open_images(images, (1000, 2000)).read(0)[..., 0], GREY[0] // 16)
 
@@ -124,3 +124,23 @@ def test_layouts_that_would_be_misread_are_refused(tmp_path):
 def test_few_grey_levels_are_warned_about(images, window):
     with pytest.warns(UserWarning, match="16 grey levels.*--window"):
         open_images(images, window)
+
+
+@pytest.mark.parametrize("divisor", [1, 16])
+def test_other_floats_take_the_window_however_dim(tmp_path, divisor):
+    scan = (GREY[0] // divisor).astype(np.float32) - 1023.5
+    Image.fromarray(scan).save(tmp_path / "a.tif")
+    with pytest.raises(DhdError, match="--window"):
+        open_images(tmp_path).read(0)
+    for form in tmp_path, scan[None]:
+        np.testing.assert_array_equal(
+            open_images(form, (-1024, 1023)).read(0)[..., 0], (GREY[0] // divisor // 8).clip(0, 255)
+        )
+
+
+def test_a_deep_portable_map_takes_the_window_on_its_own_values(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 6 5 4095\n" + GREY[0].astype(">u2").tobytes())
+    (tmp_path / "b.ppm").write_bytes(b"P6 6 5 4095\n" + SCAN[0].astype(">u2").tobytes())
+    np.testing.assert_array_equal(open_images(tmp_path, TWELVE_BITS).read(0)[..., 0], GREY[0] // 16)
+    with pytest.raises(DhdError, match="does not apply to a colour PPM"):
+        open_images(tmp_path, TWELVE_BITS).read(1)
