@@ -1,14 +1,13 @@
 """From an RGB image of any size to a network's input. Prediction and the exports share this code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dhd.data.conversion import WHITE, Conversion
 from dhd.data.window import Window, parse_window
 from dhd.errors import DhdError
 
@@ -26,7 +25,7 @@ class Preprocessing:
     """Resize, crop the centre, scale to 0..1 and normalise.
 
     `size` is (height, width), or one number for the shorter side, which keeps the proportions
-    and needs a `crop`. `window` and `transparency` are for whoever opens the images, which come here as 8-bit RGB.
+    and needs a `crop`. `window` is for whoever opens the images: they are 8-bit by the time they come here.
     """
 
     size: int | tuple[int, int]
@@ -35,7 +34,6 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     window: Window | None = None
-    transparency: str = field(default=WHITE, repr=False)
 
     def __post_init__(self) -> None:
         resized = as_pair(self.size)
@@ -50,16 +48,7 @@ class Preprocessing:
             raise DhdError(f"interpolation is {' or '.join(INTERPOLATIONS)}, not {self.interpolation!r}.")
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
             raise DhdError("mean and std take three numbers each (one for a grey network), with std above 0.")
-        Conversion(parse_window(self.window), self.transparency)
-
-    def __str__(self) -> str:
-        """What keys the feature cache. Entries from before there was a choice of transparency keep their key."""
-        return repr(self) + self.transparency.removeprefix(WHITE)
-
-    @property
-    def conversion(self) -> Conversion:
-        """What to open images with."""
-        return Conversion(self.window, self.transparency)
+        parse_window(self.window)
 
     @property
     def shape(self) -> tuple[int, int]:

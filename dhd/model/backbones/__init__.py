@@ -8,7 +8,9 @@ from torch import nn
 
 from dhd.data.preprocessing import Preprocessing
 from dhd.errors import DhdError, did_you_mean
-from dhd.model.backbones import pretrained
+from dhd.model.backbones.fetched import Config, Fetched, check_agreement
+from dhd.model.backbones.from_timm import fetch_saved_timm, fetch_timm, rebuild_timm
+from dhd.model.backbones.from_transformers import fetch_transformers, rebuild_transformers, timm_place
 from dhd.model.backbones.limits import check_settings
 from dhd.model.backbones.small import SmallNet
 
@@ -25,14 +27,14 @@ class Architecture:
     library: str
     name: str
     version: str
-    config: pretrained.Config
+    config: Config
 
     def rebuild(self) -> nn.Module:
         """A backbone of this architecture, with weights still to be loaded. Fetches nothing."""
         check_settings(self.config)
         if self.library == SMALL:
             return SmallNet(**self.config)
-        rebuilders = {"timm": pretrained.rebuild_timm, "transformers": pretrained.rebuild_transformers}
+        rebuilders = {"timm": rebuild_timm, "transformers": rebuild_transformers}
         return rebuilders[self.library](self.config)
 
 
@@ -45,22 +47,33 @@ def small_backbone(size: tuple[int, int], standardise: bool) -> tuple[nn.Module,
 
 
 def pretrained_backbone(name: str, size: tuple[int, int] | None) -> tuple[nn.Module, Architecture, Preprocessing]:
-    """A timm model by name, or a Hugging Face model by id or folder, with its own preprocessing."""
-    name = name.removeprefix("timm/")
-    if "/" in name or (Path(name) / "config.json").is_file():
-        library, fetch = "transformers", pretrained.fetch_transformers
-    else:
-        library, fetch = "timm", pretrained.fetch_timm
+    """A timm or Hugging Face model by name, id or folder, with its own preprocessing.
+
+    Raises `DhdError` if any weight is missing, or if its features would differ from those of its own library.
+    """
+    name = name if Path(name).is_dir() else name.removeprefix("timm/")
+    is_saved = "/" in name or (Path(name) / "config.json").is_file()
+    if not is_saved:
         _check_timm_name(name)
     try:
-        module, config, preprocessing = fetch(name, size)
-        check_settings(config)  # Or the model's file would not open.
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise DhdError(f"{name}: cannot be loaded as a pretrained vision model ({cause})") from error
+        library, fetched = _fetch_saved(name, size) if is_saved else ("timm", fetch_timm(name, size))
+        check_settings(fetched.config)  # Or the model's file would not open.
+        check_agreement(fetched)
+    except DhdError:
+        raise
+    except Exception as error:  # timm and transformers raise many types on files that they cannot use.
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        at_size = f" for {size[0]}x{size[1]} images" if size else ""
+        raise DhdError(f"{name}: cannot be loaded as a pretrained vision model{at_size} ({cause})") from error
     # A folder's path is this machine's business, not the file's.
     shown = Path(name).resolve().name if Path(name).is_dir() else name
-    return module.eval(), Architecture(library, shown, version(library), config), preprocessing
+    return fetched.module.eval(), Architecture(library, shown, version(library), fetched.config), fetched.preprocessing
+
+
+def _fetch_saved(name: str, size: tuple[int, int] | None) -> tuple[str, Fetched]:
+    if place := timm_place(name):
+        return "timm", fetch_saved_timm(place, size)
+    return "transformers", fetch_transformers(name, size)
 
 
 def _check_timm_name(name: str) -> None:
