@@ -5,10 +5,11 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dhd.errors import DhdError
+from dhd_export.scratch import scratch_folder
 
 StrPath = str | os.PathLike[str]
 
@@ -21,6 +22,8 @@ def check_writable(
     if path == Path("-"):
         raise DhdError("-: this output is a file, and cannot go to standard output.")
     try:
+        with suppress(FileNotFoundError):
+            path.stat()  # `exists` hides that a link leads to itself.
         if path.exists() and path.is_dir() != folder:
             wanted, found = ("folder", "file") if folder else ("file", "folder")
             raise DhdError(f"{path}: is a {found}, and the output is a {wanted}.")
@@ -46,9 +49,8 @@ def replacing(path: StrPath) -> Iterator[Path]:
     check_writable(path)
     destination = Path(path).resolve()
     try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".dhd-") as scratch:
-            draft = Path(scratch, destination.name)
+        with scratch_folder(destination.parent) as scratch:
+            draft = scratch / destination.name
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())

@@ -17,7 +17,7 @@ from dhd.data.names import words
 from dhd.errors import DhdError
 
 # Hugging Face's and Roboflow's names, and the plainest one.
-_LABEL_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "labels.csv")
+LABEL_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "labels.csv")
 _SPLIT = re.compile(r"(train|val|valid|validation|dev|eval|evaluation|test|holdout|unlabell?ed)(?:ing)?(?:set|data)?")
 
 
@@ -40,10 +40,10 @@ def open_folder(folder: Path) -> Folder:
     tables: list[Path] = []
     others: list[str] = []
     try:
-        for name in walk(folder):
+        for name in _walk(folder, "", (folder.resolve(),)):
             if name.lower().endswith(IMAGE_SUFFIXES):
                 images.append(name)
-            elif name.rpartition("/")[2].lower() in _LABEL_TABLES:
+            elif name.rpartition("/")[2].lower() in LABEL_TABLES:
                 tables.append(folder / name)
             else:
                 others.append(name)
@@ -91,11 +91,6 @@ def refuse_splits(folder: Folder) -> None:
             f"{folder.path}: its folders {', '.join(parts)} are a data set's parts, not its classes. "
             f"Give one of them, such as {folder.path / max(parts, key=lambda name: parts[name] == 'train')}."
         )
-
-
-def walk(folder: Path) -> Iterator[str]:
-    """The path of each file under `folder`, relative to it."""
-    return _walk(folder, "", (folder.resolve(),))
 
 
 def _inner_folders(folder: Folder) -> dict[str, set[str]]:

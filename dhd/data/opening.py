@@ -84,6 +84,19 @@ def open_labelled(data: Data, window: ConversionLike = None, *, partly: bool = F
     return labelled.subset(readable_indices(labelled.images)) if _skips_bad(data) else labelled
 
 
+def files_read(data: Files) -> list[Path]:
+    """Every file that opening `data` and its images reads."""
+    path, root = _paths_of(data)
+    if path.is_dir():
+        folder = open_folder(path)
+        return [*folder.tables, *(path / name for name in folder.names)]
+    if path.suffix.lower() not in LISTING_SUFFIXES:
+        return [path]
+    listing = read_listing(path, Columns(data.image_column, data.label_column))
+    images = locate(path, [entry.path for entry in listing.entries], root)
+    return [path, *map(images.path, range(len(images)))]
+
+
 def _skips_bad(data: Data) -> bool:
     return isinstance(data, Files) and data.skip_bad
 
@@ -107,7 +120,8 @@ def _open(data: Any, conversion: Conversion, partly: bool = False) -> _Opened:
     return _open_items(data)
 
 
-def _open_path(files: Files, conversion: Conversion, partly: bool) -> _Opened:
+def _paths_of(files: Files) -> tuple[Path, Path | None]:
+    """The data's path, which exists, and its root."""
     if not isinstance(files.path, str | os.PathLike):
         raise DhdError(f"Files takes a path, not {type(files.path).__name__}.")
     if not os.fspath(files.path):
@@ -120,6 +134,11 @@ def _open_path(files: Files, conversion: Conversion, partly: bool) -> _Opened:
         raise DhdError(f"{path} does not exist.") from error
     except OSError as error:
         raise unreadable(str(path), error) from error
+    return path, root
+
+
+def _open_path(files: Files, conversion: Conversion, partly: bool) -> _Opened:
+    path, root = _paths_of(files)
     suffix, columns = path.suffix.lower(), Columns(files.image_column, files.label_column)
     if path.is_dir():
         return _open_folder(open_folder(path), columns, files.skip_bad, partly)

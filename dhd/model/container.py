@@ -14,18 +14,20 @@ from torch import Tensor
 from dhd.data.labels import MAX_CLASSES
 from dhd.errors import DhdError
 from dhd.files import StrPath, replacing
+from dhd.model.tensor_types import has_first_layout, layout_checksum
 
 FORMAT_VERSION = 1
 MAX_HEADER_BYTES = 16 * 2**20
 
 Record = dict[str, Any]
 
-_KEY = "dhd"
+_KEY, _LAYOUT = "dhd", "layout_checksum"
 _LENGTH_BYTES = 8
 
 
 def write_container(path: StrPath, record: Record, tensors: dict[str, Tensor]) -> None:
     """Write contiguous CPU `tensors` and their `record` under a temporary name, and rename it."""
+    record = {**record, _LAYOUT: layout_checksum(tensors)}
     sealed = {**record, "checksum": _checksum(record, tensors)}
     content = safetensors.torch.save(tensors, {_KEY: json.dumps(sealed)})
     _check_header_length(path, content)
@@ -49,7 +51,7 @@ def read_container(path: StrPath) -> tuple[Record, dict[str, Tensor]]:
             # Copies, so that the model does not depend on a mapped file that may be overwritten.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - not a dict
         expected = record.pop("checksum")
-        if expected != _checksum(record, tensors):
+        if expected != _checksum(record, tensors) or not _has_its_layout(record, tensors):
             raise DhdError(f"{path}: is damaged: its contents have changed since it was written. Copy it again.")
     except OSError as error:
         raise DhdError(f"{path}: cannot be read ({error.strerror or error}).") from error
@@ -82,6 +84,13 @@ def _checked_record(path: StrPath, metadata: dict[str, str]) -> Record:
     if not named or len(set(classes)) < len(classes):
         raise DhdError(f"{path}: is damaged: its classes are not a list of different names.")
     return record
+
+
+def _has_its_layout(record: Record, tensors: dict[str, Tensor]) -> bool:
+    """Takes the layout's checksum out of `record`."""
+    if _LAYOUT in record:
+        return bool(record.pop(_LAYOUT) == layout_checksum(tensors))
+    return has_first_layout(record, tensors)
 
 
 def _checksum(record: Record, tensors: dict[str, Tensor]) -> str:

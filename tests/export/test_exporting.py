@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from dhd_export import ExportError
+from tests.test_files import room_for
 
 
 @torch.library.custom_op("export_tests::double", mutates_args=())
@@ -67,3 +68,9 @@ def test_bad_arguments(modules, export, tmp_path):
         with pytest.raises(ExportError, match=message):
             export(modules(), out, format)
     assert not (tmp_path / "model.pt").exists()
+
+
+def test_a_failed_write_of_pt2_is_an_error(modules, export, tmp_path):
+    with pytest.raises(ExportError, match=r"model\.pt2 was not written: .*too large"), room_for(5000):
+        export(modules(), tmp_path / "out", "pt2")
+    assert not list(tmp_path.iterdir())

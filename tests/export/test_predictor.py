@@ -122,3 +122,8 @@ def test_the_manuals_serving_example(path, predictor, tmp_path, monkeypatch, cap
     (probabilities,) = predictor.predict([np.asarray(image)]).probabilities
     assert label == predictor.classes[probabilities.argmax()]
     assert float(confidence) == pytest.approx(probabilities.max())
+
+
+def test_a_very_long_image_is_refused(exports):
+    with pytest.raises(ExportError, match="over the limit of 65,535 pixels a side"):
+        Predictor(exports["onnx"].files[0], "cpu").predict([np.zeros((65_536, 1, 3), np.uint8)])
