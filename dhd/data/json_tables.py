@@ -1,6 +1,7 @@
 """Tables as JSON: one record a line, or a list of records such as Label Studio's tasks."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,13 @@ def _answered(record: dict[str, Any], question: str) -> dict[str, Any]:
 
 
 def _records(path: Path, text: str) -> dict[str, dict[str, Any]]:
-    if path.suffix.lower() == ".json":
+    if path.suffix.lower() == ".json" or text.lstrip().startswith("["):
         whole = _parse(str(path), text)
         if not isinstance(whole, list):
             raise DhdError(f'{path} is not a list of records, such as [{{"image": "a.jpg", "label": "cat"}}].')
         records = {f"record {number}": record for number, record in enumerate(whole, start=1)}
     else:
-        lines = {f"line {number}": line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+        lines = {f"line {number}": line for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1) if line.strip()}
         records = {where: _parse(f"{path}, {where}", line) for where, line in lines.items()}
     if odd := next((where for where, record in records.items() if not isinstance(record, dict)), None):
         raise DhdError(f'{path}, {odd}: is not a record, such as {{"image": "a.jpg", "label": "cat"}}.')

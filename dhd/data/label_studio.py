@@ -41,7 +41,7 @@ def task_columns(task: dict[str, Any]) -> dict[str, Any]:
     for annotation in task.get("annotations") or []:
         for result in [] if annotation.get("was_cancelled") else annotation["result"]:
             if "choices" in result["value"]:
-                answers.setdefault(result.get("from_name", "choice"), []).extend(result["value"]["choices"])
+                answers.setdefault(str(result.get("from_name") or "choice"), []).extend(result["value"]["choices"])
     return task["data"] | {question: {"choices": list(dict.fromkeys(chosen))} for question, chosen in answers.items()}
 
 

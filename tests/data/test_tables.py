@@ -66,10 +66,10 @@ def test_other_tools_tables(table, content):
 @pytest.mark.filterwarnings("error")
 def test_json_tables(table):
     rows = [(f"{stem}.png", label) for stem, label in zip(SHADES, LABELS, strict=True)]
-    lines = "\r\n".join(json.dumps({"file_name": name, "label": [label], "size": {}}) for name, label in rows)
+    lines = "\r".join(json.dumps({"file_name": name, "label": [label], "size": {}}) for name, label in rows)
     short = [{"image": f"/data/local-files/?d={name}", "choice": label, "id": 1} for name, label in rows]
-    full = [task(name, label, label) for name, label in rows]
-    for content, name in (lines, "t.jsonl"), (short, "t.json"), (full, "t.json"):
+    full = [task(name, label, label, question=None) for name, label in rows]
+    for content, name in (lines, "t.jsonl"), (short, "t.jsonl"), (full, "t.json"):
         assert read(table(content, name)) == ([10, 20, 30], LABELS)
 
 
