@@ -11,14 +11,16 @@ import typer
 import dhd
 from benchmarks.step import median_times
 from dhd.data import open_images
+from dhd.model.embedder import Embedder
 
 
 def main(model: Path, data: Path, rounds: int = 7) -> None:
     encoder = dhd.load(model).encoder
-    images = open_images(data).subset(range(encoder.batch_size))
+    embedder = Embedder(encoder, cached=False)
+    images = open_images(data).subset(range(embedder.batch_size))
     ready = torch.rand(len(images), *encoder.preprocessing.shape, 3).permute(0, 3, 1, 2)
     with torch.no_grad():
-        passes = (lambda: encoder.embed(images, cached=False)), (lambda: encoder(ready))
+        passes = (lambda: embedder.embed(images)), (lambda: encoder(ready))
         whole, bare = (taken / len(images) for taken in median_times(*passes, rounds=rounds, warm_up=1))
     print(f"{whole:.1f} ms an image, {bare:.1f} ms bare, {whole / bare:.2f}×")
 

@@ -20,8 +20,9 @@ from dhd.data.batch import Feed
 from dhd.data.samples import FittedImages
 from dhd.methods import METHODS
 from dhd.methods.base import Setup
-from dhd.methods.settings import Regime
+from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
+from dhd.model.tuning import Tuning
 from dhd.training.runtime import Runtime
 from dhd.training.trainer import Trainer
 
@@ -32,11 +33,11 @@ def adaptation_step(model: dhd.Model, target: FittedImages, name: str) -> tuple[
     """One step of a method, with its data, and the bare pass over as many images."""
     model = model.copy_to(CPU)
     recipe = METHODS[name]
-    settings = recipe.Settings.defaults(Regime.of(model.encoder.pretrained, fine_tune=True))
+    settings = recipe.Settings.defaults(Tuning.of(model.encoder.pretrained, fine_tune=True))
     network = model.network
     method = recipe(Setup.of(model, frozen=False), settings)
-    method.refresh(model.observe(model.encoder.fitted_batches(target)))
-    memory = model.memory[~model.memory.check]
+    method.refresh(model.observe(Embedder(model.encoder).batches(target)))
+    memory = model.memory.replayed
     feed = Feed("the target", ImageViews(model.augment, CPU), memory.images, memory.labels, target)
     batches = feed.batches(settings.source_batch, settings.target_batch, CPU)
     trainer = Trainer(method.train(), Runtime(CPU))

@@ -3,63 +3,46 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dhd.errors import DhdError
+from dhd.errors import DhdError as DhdError
 
 if TYPE_CHECKING:
-    from dhd.data import Files
-    from dhd.diagnostics.alarm import Drift
-    from dhd.diagnostics.metrics import Evaluation
-    from dhd.diagnostics.verdict import Verdict
-    from dhd.model.file import load
-    from dhd.model.model import Model
-    from dhd.model.predictions import Predictions
-    from dhd.workflows.adapt import adapt
-    from dhd.workflows.attach import attach
-    from dhd.workflows.compare import Comparison, compare
-    from dhd.workflows.export import export
-    from dhd.workflows.stream import Stream
-    from dhd.workflows.theory import Theory, theory
-    from dhd.workflows.train import train
-
-__all__ = [
-    "Comparison",
-    "DhdError",
-    "Drift",
-    "Evaluation",
-    "Files",
-    "Model",
-    "Predictions",
-    "Stream",
-    "Theory",
-    "Verdict",
-    "adapt",
-    "attach",
-    "compare",
-    "export",
-    "load",
-    "theory",
-    "train",
-]
+    from dhd.comparing.bounds import Theory as Theory
+    from dhd.comparing.table import Comparison as Comparison
+    from dhd.data import Files as Files
+    from dhd.diagnostics.drift.alarm import Drift as Drift
+    from dhd.diagnostics.metrics import Evaluation as Evaluation
+    from dhd.diagnostics.verdict import Verdict as Verdict
+    from dhd.model.loading import load as load
+    from dhd.model.model import Model as Model
+    from dhd.model.predictions import Predictions as Predictions
+    from dhd.workflows.adapt import adapt as adapt
+    from dhd.workflows.attach import attach as attach
+    from dhd.workflows.compare import compare as compare
+    from dhd.workflows.export import export as export
+    from dhd.workflows.stream import Stream as Stream
+    from dhd.workflows.theory import theory as theory
+    from dhd.workflows.train import train as train
 
 # Each name is imported on first use, so that `dhd --help` and ONNX prediction never wait for torch.
 _HOMES = {
-    "Comparison": "workflows.compare",
-    "Drift": "diagnostics.alarm",
+    "Comparison": "comparing.table",
+    "Drift": "diagnostics.drift.alarm",
     "Evaluation": "diagnostics.metrics",
     "Files": "data",
     "Model": "model.model",
     "Predictions": "model.predictions",
     "Stream": "workflows.stream",
-    "Theory": "workflows.theory",
+    "Theory": "comparing.bounds",
     "Verdict": "diagnostics.verdict",
     "adapt": "workflows.adapt",
     "attach": "workflows.attach",
     "compare": "workflows.compare",
     "export": "workflows.export",
-    "load": "model.file",
+    "load": "model.loading",
     "theory": "workflows.theory",
     "train": "workflows.train",
 }
+__all__ = sorted(["DhdError", *_HOMES])
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from PIL import Image
 from torch import nn
 
@@ -32,13 +33,29 @@ def handwritten():
 
 
 @pytest.fixture(scope="session")
-def model(printed):
-    return dhd.train(printed, epochs=20, size=16, augment="affine,colour", source_heads="dann,cdan", device="cpu")
+def once(tmp_path_factory, worker_id):
+    """Runs a function in whichever worker asks first, and gives each of them its result."""
+    folder = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+
+    def once(name, build):
+        path = folder / f"{name}.pickle"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                torch.save(build(), path)
+        return torch.load(path, weights_only=False)
+
+    return once
 
 
 @pytest.fixture(scope="session")
-def adapted(model, handwritten):
-    return dhd.adapt(model, handwritten[0], steps=120, device="cpu")
+def model(printed, once):
+    options = {"epochs": 20, "size": 16, "augment": "affine,colour", "source_heads": "dann,cdan", "device": "cpu"}
+    return once("model", lambda: dhd.train(printed, **options))
+
+
+@pytest.fixture(scope="session")
+def adapted(model, handwritten, once):
+    return once("adapted", lambda: dhd.adapt(model, handwritten[0], steps=120, device="cpu"))
 
 
 @pytest.fixture(scope="session")

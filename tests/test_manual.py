@@ -13,6 +13,8 @@ import dhd
 from dhd.cli import main
 from dhd.training import loop
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = "guide", "existing-model", "long-runs", "compare", "report", "streams", "drift"
 FOLDERS = "studio", "field", "field-labelled", "checked", "new", "today"

@@ -13,9 +13,9 @@ from benchmarks.accuracy.domains import DIGITS, domain, of_classes, shuffled, sp
 from benchmarks.accuracy.studies import SABOTAGES, WRONG_MEMORY
 from dhd.data import LabelledImages, open_labelled
 from dhd.data.augment import SMALL_KINDS
-from dhd.diagnostics.alarm import threshold
-from dhd.diagnostics.familiar import SIGNALS
-from dhd.model.looks import looks_of
+from dhd.diagnostics.drift.alarm import threshold
+from dhd.diagnostics.drift.domains import SIGNALS
+from dhd.model.embedder import Embedder
 
 OFFICE = ("amazon", "webcam", "dslr")
 RARE, KNOWN = "mnist-rare", "amazon-known"
@@ -100,7 +100,7 @@ class Bench:
         return dhd.adapt(model, images, seed=self.seed, **options)
 
     def _others(self, source: str) -> dict[str, LabelledImages]:
-        """The other domains. Two have the source's look, and show what the other signals add."""
+        """The other domains. Two have the source's pixel statistics, and show what the other signals add."""
         if source == KNOWN:
             whole = domain(self.data, "amazon")
             return {NEW_CLASSES: of_classes(whole, sorted(set(whole.classes) - set(self._split(KNOWN)[0].classes)))}
@@ -161,8 +161,8 @@ def _rows(predictions: dhd.Predictions, chosen: np.ndarray) -> dhd.Predictions:
 def _scored(model: dhd.Model, data: LabelledImages) -> tuple[dhd.Predictions, dict[str, np.ndarray]]:
     """The predictions, and with their drift each of its signals alone and the baseline. Higher is stranger."""
     predictions = model.predict(data.images)
-    outputs = model.observe(model.encoder.batches(data.images, cached=model.encoder.pretrained))
-    signs = outputs.signs(looks_of(data.images, model.encoder))
+    outputs = model.observe(Embedder(model.encoder).batches(data.images))
+    signs = outputs.signs(Embedder(model.encoder).pixel_statistics(data.images))
     alone = dict(zip(SIGNALS, model.profile.standardised(signs)[0].T, strict=True))
     scores = {"drift": predictions.drift, "maximum softmax": -outputs.logits.double().softmax(1).amax(1)}
     return predictions, {name: np.asarray(values) for name, values in (scores | alone).items()}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.drift.measure import CLASS_SHARES, NEW_SHARES, SET, SIZES
-from dhd.diagnostics.familiar import SIGNALS
+from dhd.diagnostics.drift.domains import SIGNALS
 
 Runs = Sequence[dict[str, Any]]
 

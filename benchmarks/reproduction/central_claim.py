@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 import dhd
 from benchmarks.accuracy.domains import shuffled
+from dhd.comparing.bounds import read_theory, source_features, target_features
+from dhd.comparing.discrepancy_head import STEPS, DiscrepancyHead, Sides, fit_discrepancy_head
 from dhd.data import ImageSet, LabelledImages
 from dhd.data.samples import content_order
 from dhd.devices import seeded
 from dhd.diagnostics.disparity import HeadLogits, disparity_gap
+from dhd.model.embedder import Embedder
+from dhd.source.heads import HeadPlan, fit_source_heads
 from dhd.training.runtime import Runtime
-from dhd.workflows.discrepancy_head import STEPS, DiscrepancyHead, Sides, fit_discrepancy_head
-from dhd.workflows.source_heads import HeadPlan, fit_source_heads
-from dhd.workflows.theory import read_theory, source_features, target_features
 
 
 class Estimator(NamedTuple):
@@ -87,8 +88,6 @@ def _source_head_of_the_memory(model: dhd.Model, source_images: int, seed: int, 
     plan = HeadPlan((), settings["head_lr"], settings["head_epochs"])
     real = plan.schedule(source_images)
     plan = replace(plan, epochs=math.ceil(real.steps * real.source_batch / len(memory)))
-    embeddings = memory.embeddings
-    if embeddings is None:
-        embeddings = torch.cat([batch.cpu() for batch in model.encoder.fitted_batches(memory.images)])
+    embeddings = Embedder(model.encoder).embed(memory)
     with seeded(seed, runtime.device):
         return fit_source_heads(model.network, embeddings, memory.labels, plan, "the memory", runtime)[0]

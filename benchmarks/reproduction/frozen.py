@@ -3,22 +3,17 @@
 The weights are those of `dhd.adapt`, and a test holds them to that.
 """
 
-import copy
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 import dhd
 from dhd.data import ImageSet, LabelledImages
-from dhd.data.samples import content_order, in_content_order
-from dhd.devices import seeded
-from dhd.methods import method_named
-from dhd.methods.base import Setup
+from dhd.data.samples import content_order
 from dhd.methods.settings import Schedule
+from dhd.model.embedder import Embedder, Prepared
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
-from dhd.workflows.replay import adaptation_feed
+from dhd.training.session import Request, Session
 
 
 class FrozenRuns:
@@ -32,7 +27,7 @@ class FrozenRuns:
         """The embeddings of `images`, in order."""
         digests = [images.digest(index) for index in range(len(images))]
         if not self._known.keys() >= set(digests):
-            self._known |= zip(digests, model.encoder.embed(images, cached=True), strict=True)
+            self._known |= zip(digests, Embedder(model.encoder).embed(images), strict=True)
         return torch.stack([self._known[digest] for digest in digests])
 
     def adapt(
@@ -40,17 +35,14 @@ class FrozenRuns:
         source: LabelledImages | None,
     ) -> dhd.Model:  # fmt: skip
         """A model with the last step's network. Its source heads and its drift are not brought in line."""
-        model = copy.deepcopy(model, {id(model.encoder): model.encoder})
-        model.modules.requires_grad_()
-        recipe, target = method_named(method), target.subset(content_order(target))
-        embeddings = self.embedded(model, target)
-        with seeded(seed, self._runtime.device):
-            feed = adaptation_feed(model, target, embeddings, source and in_content_order(source), self._runtime)
-            if recipe.source == "unused":
-                feed = replace(feed, labels=feed.labels[:0])
-            learner = recipe(Setup.of(model, True, len(target)), schedule)
-            fit(learner, feed, self._runtime, "Adapting", observe=lambda: model.observe([embeddings]))
-        return model
+        session = Session(model, Request(method, {}, [source] if source else [], seed), self._runtime)
+        session.settings, target = schedule, target.subset(content_order(target))
+        with session.seeded():
+            session.start()
+            prepared = Prepared(session.embedder, target, self.embedded(model, target))
+            (feed,), learner = session.feeds(prepared), session.learner(len(target))
+            fit(learner, feed, self._runtime, "Adapting", observe=lambda: session.model.observe(prepared))
+        return session.model
 
     def accuracy(self, model: dhd.Model, data: LabelledImages) -> float:
         """From 0 to 1."""

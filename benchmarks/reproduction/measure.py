@@ -19,10 +19,12 @@ from dhd.data import LabelledImages
 from dhd.data.samples import in_content_order
 from dhd.devices import seeded
 from dhd.methods import method_named
-from dhd.methods.settings import Regime, Schedule
+from dhd.methods.settings import Schedule
+from dhd.model.embedder import Embedder
 from dhd.model.memory import first_of_each_class
+from dhd.model.tuning import Tuning
+from dhd.source.heads import HeadPlan, fit_source_heads
 from dhd.training.runtime import Runtime
-from dhd.workflows.source_heads import HeadPlan, fit_source_heads
 
 Record = dict[str, Any]
 
@@ -56,8 +58,8 @@ class Bench:
         accuracy = self._accuracy(run, adapted, test)
         return {run.figure: accuracy if run.figure == "accuracy" else self._accuracy(run, model, test) - accuracy}
 
-    def _regime(self, run: Run) -> Regime:
-        return Regime.of(run.task[0] not in DIGITS, self.preset.fine_tune)
+    def _regime(self, run: Run) -> Tuning:
+        return Tuning.of(run.task[0] not in DIGITS, self.preset.fine_tune)
 
     def _changes(self, run: Run) -> dict[str, Any]:
         return {**self.preset.settings, **run.recipe.settings}
@@ -66,7 +68,7 @@ class Bench:
         return method_named(run.recipe.method).Settings.defaults(self._regime(run)).updated(self._changes(run))
 
     def _accuracy(self, run: Run, model: dhd.Model, data: LabelledImages) -> float:
-        if self._regime(run) is Regime.FROZEN:
+        if self._regime(run) is Tuning.FROZEN:
             return self._frozen.accuracy(model, data)
         return model.evaluate(data, device=self._device).accuracy
 
@@ -92,7 +94,7 @@ class Bench:
             replayed = source if recipe.memory == UNLIMITED else drawn(source, int(recipe.memory), run.seed)
         if recipe.head is not None:
             model = self._with_source_head(model, source, HeadPlan((), *recipe.head), run.seed)
-        if self._regime(run) is Regime.FROZEN:
+        if self._regime(run) is Tuning.FROZEN:
             return self._frozen.adapt(model, target.images, recipe.method, self._schedule(run), run.seed, replayed)
         return dhd.adapt(
             model, target.images, method=recipe.method, settings=self._changes(run), seed=run.seed, source=replayed,
@@ -102,7 +104,7 @@ class Bench:
     def _with_source_head(self, model: dhd.Model, source: LabelledImages, plan: HeadPlan, seed: int) -> dhd.Model:
         source = in_content_order(source)
         labels = torch.from_numpy(source.indices(model.classes))
-        embeddings = model.encoder.embed(source.images, cached=model.encoder.pretrained)
+        embeddings = Embedder(model.encoder).embed(source.images)
         with seeded(seed, self._runtime.device):
             head, _ = fit_source_heads(model.network, embeddings, labels, plan, "the source", self._runtime)
         return replace(model, source_head=head)

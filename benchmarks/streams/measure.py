@@ -14,21 +14,22 @@ import dhd
 from benchmarks.accuracy.domains import DIGITS, domain, shuffled
 from benchmarks.streams.studies import Run
 from dhd.data import ImageSet, LabelledImages
+from dhd.model.embedder import Embedder
 
 _EXTRA_SOURCE_IMAGES = 2000
 
 
-class EmbeddedStream(dhd.Stream):
-    """A stream that looks up a frozen backbone's embeddings, which the real one computes and never stores.
+def look_up(stream: dhd.Stream, embeddings: dict[bytes, torch.Tensor]) -> None:
+    """Have `stream` look up a frozen backbone's embeddings, which it otherwise computes and never stores.
 
     The weights and predictions are the same, and a run takes seconds. Its drift means nothing.
     """
 
-    embeddings: dict[bytes, torch.Tensor]
-
-    def _read(self, images: ImageSet) -> tuple[torch.Tensor, torch.Tensor]:
-        rows = torch.stack([self.embeddings[images.digest(index)] for index in range(len(images))])
+    def once(images: ImageSet) -> tuple[torch.Tensor, torch.Tensor]:
+        rows = torch.stack([embeddings[images.digest(index)] for index in range(len(images))])
         return torch.zeros(len(rows), 32, 32, 3, dtype=torch.uint8), rows
+
+    stream._session.embedder.once = once
 
 
 def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
@@ -36,13 +37,10 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
     model, parts = _source_model(run, data, results), _parts(run, data)
     sources = [shuffled(domain(data, name), run.seed, _EXTRA_SOURCE_IMAGES // len(run.sources)) for name in run.sources]
     options = {"method": run.method, "settings": run.settings, "source": sources, "seed": run.seed, "device": "cpu"}
-    if model.encoder.pretrained and run.method != "tent":
-        stream = EmbeddedStream(model, **options)
-        stream.embeddings = {}
-        for name in run.target.split("+"):
-            stream.embeddings |= _embeddings(run.backbone, data, name, results)
-    else:
-        stream = dhd.Stream(model, **options)
+    stream = dhd.Stream(model, **options)
+    if looks_up := model.encoder.pretrained and run.method != "tent":
+        known = (_embeddings(run.backbone, data, name, results) for name in run.target.split("+"))
+        look_up(stream, {digest: row for rows in known for digest, row in rows.items()})
     started = time.process_time()
     for part in parts:
         for first in range(0, len(part.labels), run.batch):
@@ -52,7 +50,7 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
     assert stream.scores is not None
     result = stream.result()
     record = {"run": asdict(run), **asdict(stream.scores), "outcome": result.history[-1]["outcome"]}
-    if not isinstance(stream, EmbeddedStream):
+    if not looks_up:
         record["images_per_second"] = stream.images / seconds
     if run.final:
         again = [stream.evaluate(part) for part in parts]
@@ -91,4 +89,4 @@ def _embeddings(backbone: str, data: Path, name: str, results: Path) -> dict[byt
     """Any source model with that backbone has the same."""
     model = dhd.load(next(results.glob(f"source_{backbone.split('/')[-1]}_*.dhd")))
     images = domain(data, name).images
-    return dict(zip(map(images.digest, range(len(images))), model.encoder.embed(images, cached=True), strict=True))
+    return dict(zip(map(images.digest, range(len(images))), Embedder(model.encoder).embed(images), strict=True))

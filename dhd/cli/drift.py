@@ -7,8 +7,7 @@ import typer
 
 import dhd
 from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
-from dhd.cli.output import saved, show, table
-from dhd.cli.provider import say_provider
+from dhd.cli.output import saved, say_provider, show, table
 from dhd.errors import DhdError
 from dhd.files import check_writable
 

@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 
 from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
-from dhd.cli.output import percent, show, table
-from dhd.cli.provider import say_provider
+from dhd.cli.output import percent, say_provider, show, table
 
 
 def evaluate(

@@ -15,7 +15,7 @@ def info(
 ) -> None:
     """Show what a model file holds, or else the installation and its back ends."""
     if model is None:
-        from dhd.workflows.installation import describe_installation
+        from dhd.workflows.info import describe_installation
 
         facts = describe_installation()
         show(facts, _installation_text(facts), as_json)

@@ -33,3 +33,9 @@ def percent(share: float | None) -> str:
 def saved(path: os.PathLike[str], info: dict[str, Any]) -> str:
     """Say that a model was written, and how many images travel with it."""
     return f"Saved {path}. It holds {info['images'] or 'no'} images."
+
+
+def say_provider(classifier: object) -> None:
+    """Name ONNX Runtime's provider on standard error. A `.dhd` model has none."""
+    if provider := getattr(classifier, "provider", None):
+        typer.echo(f"ONNX Runtime ran on {provider}.", err=True)

@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 
 from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
-from dhd.cli.output import show
-from dhd.cli.provider import say_provider
+from dhd.cli.output import say_provider, show
 from dhd.files import check_writable
 
 

@@ -60,8 +60,8 @@ def stream(
             check_writable(path, inputs=[model, *inputs], outputs=written)
             written.append(path)
     options.import_plugins(plugins)
-    from dhd.workflows.stream_command import FileStream
-    from dhd.workflows.stream_inputs import Arriving, Stored
+    from dhd.training.arrivals import Arriving, Stored
+    from dhd.workflows.stream_files import FileStream
 
     first = options.open_model(model, module)
     running = FileStream(

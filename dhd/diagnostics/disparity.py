@@ -1,11 +1,15 @@
-"""The terms of Theorem 2 of Shen et al. (AISTATS 2024), which bounds the error on the target."""
+"""The terms of Theorems 2 and 3 of Shen et al. (AISTATS 2024), which bound the error on the target.
+
+Each side of Theorem 3 is the source head's extreme margin ε, and what multiplies that domain's Rademacher complexity.
+"""
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import logsigmoid, one_hot
 
-from dhd_kernels import margin_disparity
+from dhd_kernels import margin, margin_disparity
 
 
 @dataclass(frozen=True)
@@ -29,3 +33,22 @@ def disparity_gap(source: HeadLogits, target: HeadLogits, rho: float) -> float:
     """
     on_source, on_target = (margin_disparity(one.task, one.head, one.prior, rho=rho) for one in (source, target))
     return float(on_target.mean() - on_source.mean())
+
+
+def source_side(source: HeadLogits) -> tuple[float, float]:
+    """The least margin ε, and the largest `2 / ((e^ε − 1)·λ + 1)`, where `λ = σ(margin of f')`."""
+    epsilon = float(margin(source.task, source.prior).min())
+    return epsilon, _coefficient(margin(source.task, source.head), epsilon)
+
+
+def target_side(target: HeadLogits) -> tuple[float, float]:
+    """The greatest margin ε, and the largest `2·e^ε / ((1 − λ)·e^ε + λ)`, where `λ = σ(−margin of f')`."""
+    epsilon = float(margin(target.task, target.prior).max())
+    # Dividing through by e^ε gives the source's formula with both signs turned.
+    return epsilon, _coefficient(-margin(target.task, target.head), -epsilon)
+
+
+def _coefficient(margins: Tensor, epsilon: float) -> float:
+    # In logarithms, since 1 − λ rounds to 0 at a large margin.
+    margins = margins.double()
+    return float(2 * torch.logaddexp(logsigmoid(margins) + epsilon, logsigmoid(-margins)).min().neg().exp())

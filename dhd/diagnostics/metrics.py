@@ -39,22 +39,28 @@ def evaluate_probabilities(probabilities: np.ndarray, labels: np.ndarray, classe
     """Score probabilities [n, classes] against class indices [n]."""
     predicted, confidence = probabilities.argmax(1), probabilities.max(1)
     correct = predicted == labels
-    present, claimed, hits = (
-        np.bincount(values, minlength=len(classes)).tolist() for values in (labels, predicted, labels[correct])
-    )
-    per_class = {
-        name: ClassScores(n, hit / n if n else None, hit / claims if claims else None)
-        for name, n, claims, hit in zip(classes, present, claimed, hits, strict=True)
-    }
+    counts = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted, labels[correct]))
+    per_class, mean_recall = class_scores(classes, *counts)
     bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
     return Evaluation(
         accuracy=float(correct.mean()),
-        accuracy_interval=wilson_interval(sum(hits), len(labels)),
-        mean_class_accuracy=float(np.mean([hit / n for hit, n in zip(hits, present, strict=True) if n])),
+        accuracy_interval=wilson_interval(int(correct.sum()), len(labels)),
+        mean_class_accuracy=mean_recall,
         calibration_error=float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(labels)),
         n=len(labels),
         per_class=per_class,
     )
+
+
+def class_scores(
+    classes: Sequence[str], present: np.ndarray, claimed: np.ndarray, hits: np.ndarray
+) -> tuple[dict[str, ClassScores], float]:
+    """Each class's scores and the mean recall, from how often each is true, is predicted, and is both."""
+    scores = {
+        name: ClassScores(n, hit / n if n else None, hit / claims if claims else None)
+        for name, n, claims, hit in zip(classes, present.tolist(), claimed.tolist(), hits.tolist(), strict=True)
+    }
+    return scores, float(np.mean([one.recall for one in scores.values() if one.recall is not None]))
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dhd.diagnostics.metrics import ClassScores
+from dhd.diagnostics.metrics import ClassScores, class_scores
 
 _FIRST_SPAN, _MOST_POINTS = 128, 256
 
@@ -89,18 +89,12 @@ class Tally:
 
     def scores(self) -> OnlineScores | None:
         """None as long as no image has come with a label."""
-        hits, present, claimed = (
-            counts.tolist() for counts in (self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0))
-        )
-        if not (n := sum(present)):
+        confusion = self.confusion
+        if not (n := int(confusion.sum())):
             return None
-        per_class = {
-            name: ClassScores(count, hit / count if count else None, hit / claims if claims else None)
-            for name, hit, count, claims in zip(self.classes, hits, present, claimed, strict=True)
-        }
-        mean_recall = float(np.mean([hit / count for hit, count in zip(hits, present, strict=True) if count]))
+        per_class, mean_recall = class_scores(self.classes, confusion.sum(1), confusion.sum(0), confusion.diagonal())
         curve = self.curves["accuracy"].points()
-        return OnlineScores(sum(hits) / n, self.unadapted_correct / n, mean_recall, n, per_class, curve)
+        return OnlineScores(int(confusion.trace()) / n, self.unadapted_correct / n, mean_recall, n, per_class, curve)
 
     def state_dict(self) -> dict[str, Any]:
         """Everything, as plain values."""

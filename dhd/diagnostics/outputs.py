@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dhd.diagnostics.familiar import Signs
+from dhd.diagnostics.drift.domains import Signs
 
 
 @dataclass(frozen=True)
 class Outputs:
     """One network's view of n images.
 
-    `points` [n, d] place the images in a space where near means alike, and `landmarks` [classes, d]
-    are the source classes' centres there. `margins` [n] are the source head's. `features` are what the
-    classifier sees.
+    `points` [n, d] are their embeddings, or with the small net their features, and `landmarks` [classes, d] are the
+    source's class means in that space. `margins` [n] are the source head's. `features` are what the classifier sees.
     """
 
     points: Tensor
@@ -28,7 +27,7 @@ class Outputs:
         return Outputs(**{name: value.to(device) for name, value in vars(self).items()})
 
     def signs(self, looks: Tensor) -> Signs:
-        """What drift is read from, given the images' `looks`."""
+        """What drift is read from, given the images' pixel statistics as `looks`."""
         return Signs(looks, self.points, self.margins, self.predicted)
 
     @property

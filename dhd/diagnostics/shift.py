@@ -11,12 +11,12 @@ def shift(outputs: Outputs) -> float:
 
     It is about 0 for more images of the source, and from 0.2 to 0.5 between the domains of Office-31.
     """
-    predicted, points = outputs.predicted, outputs.points
+    predicted, vectors = outputs.predicted, outputs.points
     counts = predicted.bincount(minlength=len(outputs.landmarks))
-    centres = torch.zeros_like(outputs.landmarks).index_add(0, predicted, points) / counts.clamp(min=1)[:, None]
+    centres = torch.zeros_like(outputs.landmarks).index_add(0, predicted, vectors) / counts.clamp(min=1)[:, None]
     within, total = (
-        float(functional.mse_loss(points, around[predicted], reduction="sum"))
+        float(functional.mse_loss(vectors, around[predicted], reduction="sum"))
         for around in (centres, outputs.landmarks)
     )
-    free = len(points) - int((counts > 0).sum())
-    return 1 - (within / free) / (total / len(points)) if free and total else 0.0
+    free = len(vectors) - int((counts > 0).sum())
+    return 1 - (within / free) / (total / len(vectors)) if free and total else 0.0

@@ -1,7 +1,7 @@
 """What an adaptation says about itself."""
 
-from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
 
 from dhd.diagnostics.metrics import Evaluation
 
@@ -15,6 +15,15 @@ class Change(Generic[Value]):
 
     before: Value
     after: Value
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one rule found: the `score` that crossed its threshold, and the `details` that its sentence needs."""
+
+    name: str
+    score: float
+    details: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class Verdict:
         estimated_accuracy: On the target, without labels. None without held-out source images.
         estimate_error: That estimate's mean absolute error on the project's benchmarks.
         labelled: True scores, if labelled images were given. They decide nothing.
+        findings: What the rules found, as data. The first decided the outcome.
     """
 
     outcome: Outcome
@@ -47,3 +57,4 @@ class Verdict:
     estimated_accuracy: Change[float] | None
     estimate_error: float | None
     labelled: Change[Evaluation] | None = None
+    findings: tuple[Finding, ...] = ()

@@ -39,21 +39,21 @@ def vote(*spaces: Outputs) -> Tensor:
     """Class probabilities [n, classes] from the first's logits, and from where the images lie in all `spaces`."""
     logits = spaces[0].logits
     whitened = zip(*map(_whiten, spaces), strict=True)
-    points, landmarks = (functional.normalize(torch.cat(parts, 1)) for parts in whitened)
-    neighbours, mutual = _neighbours(points)
+    vectors, landmarks = (functional.normalize(torch.cat(parts, 1)) for parts in whitened)
+    neighbours, mutual = _neighbours(vectors)
 
     def around(values: Tensor) -> Tensor:
         return functional.embedding_bag(neighbours, values, mode="sum", per_sample_weights=mutual / _NEIGHBOURS)
 
-    points = functional.normalize(points + around(points))
+    vectors = functional.normalize(vectors + around(vectors))
     skewed = skew(logits.argmax(1), logits.shape[1])
     votes = logits.softmax(1)
     opinion = (_trust(spaces[0]) + skewed) * logits.log_softmax(1)
     share_weight = (1 - skewed) * _SHARE_WEIGHT_IF_BALANCED + skewed * _SHARE_WEIGHT_IF_SKEWED
     for done in range(_ROUNDS):
-        centres = functional.normalize(votes.T @ points + _LANDMARK_IMAGES * landmarks)
+        centres = functional.normalize(votes.T @ vectors + _LANDMARK_IMAGES * landmarks)
         shares = share_weight * (votes.sum(0) + _PRIOR_IMAGES).log()
-        company = _CENTRE_WEIGHT * points @ centres.T + _NEIGHBOUR_WEIGHT * around(votes)
+        company = _CENTRE_WEIGHT * vectors @ centres.T + _NEIGHBOUR_WEIGHT * around(votes)
         sharpness = min(1, _FIRST_SHARPNESS + skewed + _SHARPENING * done)
         votes = (sharpness * (opinion + company + shares)).softmax(1)
     return votes
@@ -84,16 +84,16 @@ def _whiten(space: Outputs) -> tuple[Tensor, Tensor]:
     return rows[:count], rows[count:]
 
 
-def _neighbours(points: Tensor) -> tuple[Tensor, Tensor]:
-    """Each point's nearest others, and 1 for those that count it among theirs.
+def _neighbours(vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """Each vector's nearest others, and 1 for those that count it among theirs.
 
     A rare class's nearest neighbours belong to a common one, but they do not return the favour.
     """
     found = []
-    blocks = torch.arange(len(points)).tensor_split(-(-len(points) // _BLOCK))
+    blocks = torch.arange(len(vectors)).tensor_split(-(-len(vectors) // _BLOCK))
     for block in blocks:
-        similarity = (points[block] @ points[block].T).fill_diagonal_(-2)
+        similarity = (vectors[block] @ vectors[block].T).fill_diagonal_(-2)
         found.append(block[similarity.topk(max(1, min(_NEIGHBOURS, len(block) - 1))).indices])
     neighbours = torch.cat(found)
-    own = torch.arange(len(points))[:, None, None]
+    own = torch.arange(len(vectors))[:, None, None]
     return neighbours, (neighbours[neighbours] == own).any(2).float()

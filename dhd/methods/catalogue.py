@@ -5,8 +5,8 @@ from typing import Any
 
 from dhd.methods.base import Adaptation
 from dhd.methods.registry import METHODS, method_named
-from dhd.methods.settings import Regime
 from dhd.methods.streaming.base import stream_kind
+from dhd.model.tuning import Tuning
 
 
 def describe_methods(only: str | None = None) -> list[dict[str, Any]]:
@@ -23,7 +23,7 @@ def _describe(name: str, recipe: type[Adaptation]) -> dict[str, Any]:
         for entry in fields(kind):
             described = {
                 "type": "|".join(entry.metadata.get("choices", ())) or type(entry.default).__name__,
-                "defaults": {regime.value: getattr(kind.defaults(regime), entry.name) for regime in Regime},
+                "defaults": {tuning.value: getattr(kind.defaults(tuning), entry.name) for tuning in Tuning},
                 "verbs": [],
             }
             settings.setdefault(entry.name, described)["verbs"].append(verb)

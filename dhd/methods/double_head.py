@@ -16,8 +16,9 @@ from dhd.diagnostics.vote import vote
 from dhd.methods.base import Losses, Setup, Stage
 from dhd.methods.double_head_paper import DoubleHeadPaper, HeadSettings
 from dhd.methods.registry import register
-from dhd.methods.settings import Regime, setting
+from dhd.methods.settings import setting
 from dhd.methods.source import LABEL_SMOOTHING
+from dhd.model.tuning import Tuning
 from dhd_kernels import consistency_loss, information_loss
 
 _TEMPERATURE = 2.0
@@ -39,8 +40,8 @@ class DoubleHeadSettings(HeadSettings):
     refreshes: int = setting(3, frozen=1, fine_tuned=1, within=(1, 1000))
     distillation: float = setting(2.0, frozen=6.0)
 
-    def for_a_stream(self, regime: Regime) -> Self:
-        return replace(self, lr=3e-4) if regime is Regime.SMALL else self
+    def for_a_stream(self, regime: Tuning) -> Self:
+        return replace(self, lr=3e-4) if regime is Tuning.SMALL else self
 
 
 @register("double-head")
@@ -78,12 +79,12 @@ class DoubleHead(DoubleHeadPaper):
         weights, views = self.settings, batch.views
         # Embeddings drawn from the class statistics stand in for the source beside the memory, or without one.
         drawn = self.statistics.sample(processes.share_of(weights.imagined))
-        imagined, imagined_labels = (part.to(batch.labels.device, non_blocking=True) for part in drawn)
-        labels = torch.cat([imagined_labels, batch.labels])
+        synthetic, synthetic_labels = (part.to(batch.labels.device, non_blocking=True) for part in drawn)
+        labels = torch.cat([synthetic_labels, batch.labels])
         # Mixtures lie between the classes, where the original's boundaries are.
-        mixed, mixed_imagined = mix(views.warped(batch.source)), mix(imagined)
+        mixed, mixed_synthetic = mix(views.warped(batch.source)), mix(synthetic)
         inputs = [views.strong(batch.source), views.weak(batch.target), views.strong(batch.target), mixed]
-        features = self.network.neck(torch.cat([imagined, self.network.encoder(torch.cat(inputs)), mixed_imagined]))
+        features = self.network.neck(torch.cat([synthetic, self.network.encoder(torch.cat(inputs)), mixed_synthetic]))
         logits = self.network.classifier(features)
         source, weak, strong, between = logits.split([len(labels), len(batch.target), len(batch.target), len(labels)])
         seen = len(source) + len(weak)
@@ -94,7 +95,7 @@ class DoubleHead(DoubleHeadPaper):
             **self.double_head(features[:seen], logits[:seen], len(source)),
             "information": weights.information * (entropy + (mean * (mean / self.shares + 1e-8).log()).sum()),
             "consistency": weights.consistency * consistency_loss(weak, strong, weights.threshold),
-            "distillation": weights.distillation * self._distil(between, mixed, mixed_imagined),
+            "distillation": weights.distillation * self._distil(between, mixed, mixed_synthetic),
         }
         if weights.vote:
             votes = self.votes[batch.indices]

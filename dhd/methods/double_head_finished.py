@@ -25,7 +25,7 @@ class FinishSettings(PaperSettings):
 
 
 class Finished(DoubleHeadPaper):
-    """Algorithm 1, and then a stage named "finish" with `refreshes` looks at the whole target."""
+    """Algorithm 1, and then a stage named "finish" with `refreshes` readings of the whole target."""
 
     refreshes = 0
 

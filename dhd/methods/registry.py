@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from dhd.errors import DhdError, did_you_mean
 from dhd.methods.base import Adaptation
+from dhd.model.knowledge import SourceKnowledge
 
 Recipe = TypeVar("Recipe", bound=type[Adaptation])
 
@@ -39,3 +40,14 @@ def method_named(name: str, verb: str | None = "adapt") -> type[Adaptation]:
         raise DhdError(f"{name} is a method for {' and '.join(METHODS[name].verbs)}, not for {verb}.")
     hint = did_you_mean(name.lower(), usable)
     raise DhdError(f"There is no method {name!r}.{hint} The methods are {', '.join(usable)}.")
+
+
+def check_needs(name: str, known: SourceKnowledge, has_source: bool) -> None:
+    """Refuse a method that needs more than is `known` of the source, or a source that it would ignore."""
+    recipe = METHODS[name]
+    if recipe.source == "needed" and not has_source:
+        known.need("replay", name)
+    if recipe.source == "unused" and has_source:
+        raise DhdError(f"{name} uses no source images. Leave out the source.")
+    if recipe.scalar_head:
+        known.need(recipe.scalar_head, name)

@@ -3,28 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
-from enum import StrEnum
 from typing import Any, Self
 
 from dhd.errors import DhdError, check_range, did_you_mean
+from dhd.model.tuning import Tuning
 
 Value = float | bool | str
 
 _WARM_UP, _SHORTEST_WARM_UP = 0.1, 50
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-
-
-class Regime(StrEnum):
-    """What happens to the backbone during a run."""
-
-    SMALL = "small"
-    FROZEN = "frozen"
-    FINE_TUNED = "fine-tuned"
-
-    @classmethod
-    def of(cls, pretrained: bool, fine_tune: bool) -> "Regime":
-        """The small net always trains, and a pretrained backbone only on request."""
-        return cls.SMALL if not pretrained else cls.FINE_TUNED if fine_tune else cls.FROZEN
 
 
 def setting(
@@ -39,7 +26,7 @@ def setting(
 
     A number has to lie `within` a range, and text has to be one of `choices`.
     """
-    defaults = {Regime.FROZEN: frozen, Regime.FINE_TUNED: fine_tuned}
+    defaults = {Tuning.FROZEN: frozen, Tuning.FINE_TUNED: fine_tuned}
     return field(default=default, metadata={"defaults": defaults, "within": within, "choices": choices})
 
 
@@ -67,12 +54,12 @@ class Schedule:
         return warmth * (1 + math.cos(math.pi * step / steps)) / 2
 
     @classmethod
-    def defaults(cls, regime: Regime) -> Self:
+    def defaults(cls, regime: Tuning) -> Self:
         """The defaults for a kind of backbone."""
         special = {entry.name: entry.metadata.get("defaults", {}).get(regime) for entry in fields(cls)}
         return cls(**{name: value for name, value in special.items() if value is not None})
 
-    def for_a_stream(self, regime: Regime) -> Self:
+    def for_a_stream(self, regime: Tuning) -> Self:
         """These defaults, with any that differ on a stream."""
         return self
 

@@ -26,10 +26,10 @@ class ShotSettings(Schedule):
 
 def cluster_labels(features: Tensor, probabilities: Tensor) -> Tensor:
     """Each row's nearest class centroid by cosine, with centroids from `probabilities` and then from that answer."""
-    points, classes = normalize(pad(features.float(), (0, 1), value=1.0)), probabilities.shape[1]
+    vectors, classes = normalize(pad(features.float(), (0, 1), value=1.0)), probabilities.shape[1]
     weights, labels = probabilities.float(), probabilities.argmax(1)
     for _ in range(2):
-        similarity = points @ normalize(weights.T @ points).T
+        similarity = vectors @ normalize(weights.T @ vectors).T
         labels = similarity.masked_fill(labels.bincount(minlength=classes) == 0, -torch.inf).argmax(1)
         weights = one_hot(labels, classes).float()
     return labels

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from dhd.data.preprocessing import Preprocessing
 from dhd.errors import DhdError
-from dhd.model.backbones import Architecture
+from dhd.model.backbones import ATTACHED, Architecture
 from dhd.model.encoder import Encoder
 from dhd.model.network import Network
 
@@ -41,6 +41,33 @@ def _copy(module: nn.Module) -> nn.Module:
             f"{type(module).__name__} cannot be copied ({str(error).split('. ')[0]}). If it uses nn.utils.weight_norm, "
             "call nn.utils.remove_weight_norm first, which keeps its outputs."
         ) from error
+
+
+def inspect_modules(modules: Modules, inputs: Tensor, classes: int) -> Architecture:
+    """Run the modules once, to learn how they meet and to refuse those that don't fit the classes."""
+    try:
+        features = modules[0](inputs)
+        shape, logits = list(features.shape[1:]), modules[1](features).reshape(len(inputs), -1)
+    except Exception as error:  # A user's module can raise anything.
+        raise DhdError(
+            f"classifier(features(images)) must map a tensor to a tensor, and failed on images of shape "
+            f"{list(inputs.shape)}: {error}"
+        ) from error
+    outputs = logits.shape[1]
+    if outputs != classes and (outputs, classes) != (1, 2):
+        raise DhdError(f"The classifier has {outputs} outputs, for {classes} classes. Name them all with classes=.")
+    if _last_operation(logits).startswith(("Sigmoid", "Softmax")):
+        raise DhdError("The classifier gives probabilities. Leave out its last softmax or sigmoid, to give logits.")
+    config = {"feature_shape": shape, "single_logit": outputs == 1}
+    return Architecture(ATTACHED, type(modules[0]).__name__, str(torch.__version__), config)
+
+
+def _last_operation(tensor: Tensor) -> str:
+    """Autograd's name for the last step that computed `tensor`, changes of shape aside."""
+    step = tensor.grad_fn
+    while step and step.name().startswith(("View", "Reshape", "Squeeze", "Unsqueeze", "Select")):
+        step = step.next_functions[0][0]
+    return step.name() if step else ""
 
 
 def attached_network(modules: Modules, architecture: Architecture, preprocessing: Preprocessing) -> Network:

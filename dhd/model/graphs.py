@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from dhd.diagnostics.familiar import Familiar, Signs
-from dhd.diagnostics.look import look
+from dhd.diagnostics.drift.domains import KnownDomains, Signs
+from dhd.diagnostics.drift.pixel_statistics import pixel_statistics
 from dhd.model.encoder import Encoder
 from dhd.model.heads import ScalarHead
 from dhd.model.model import Model
@@ -19,10 +19,10 @@ class TaskGraph(nn.Module):
         self.network = model.network
         self.peers = model.peers
         self.source_head = model.source_head
-        self.pretrained = model.encoder.pretrained
-        self.familiar = nn.Module()
+        self.telling = model.encoder.telling
+        self.domains = nn.Module()
         for name, tensor in model.profile.tensors().items():
-            self.familiar.register_buffer(name, tensor)
+            self.domains.register_buffer(name, tensor)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pixels = self.preprocessing.resize(images)
@@ -30,8 +30,8 @@ class TaskGraph(nn.Module):
         features = self.network.neck(embeddings)
         logits = self.network.classifier(features)
         margins = reference.margin(logits, self.source_head(features))
-        signs = Signs(look(pixels), embeddings if self.pretrained else features, margins, logits.argmax(1))
-        drift = Familiar(**dict(self.familiar.named_buffers())).drift(signs)
+        signs = Signs(pixel_statistics(pixels), self.telling(embeddings, features), margins, logits.argmax(1))
+        drift = KnownDomains(**dict(self.domains.named_buffers())).drift(signs)
         for peer in self.peers:
             logits = logits + peer(pixels if isinstance(peer.encoder, Encoder) else embeddings)
         return (logits / (1 + len(self.peers))).softmax(1), features, drift

@@ -1,6 +1,6 @@
 """The few images that a model keeps of the domains it has seen."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
@@ -37,9 +37,15 @@ class Memory:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
 
-    def without_embeddings(self) -> "Memory":
-        """The memory of a model whose backbone has changed."""
-        return replace(self, embeddings=None)
+    @property
+    def replayed(self) -> "Memory":
+        """The images that a run may train on."""
+        return self[~self.check]
+
+    @property
+    def of_source(self) -> "Memory":
+        """Without the images from targets, whose labels are predictions."""
+        return self[self.stage == 0]
 
 
 def first_of_each_class(labels: Tensor, counts: Tensor) -> Tensor:

@@ -2,7 +2,9 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,18 @@ from dhd.data import Data, ImageSet, open_images
 from dhd.data.preprocessing import Preprocessing
 from dhd.data.samples import content_order
 from dhd.devices import resolve_device
-from dhd.diagnostics.domain_tally import FEWEST_IMAGES, measure_domain
-from dhd.diagnostics.familiar import Signs
+from dhd.diagnostics.drift.domains import Signs
+from dhd.diagnostics.drift.tally import FEWEST_IMAGES, measure_domain
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Verdict
 from dhd.errors import DhdError
 from dhd.files import StrPath
+from dhd.model.container import FORMAT_VERSION
+from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
-from dhd.model.looks import looks_and_embeddings
+from dhd.model.file import Contents
+from dhd.model.heads import ScalarHead
+from dhd.model.knowledge import Known, SourceKnowledge
 from dhd.model.memory import Memory
 from dhd.model.network import Network
 from dhd.model.predictions import Classifier
@@ -44,21 +50,26 @@ class Model(Classifier):
 
     classes: list[str]
     network: Network
-    source_head: nn.Module
-    memory: Memory
-    statistics: ClassStatistics
-    profile: SourceProfile
-    augment: tuple[str, ...]
-    history: list[dict[str, Any]]
+    source_head: Known[nn.Module] = Known()
+    memory: Known[Memory] = Known()
+    statistics: Known[ClassStatistics] = Known()
+    profile: Known[SourceProfile] = Known()
+    augment: tuple[str, ...] = ()
+    history: list[dict[str, Any]] = field(default_factory=list)
     target_head: nn.Module | None = None
     gamma: float = 0.0
-    scalar_heads: nn.ModuleDict = field(default_factory=nn.ModuleDict)
+    scalar_heads: Known[nn.ModuleDict] = Known()
     # An ensemble's other learners. Those that share `network`'s frozen backbone take its embeddings.
     peers: nn.ModuleList = field(default_factory=nn.ModuleList)
     verdict: Verdict | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"<dhd.Model: {self.encoder.architecture.name}, {len(self.classes)} classes>"
+
+    @cached_property
+    def source(self) -> SourceKnowledge:
+        """All that it knows of its source."""
+        return SourceKnowledge()
 
     @property
     def encoder(self) -> Encoder:
@@ -106,16 +117,12 @@ class Model(Classifier):
 
     def save(self, path: StrPath) -> int:
         """Write one `.dhd` file, and return the number of images that it holds."""
-        from dhd.model.file import save
-
-        save(self, path)
+        self._contents().write(path)
         return len(self.memory)
 
     def info(self) -> dict[str, Any]:
         """What the model holds, as JSON values. `images` is the number of images in it."""
-        from dhd.model.file import describe
-
-        return describe(self)
+        return self._contents().summary()
 
     def accept(self, data: Data, *, device: str = "auto") -> "Model":
         """A new model with the same weights, to which images like `data` are familiar.
@@ -135,19 +142,31 @@ class Model(Classifier):
     @torch.no_grad()
     def observe(self, embeddings: Iterable[Tensor]) -> Outputs:
         """The outputs, on the CPU, for batches of this model's embeddings."""
-        # A pretrained backbone knows more than the task needs. A small net's knowledge is in its neck.
-        pretrained = self.encoder.pretrained
         rows = []
         for batch in embeddings:
             features, logits, margins = self._heads(batch)
-            rows.append([part.cpu() for part in (logits, margins, features, *[batch] * pretrained)])
-        logits, margins, features, *embedded = map(torch.cat, zip(*rows, strict=True))
-        points = embedded[0] if pretrained else features
+            rows.append([part.cpu() for part in (self.encoder.telling(batch, features), logits, margins, features)])
+        points, logits, margins, features = map(torch.cat, zip(*rows, strict=True))
         if not (points.square().sum() + logits.square().sum()).isfinite():
             raise DhdError("The network's outputs are no longer finite. Try a lower learning rate.")
-        centres = self.statistics.mean
-        landmarks = centres if pretrained else self._heads(centres)[0].cpu()
-        return Outputs(points, landmarks, logits, margins, features)
+        means = self.statistics.mean
+        return Outputs(points, self.encoder.telling(means, self._heads(means)[0].cpu()), logits, margins, features)
+
+    def _contents(self) -> Contents:
+        record = {
+            "format_version": FORMAT_VERSION,
+            "dhd_version": version("dhd-adapt"),
+            "classes": self.classes,
+            "architecture": asdict(self.encoder.architecture),
+            "preprocessing": asdict(self.preprocessing),
+            "augment": self.augment,
+            "gamma": self.gamma,
+            "scalar_heads": list(self.scalar_heads),
+            "scalar_target_head": self.target_head.kind if isinstance(self.target_head, ScalarHead) else None,
+            "history": self.history,
+        }
+        source = {"memory": self.memory.tensors(), "statistics": vars(self.statistics), "profile": vars(self.profile)}
+        return Contents(record, {"weights": self.modules.state_dict(), **source})
 
     @torch.no_grad()
     def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
@@ -163,18 +182,25 @@ class Model(Classifier):
     @torch.no_grad()
     def _read(self, images: ImageSet) -> Iterator[tuple[Tensor, Signs]]:
         """The first learner's logits, and the signs of drift, a batch at a time on the CPU."""
-        for looks, embeddings in looks_and_embeddings(images, self.encoder):
+        for embeddings, pixels in Embedder(self.encoder).with_pixel_statistics(images):
             features, logits, margins = (part.cpu() for part in self._heads(embeddings))
-            points = embeddings.cpu() if self.encoder.pretrained else features
-            yield logits, Signs(looks.cpu(), points, margins, logits.argmax(1))
+            yield (
+                logits,
+                Signs(pixels.cpu(), self.encoder.telling(embeddings.cpu(), features), margins, logits.argmax(1)),
+            )
 
     def _peer_logits(self, peer: nn.Module, images: ImageSet) -> Tensor:
         assert isinstance(peer, Network)
         encoder, heads = peer.encoder if isinstance(peer.encoder, Encoder) else self.encoder, peer.on_embeddings()
-        batches = encoder.batches(images, cached=encoder.pretrained)
-        return torch.cat([heads(batch.to(encoder.device)).cpu() for batch in batches])
+        return torch.cat([heads(batch.to(encoder.device)).cpu() for batch in Embedder(encoder).batches(images)])
 
     def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.network.neck(embeddings.to(self.encoder.device))
         logits = self.network.classifier(features)
         return features, logits, margin(logits, self.source_head(features))
+
+
+def check_model(model: object, user: str) -> None:
+    """Refuse anything but a `Model`, such as its file's path."""
+    if not isinstance(model, Model):
+        raise DhdError(f"{user} takes a Model, not {type(model).__name__}. Open a file with dhd.load.")

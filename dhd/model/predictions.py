@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dhd.data import Data, ImageSet, open_images, open_labelled, write_predictions
-from dhd.diagnostics.alarm import Drift, judge
+from dhd.diagnostics.drift.alarm import Drift, judge
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
 from dhd.errors import check_range
 from dhd.files import StrPath, replacing

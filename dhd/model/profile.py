@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dhd.diagnostics.drift import QUANTILES, margin_quantiles
-from dhd.diagnostics.familiar import Familiar
+from dhd.diagnostics.drift.domains import KnownDomains
+from dhd.diagnostics.drift.margin_rank import QUANTILES, margin_quantiles
+from dhd.diagnostics.outputs import Outputs
 
 
 @dataclass(frozen=True)
-class SourceProfile(Familiar):
+class SourceProfile(KnownDomains):
     """How the first network behaved on source images, and the domains that are familiar by now.
 
     `shares` are the whole source's class shares. The rest is measured on held-out images where
@@ -26,18 +27,18 @@ class SourceProfile(Familiar):
 
     @classmethod
     def measure(
-        cls, shares: Tensor, labels: Tensor, probabilities: Tensor, margins: Tensor, held_out: bool, source: Familiar
+        cls, shares: Tensor, labels: Tensor, outputs: Outputs, held_out: bool, source: KnownDomains
     ) -> "SourceProfile":
         """From the outputs on some source images, with those images' true `labels`."""
         classes = len(shares)
-        confidence, predicted = probabilities.max(1)
+        confidence, predicted = outputs.confidence, outputs.predicted
         confusion = (labels * classes + predicted).bincount(minlength=classes**2).view(classes, classes)
         return cls(
             **source.tensors(),
             shares=shares,
             confusion=confusion.int(),
             confidence_quantiles=confidence.quantile(torch.linspace(0, 1, QUANTILES)),
-            margin_quantiles=margin_quantiles(margins),
+            margin_quantiles=margin_quantiles(outputs.margins),
             held_out=torch.tensor(held_out),
         )
 
@@ -80,6 +81,6 @@ class ClassStatistics:
         return cls(mean, ((squares + pooled) / counts.clamp(min=1)[:, None]).sqrt(), counts)
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
-        """Made-up embeddings and their labels, with each class equally likely."""
+        """Synthetic embeddings and their labels, with each class equally likely."""
         labels = torch.multinomial((self.counts > 0).float(), count, replacement=True)
         return self.mean[labels] + self.std[labels] * torch.randn(count, self.mean.shape[1]), labels

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from dhd.data import ImageSet
 from dhd.diagnostics.outputs import Outputs
+from dhd.model.embedder import Embedder
 from dhd.model.memory import first_of_each_class
 from dhd.model.model import Model
+from dhd.model.tuning import Tuning
 from dhd.report.colours import CLASSES
 from dhd.report.content import FeatureMap
 
@@ -40,11 +42,11 @@ def feature_maps(views: Mapping[str, tuple[Model, Outputs]]) -> dict[str, Featur
     return maps
 
 
-def stream_maps(first: Model, last: Model, images: ImageSet, *, frozen: bool) -> dict[str, FeatureMap]:
+def stream_maps(first: Model, last: Model, images: ImageSet, tuning: Tuning) -> dict[str, FeatureMap]:
     """Maps of a stream's stored `images`, of which a sample is read again. No one image gets a point, or is cached."""
     sample = images.subset(np.random.default_rng(0).permutation(len(images))[:_STREAM_IMAGES])
-    before = first.encoder.embed(sample, cached=False)
-    after = before if frozen else last.encoder.embed(sample, cached=False)
+    before = Embedder(first.encoder, cached=False).embed(sample)
+    after = Embedder(last.encoder, cached=False).embed(sample) if tuning.moves_backbone else before
     maps = feature_maps({"Before": (first, first.observe([before])), "After": (last, last.observe([after]))})
     groups = {name: pooled(layout) for name, layout in maps.items()}
     return groups if all(len(layout.points) for layout in groups.values()) else {}
@@ -62,13 +64,12 @@ def pooled(layout: FeatureMap) -> FeatureMap:
 
 
 def _source_features(model: Model, classes: Tensor) -> tuple[Tensor, np.ndarray]:
-    memory = model.memory[model.memory.stage == 0]
+    memory = model.memory.of_source
     wanted = torch.zeros(len(model.classes), dtype=torch.long).index_fill(0, classes, _SOURCE_IMAGES_A_CLASS)
     memory = memory[first_of_each_class(memory.labels, wanted)]
     if not len(memory):
         return torch.empty(0, model.features), memory.labels.numpy()
-    embeddings = model.encoder.fitted_batches(memory.images) if memory.embeddings is None else [memory.embeddings]
-    return model.observe(embeddings).features, memory.labels.numpy()
+    return model.observe(Embedder(model.encoder).batches(memory)).features, memory.labels.numpy()
 
 
 def _project(features: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:

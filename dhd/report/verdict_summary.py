@@ -19,10 +19,11 @@ def verdict_summary(verdict: Verdict) -> Content:
     headline, tone = _HEADLINES[verdict.outcome]
     if verdict.outcome == "helped" and contradiction(verdict):
         headline, tone = "Adapting seemed to help, but your labels disagree", "doubtful"
+    by_vote = bool(verdict.findings) and "won" in verdict.findings[0].details
     return Content(
         title="Adaptation report",
         headline=headline,
-        summary=f"{verdict.reason} {_VOTE}" if "label-free vote" in verdict.reason else verdict.reason,
+        summary=f"{verdict.reason} {_VOTE}" if by_vote else verdict.reason,
         classes=list(verdict.class_shares.before),
         tone=tone,
         numbers=list(_numbers(verdict)),

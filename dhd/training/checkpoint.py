@@ -20,7 +20,7 @@ from dhd.files import StrPath, check_writable, replacing
 
 State = dict[str, Any]
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 # Under ten, since a checkpoint has to wait for the end of a step.
 _SECONDS_APART = 8.0
 _MOST_OF_THE_TIME = 0.02
@@ -88,7 +88,7 @@ class Checkpoint:
                 f"{self.path}: is from a run that differs in {', '.join(changed)}. "
                 "Repeat that run, or start again without resume."
             )
-        return state
+        return _from_version_1(state) if version == 1 else state
 
 
 def open_checkpoint(path: StrPath | None, identity: Mapping[str, object], resume: bool) -> Checkpoint | None:
@@ -112,3 +112,12 @@ def fingerprint(parts: Iterable[Tensor | bytes | str]) -> str:
 def _differences(stored: Mapping[str, object], current: Mapping[str, object]) -> list[str]:
     """Names that only the current run has are settings that a later release added, and do not count."""
     return [name for name, value in stored.items() if current.get(name) != value]
+
+
+def _from_version_1(state: State) -> State:
+    """A stream had its referee's counts and its drift's sums in one module, under other names."""
+    renamed = {"calming": "update", "looks": "pixels", "look_products": "pixel_products", "points": "embeddings"}
+    for name, sums in state.pop("watch", {}).items():
+        first, *path = (renamed.get(word, word) for word in name.split("."))
+        state.setdefault("domains" if path else "referee", {})[".".join(path) or first] = sums
+    return state

@@ -1,136 +1,118 @@
-"""Learning from each batch of a stream once, and keeping nothing of it."""
+"""A run on batches that are predicted, learnt from once, and gone."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dhd.data.batch import Batch, Feed
-from dhd.data.samples import BalancedIndices
-from dhd.devices import seeded
-from dhd.methods.base import Adaptation
-from dhd.methods.streaming.base import StreamMethod
+from dhd import processes
+from dhd.data import ImageSet
+from dhd.diagnostics.drift.pixel_statistics import pixel_statistics
+from dhd.diagnostics.drift.updating import RunningDomainUpdate
+from dhd.diagnostics.online import Tally
+from dhd.diagnostics.outputs import Outputs
+from dhd.diagnostics.verdict import Finding
+from dhd.errors import DhdError
+from dhd.judging import meanings
+from dhd.judging.rules import STREAM, judge
+from dhd.judging.stream_referee import StreamReferee
+from dhd.methods.streaming.base import StreamMethod, stream_settings
+from dhd.model.embedder import Embedder
+from dhd.model.ensemble import merge_learners
 from dhd.model.model import Model
 from dhd.training.checkpoint import State
+from dhd.training.identity import labelled_identity
+from dhd.training.online_trainer import OnlineTrainer
 from dhd.training.runtime import Runtime
-from dhd.training.trainer import Trainer
-
-_FEWEST_REPLAYED = 4
+from dhd.training.session import Request, Session
 
 
-class ForgetfulTrainer(Trainer):
-    """Adam that keeps no gradient of a matrix: no momentum, and one step size a row (as Adam-mini, Zhang et al., 2024).
+class OnlineSession(Session):
+    """It starts as it is made. `unadapted` is the model that went in, as one network on the run's device."""
 
-    The gradient of a unit that only one image has activated is a multiple of that image's features, and Adam's
-    moments would hold them for hundreds of steps. A method that trains no matrix keeps the usual Adam.
-    """
+    verb = "stream"
+    findings: tuple[Finding, ...] = ()
 
-    def __init__(self, method: Adaptation, runtime: Runtime) -> None:
-        super().__init__(method, runtime)
-        groups = self._optimiser.param_groups
-        self._matrices = [weight for group in groups for weight in group["params"] if weight.ndim > 1]
-        for group in groups if self._matrices else ():
-            group["betas"] = 0.0, group["betas"][1]
+    def __init__(self, original: Model, request: Request, runtime: Runtime) -> None:
+        super().__init__(original, request, runtime)
+        if processes.count() > 1:
+            raise DhdError("A stream runs in one process. Start it without a launcher.")
+        self.settings = stream_settings(self.recipe, self.tuning, request.changes)
+        self.predicts_first: bool = getattr(self.recipe, "predicts_first", False)
+        with self.seeded():
+            self.start()
+            model, feeds = self.model, self.feeds()
+            self.unadapted, self._referee = model.copy_to(runtime.device), StreamReferee(model)
+            self._domains = RunningDomainUpdate(model.profile, self.tuning.moves_backbone)
+            self.method = self.learner()
+            model.peers = getattr(self.method, "peers", model.peers)
+            self.trainer = OnlineTrainer(model, self.method, feeds, request.seed, runtime)
+        self.tally = Tally(model.classes)
 
-    def step(self, batch: Batch, rate: float = 1.0) -> None:
-        super().step(batch, rate)
-        for moments in filter(None, map(self._optimiser.state.get, self._matrices)):
-            squares = moments["exp_avg_sq"]
-            squares.copy_(squares.mean(tuple(range(1, squares.ndim)), keepdim=True))
-            moments["exp_avg"].zero_()
+    def batches(self, images: ImageSet) -> Iterator[np.ndarray]:
+        """The indices of `images`, in the largest batches that a step takes."""
+        size = self.settings.target_batch
+        yield from np.split(np.arange(len(images)), range(size, len(images), size))
 
+    def take(self, images: ImageSet, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Learn from one batch. Returns its probabilities, and its drift for the model that went in."""
+        pixels, inputs = self.embedder.once(images)
+        samples = pixels if self.tuning.moves_backbone else inputs.cpu()
+        if self.predicts_first:
+            self.trainer.training_mode(len(images))
+            logits, outputs = self.outputs(self.model, inputs)
+            losses = self.trainer.learn(samples)
+        else:
+            losses = self.trainer.learn(samples)
+            logits, outputs = self.outputs(self.model, inputs)
+        _, unadapted = self.outputs(self.unadapted, inputs)
+        statistics = pixel_statistics(pixels.permute(0, 3, 1, 2).float())
+        self._referee.see(unadapted, logits.argmax(1))
+        self._domains.add(unadapted.signs(statistics), outputs.signs(statistics))
+        probabilities, drift = logits.softmax(1).numpy(), self.original.profile.drift(unadapted.signs(statistics))
+        self.tally.note(probabilities, drift.numpy(), losses)
+        if labels is not None:
+            self.tally.score(labels, probabilities.argmax(1), unadapted.predicted.numpy())
+        return probabilities, drift.numpy()
 
-class OnlineTrainer:
-    """Runs `method`, whose network is `model`'s, with source samples from `feeds`.
+    @torch.no_grad()
+    def outputs(self, model: Model, inputs: Tensor) -> tuple[Tensor, Outputs]:
+        """The mean logits of `model`'s learners, and the first one's outputs."""
+        outputs = model.observe([self.tuning.trained_part(model.network).encoder(inputs)])
+        logits = sum((peer(inputs).cpu() for peer in model.peers), outputs.logits)
+        return logits / (1 + len(model.peers)), outputs
 
-    Learner k replays feed k. With more learners than feeds they share, and with fewer they take turns.
-    """
+    def result(self, ensemble: bool) -> Model:
+        """An ordinary model of what has been learnt so far. It sets `findings`."""
+        self.trainer.check_finite()
+        with torch.inference_mode(False):
+            model = self.model.copy_to(self.runtime.device)
+            if isinstance(self.method, StreamMethod):
+                self.method.settle([model.network, *model.peers])
+            if not ensemble:
+                merge_learners(model)
+            if self.tuning.moves_backbone and self.tally.images:
+                model.source.follow(Embedder(model.encoder))
+        if self.tally.images:
+            self.findings = judge(self._referee.evidence(model), STREAM)
+            model.profile = self._domains.result(meanings.trusted(self.findings))
+        outcome = meanings.stream_outcome(self.findings)
+        model.history.append(self.record(self.tally.images, outcome, self.method.steps_done))
+        return model
 
-    def __init__(self, model: Model, method: Adaptation, feeds: Sequence[Feed], seed: int, runtime: Runtime) -> None:
-        self._model, self._method, self._feeds, self._seed, self._runtime = model, method, feeds, seed, runtime
-        self._stage = method.stages()[0]
-        method.stage = self._stage.name
-        method.begin()
-        self._trainer = (Trainer if method.settings.momentum else ForgetfulTrainer)(method, runtime)
-        self._orders = [BalancedIndices(feed.labels) for feed in feeds]
-        self._batches = self._images = 0
-        method.eval()
-
-    def learn(self, samples: Tensor) -> dict[str, float]:
-        """Take the method's steps on target `samples`, and return their losses. It ends in eval mode."""
-        method, settings = self._method, self._method.settings
-        share = len(samples) / settings.target_batch
-        self._batches, self._images = self._batches + 1, self._images + len(samples)
-        # Each batch has a seed of its own, so the caller's random numbers between two steps change nothing.
-        seed = int(np.random.SeedSequence([self._seed, self._batches]).generate_state(1)[0])
-        unset = [name for name, buffer in method._buffers.items() if buffer is None]
-        with seeded(seed, self._runtime.device):
-            for repeat in range(settings.repeats):
-                batch = self._batch(samples, max(_FEWEST_REPLAYED, math.ceil(settings.source_batch * share)))
-                if repeat == 0:
-                    self._meet(batch)
-                    self.training_mode(len(samples))
-                self._trainer.step(batch, settings.stream_rate(self._images, min(1, share)))
-            # The gradients are the batch's too.
-            method.eval().zero_grad()
-            if isinstance(method, StreamMethod):
-                with torch.no_grad():
-                    method.leave(batch)
-            elif self._stage.refreshes:
-                for name in unset:
-                    setattr(method, name, None)
-        return self._trainer.mean_losses(self._where)
-
-    def check_finite(self) -> None:
-        """Raise if a step has left a weight infinite or NaN."""
-        self._trainer.check_finite(self._where, {})
-
-    def training_mode(self, images: int) -> None:
-        """Enter it, unless the batch is a single image, which has no batch statistics."""
-        self._method.train(images > 1)
+    def identity(self) -> dict[str, object]:
+        """With the sources."""
+        return {**super().identity(), "source": list(map(labelled_identity, self.sources))}
 
     def state_dict(self) -> State:
-        """The weights, the optimiser and the place in the source."""
-        return {
-            "method": self._method.progress(),
-            "trainer": self._trainer.state_dict(),
-            "pending": [order.pending.clone() for order in self._orders],
-            "counts": [self._batches, self._images],
-        }
+        """The learners, the optimiser, the scores and the evidence."""
+        return {name: part.state_dict() for name, part in self._parts().items()}
 
     def load_state_dict(self, state: State) -> None:
         """Go on from `state_dict`."""
-        self._method.resume(state["method"])
-        self._trainer.load_state_dict(state["trainer"])
-        self._batches, self._images = state["counts"]
-        for order, pending in zip(self._orders, state["pending"], strict=True):
-            order.pending = pending
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
 
-    @property
-    def _where(self) -> str:
-        return f"The stream: by image {self._images}"
-
-    @torch.no_grad()
-    def _meet(self, batch: Batch) -> None:
-        """An offline method's `refresh` gets the batch as if it were the whole target."""
-        method = self._method.eval()
-        if isinstance(method, StreamMethod):
-            method.meet(batch)
-        elif self._stage.refreshes:
-            embeddings = method.network.encoder(batch.views.plain(batch.target))
-            method.refresh(self._model.observe([embeddings]).to(self._runtime.device))
-
-    def _batch(self, samples: Tensor, replayed: int) -> Batch:
-        learners, device = 1 + len(self._model.peers), self._runtime.device
-        first = self._method.steps_done * learners if len(self._feeds) > learners else 0
-        source, labels = [], []
-        for learner in range(learners):
-            turn = (first + learner) % len(self._feeds)
-            feed = self._feeds[turn]
-            chosen = self._orders[turn].draw(replayed if len(feed.labels) else 0)
-            source.append(feed.source[chosen])
-            labels.append(feed.labels[chosen])
-        places = torch.arange(len(samples), device=device)
-        return Batch(torch.cat(source), torch.cat(labels).to(device), samples, places, self._feeds[0].views)
+    def _parts(self) -> State:
+        return {"trainer": self.trainer, "tally": self.tally, "referee": self._referee, "domains": self._domains}

@@ -1,31 +1,22 @@
 """Adapt a model to unlabelled images."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from dhd import processes
-from dhd.data import Data, open_images, open_labelled
-from dhd.data.samples import content_order, in_content_order
-from dhd.data.skipping import check_readable
-from dhd.devices import seeded
+from dhd.data import Data
 from dhd.diagnostics.verdict import Change
-from dhd.errors import DhdError, check_range
+from dhd.errors import check_range
 from dhd.files import StrPath, check_writable
-from dhd.methods import method_named
-from dhd.methods.base import Adaptation
-from dhd.methods.settings import Regime, Schedule
+from dhd.judging import meanings
+from dhd.judging.rules import OFFLINE, judge
+from dhd.judging.summary import summarise
 from dhd.model.model import Model
-from dhd.training.checkpoint import open_checkpoint
+from dhd.report.adaptation import report_adaptation
+from dhd.source.carrying import carry_over, confident_images
+from dhd.training.offline import OfflineSession
 from dhd.training.runtime import Runtime
-from dhd.training.selection import PROBE_IMAGES
-from dhd.workflows.adaptation_run import AdaptationRun
-from dhd.workflows.evidence import gather_verdict
-from dhd.workflows.identity import data_identity, model_identity
-from dhd.workflows.replay import check_needs, confident_images
-from dhd.workflows.reporting import report_adaptation
-
-_MOST_PASSES, _FEWEST_STEPS = 30, 200
+from dhd.training.session import Request, open_known
 
 
 def adapt(
@@ -70,63 +61,38 @@ def adapt(
         device: A torch device, or "auto".
         precision: "fp32", or "bf16" for mixed precision.
     """
-    if not isinstance(model, Model):
-        raise DhdError(f"adapt takes a Model, not {type(model).__name__}. Open a file with dhd.load.")
-    runtime, recipe = Runtime.choose(device, precision), method_named(method)
-    regime, selects = Regime.of(model.encoder.pretrained, fine_tune), recipe.selects if select is None else select
+    # Open. Every check that can refuse comes before the work.
     check_range("remember", remember, 0)
-    check_needs(method, recipe, model, source is not None)
     if report is not None:
         check_writable(report)
-    images = open_images(target, model.window)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
-    schedule = _schedule(recipe, regime, changes, len(images))
-    replayed = None if source is None else in_content_order(open_labelled(source, model.window))
-    scored = None if labelled is None else open_labelled(labelled, model.window)
-    for data in filter(None, (replayed, scored)):
-        data.indices(model.classes)  # An unknown class is refused before any work.
-    # Images that no batch would reach are left out, so that a huge target costs no more.
-    images = images.subset(content_order(images)[: max(PROBE_IMAGES, schedule.steps * schedule.target_batch)])
-    if regime is not Regime.FROZEN:  # A frozen backbone reads them all first in any case.
-        check_readable(images)
-        if replayed:
-            check_readable(replayed.images)
-    if checkpoint is not None or resume:
-        identity = {
-            **{"verb": "adapt", "model": model_identity(model), "target": data_identity(images), "method": method},
-            "source": replayed and data_identity(replayed.images, list(replayed.labels)),
-            **{"seed": seed, "fine-tuning": regime.value, "select": selects, "precision": precision},
-        }
-        runtime = runtime.keeping(open_checkpoint(checkpoint, identity | asdict(schedule), resume))
+    request = Request(method, changes, [] if source is None else [source], seed, fine_tune, select)
+    session = OfflineSession(model, target, request, Runtime.choose(device, precision))
+    scored = None if labelled is None else open_known(labelled, model)
+    session.keep_progress(checkpoint, resume)
 
-    with seeded(seed, runtime.device):
-        run = AdaptationRun(model, images, regime is Regime.FROZEN, selects, runtime)
-        # Only now, so that the labelled images' order cannot reach the last bits of a cached embedding.
-        scores_before = model.evaluate(scored, device=str(runtime.device)) if scored else None
-        losses = run.learn(recipe, schedule, replayed)
-        adapted, chosen, outcome, reason = run.conclude(recipe.replaces_network)
+    with session.seeded():
+        # Embed. The target goes first, so that the labels' order cannot reach the last bits of a cached embedding.
+        session.start()
+        before = scored and model.evaluate(scored, device=str(session.runtime.device))
+        # Train and judge.
+        selection = session.train()
+        findings = judge(selection.best.evidence, OFFLINE)
+        outcome = meanings.outcome(findings, session.selects)
+        if outcome == "kept the original":
+            adapted, chosen = model.copy_to(session.runtime.device), selection.original
+        else:
+            adapted, chosen = carry_over(session, selection, meanings.trusted(findings))
 
-    verdict = gather_verdict(model, adapted, run.selection, chosen, outcome, reason, run.looks)
-    if scored and scores_before:
-        scores_after = adapted.evaluate(scored, device=str(runtime.device))
-        verdict = replace(verdict, labelled=Change(scores_before, scores_after))
+    # Remember, and tell.
     if remember:
-        adapted.memory += confident_images(adapted, run.probe, run.probe_embeddings, chosen, remember)
-    record = {"verb": "adapt", "method": method, "settings": asdict(schedule), "seed": seed, "backbone": regime.value}
-    adapted.history.append({**record, "images": len(images), "outcome": outcome, "step": chosen.step})
-    adapted.verdict = verdict
+        adapted.memory += confident_images(adapted, session.probe, chosen, remember)
+    adapted.history.append(session.record(len(session.target), outcome, chosen.step))
+    seen = Change(selection.original, chosen)
+    adapted.verdict = summarise(outcome, findings, Change(model, adapted), seen, session.probe.pixel_statistics)
+    if scored and before:
+        after = adapted.evaluate(scored, device=str(session.runtime.device))
+        adapted.verdict = replace(adapted.verdict, labelled=Change(before, after))
     if report is not None and processes.rank() == 0:
-        report_adaptation(
-            report, (model, adapted), (run.selection.original, chosen), run.probe,
-            losses=losses, scores=run.selection.scores, labelled=scored, thumbnails=thumbnails,
-        )  # fmt: skip
+        report_adaptation(report, session, adapted, seen, selection.scores, labelled=scored, thumbnails=thumbnails)
     return adapted
-
-
-def _schedule(recipe: type[Adaptation], regime: Regime, changes: Mapping[str, object], images: int) -> Schedule:
-    schedule = recipe.Settings.defaults(regime).updated(changes)
-    if "steps" in changes or regime is Regime.FROZEN:
-        return schedule
-    # A backbone that goes over a small target again and again learns its own mistakes.
-    enough = max(_FEWEST_STEPS, math.ceil(_MOST_PASSES * images / schedule.target_batch))
-    return replace(schedule, steps=min(schedule.steps, enough))

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from dhd.data import Data, open_labelled
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
@@ -14,12 +14,13 @@ from dhd.data.window import parse_window
 from dhd.devices import resolve_device, seeded
 from dhd.diagnostics.permutation import likely_order
 from dhd.errors import DhdError, check_range
-from dhd.model.attached import Modules, attached_network, own_copies
-from dhd.model.backbones import ATTACHED, LARGEST_SMALL_SIDE, Architecture
+from dhd.model.attached import attached_network, inspect_modules, own_copies
+from dhd.model.backbones import LARGEST_SMALL_SIDE
 from dhd.model.model import Model
+from dhd.source.heads import HeadPlan, scalar_kinds
+from dhd.source.learning import SourcePlan, learn_source
+from dhd.source.split import Part, Split, check_classes, typical_size
 from dhd.training.runtime import Runtime
-from dhd.workflows.source import Part, check_classes, complete_model, typical_size
-from dhd.workflows.source_heads import HeadPlan, scalar_kinds
 
 _POOR_ACCURACY = 0.5
 _MOST_NAMES_SHOWN = 20
@@ -95,21 +96,10 @@ def attach(
         small = max(preprocessing.shape) <= LARGEST_SMALL_SIDE
         kinds = (SMALL_KINDS if small else PHOTO_KINDS) if augment is None else parse_kinds(augment)
         example = preprocessing.resize(torch.from_numpy(trained.images.read(0))[None].expand(2, -1, -1, -1))
-        architecture = _inspect(modules, Normalise(preprocessing)(example).contiguous(), len(names))
+        architecture = inspect_modules(modules, Normalise(preprocessing)(example).contiguous(), len(names))
         network = attached_network(modules, architecture, preprocessing).to(runtime.device)
-        record = {"verb": "attach", "seed": seed}
-        model = complete_model(
-            network,
-            names,
-            trained,
-            held,
-            None,
-            heads=heads,
-            memory=memory,
-            augment=kinds,
-            record=record,
-            runtime=runtime,
-        )
+        model, plan = Model(names, network, augment=kinds), SourcePlan(heads, memory, {"verb": "attach", "seed": seed})
+        learn_source(model, Split(names, trained, held), plan, runtime, None)
         spread = (model.statistics.mean.square() + model.statistics.std.square()).mean().sqrt()
         network.neck.get_buffer("scale").fill_(spread.clamp(min=1e-6))
     _check_order(model, origin)
@@ -118,33 +108,6 @@ def attach(
 
 def _per_channel(values: float | Sequence[float]) -> tuple[float, ...]:
     return tuple(torch.as_tensor(values, dtype=torch.float64).flatten().tolist())
-
-
-def _inspect(modules: Modules, inputs: Tensor, classes: int) -> Architecture:
-    """Run the modules once, to learn how they meet and to refuse those that don't fit the classes."""
-    try:
-        features = modules[0](inputs)
-        shape, logits = list(features.shape[1:]), modules[1](features).reshape(len(inputs), -1)
-    except Exception as error:  # A user's module can raise anything.
-        raise DhdError(
-            f"classifier(features(images)) must map a tensor to a tensor, and failed on images of shape "
-            f"{list(inputs.shape)}: {error}"
-        ) from error
-    outputs = logits.shape[1]
-    if outputs != classes and (outputs, classes) != (1, 2):
-        raise DhdError(f"The classifier has {outputs} outputs, for {classes} classes. Name them all with classes=.")
-    if _last_operation(logits).startswith(("Sigmoid", "Softmax")):
-        raise DhdError("The classifier gives probabilities. Leave out its last softmax or sigmoid, to give logits.")
-    config = {"feature_shape": shape, "single_logit": outputs == 1}
-    return Architecture(ATTACHED, type(modules[0]).__name__, str(torch.__version__), config)
-
-
-def _last_operation(tensor: Tensor) -> str:
-    """Autograd's name for the last step that computed `tensor`, changes of shape aside."""
-    step = tensor.grad_fn
-    while step and step.name().startswith(("View", "Reshape", "Squeeze", "Unsqueeze", "Select")):
-        step = step.next_functions[0][0]
-    return step.name() if step else ""
 
 
 def _check_order(model: Model, origin: str) -> None:

@@ -1,25 +1,21 @@
 """Run several methods and seeds from one model."""
 
-import sys
-import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 
-from dhd import processes
-from dhd.data import Data, LabelledImages, open_images, open_labelled
+from dhd.comparing.kept_runs import KeptRuns
+from dhd.comparing.plan import UNADAPTED, plan_entries
+from dhd.comparing.runs import Contest
+from dhd.comparing.table import Comparison, tabulate
+from dhd.data import Data, open_images
 from dhd.data.cache import cache_folder
 from dhd.data.samples import content_order, in_content_order
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
-from dhd.methods.settings import Regime
-from dhd.model.model import Model
+from dhd.model.model import Model, check_model
+from dhd.model.tuning import Tuning
 from dhd.training.runtime import Runtime
-from dhd.workflows.comparison_plan import UNADAPTED, Entry, plan_entries
-from dhd.workflows.comparison_runs import Contest, labelled_identity
-from dhd.workflows.comparison_table import Comparison, tabulate
-from dhd.workflows.kept_runs import KeptRuns, Record, code_identity
-
-__all__ = ["Comparison", "compare"]
+from dhd.training.session import open_known
+from dhd.workflows.adapt import adapt
 
 
 def compare(
@@ -57,55 +53,26 @@ def compare(
         device: A torch device, or "auto".
         precision: "fp32", or "bf16" for mixed precision.
     """
-    if not isinstance(model, Model):
-        raise DhdError(f"compare takes a Model, not {type(model).__name__}. Open a file with dhd.load.")
+    check_model(model, "compare")
     check_range("seeds", seeds, 1)
-    runtime, regime = Runtime.choose(device, precision), Regime.of(model.encoder.pretrained, fine_tune)
+    runtime, tuning = Runtime.choose(device, precision), Tuning.of(model.encoder.pretrained, fine_tune)
     shared = {**(settings or {}), **({} if steps is None else {"steps": steps})}
-    entries = plan_entries(methods, shared, model, regime, source is not None)
+    entries = plan_entries(methods, shared, model, tuning, source is not None)
     images = open_images(target, model.window)
-    replayed, scored, tested = (_open(data, model) for data in (source, labelled, source_test))
+    replayed, scored, tested = (
+        None if data is None else in_content_order(open_known(data, model)) for data in (source, labelled, source_test)
+    )
     contest = Contest(
         model.copy_to(runtime.device), images.subset(content_order(images)), replayed, scored, tested or replayed,
-        regime, runtime,
+        tuning, runtime, adapt,
     )  # fmt: skip
     kept = KeptRuns(cache_folder() / "comparisons" if keep is None else keep, contest.identity())
 
     if not (unadapted := resume and kept.recall({"method": UNADAPTED})):
         kept.keep({"method": UNADAPTED}, unadapted := contest.scores(contest.model))
     records = {
-        (entry.title, seed): _run(contest, entry, seed, kept, resume) for entry in entries for seed in range(seeds)
+        (entry.title, seed): contest.result(entry, seed, kept, resume) for entry in entries for seed in range(seeds)
     }
     if all("error" in record for record in records.values()):
         raise DhdError(f"No run finished. {next(iter(records.values()))['error']}")
     return tabulate(unadapted, records)
-
-
-def _open(data: Data | None, model: Model) -> LabelledImages | None:
-    if data is None:
-        return None
-    labelled = open_labelled(data, model.window)
-    labelled.indices(model.classes)  # An unknown class is refused before any work.
-    return in_content_order(labelled)
-
-
-def _run(contest: Contest, entry: Entry, seed: int, kept: KeptRuns, resume: bool) -> Record:
-    identity = {
-        **{"method": entry.method, "code": code_identity(entry.recipe), "seed": seed},
-        # Steps that were not asked for are cut down on a small target.
-        **{"settings": asdict(entry.schedule), "steps given": "steps" in entry.changes},
-        "source": labelled_identity(contest.source if entry.replays_source else None),
-    }
-    if resume and identity["code"] and (record := kept.recall(identity)):
-        return record
-    if processes.rank() == 0:
-        print(f"Running {entry.title} with seed {seed}.", file=sys.stderr)
-    contest.prepare(entry)
-    try:
-        record = contest.run(entry, seed)
-    except DhdError as error:
-        # One method that diverges is a result, and no reason to give up the others.
-        warnings.warn(f"{entry.title} failed with seed {seed}. {error}", stacklevel=2)
-        return {"error": str(error)}
-    kept.keep(identity, record)
-    return record

@@ -14,7 +14,7 @@ from dhd.data.preprocessing import as_pair
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable
 from dhd.model.graphs import DiscriminatorGraph, TaskGraph
-from dhd.model.model import Model
+from dhd.model.model import Model, check_model
 from dhd.model.onnx_model import export_errors, serving_metadata
 
 _MOST_INT8_IMAGES = 256
@@ -30,8 +30,7 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     With `int8`, which is data like what the model will meet, `model.onnx` is quantised. Labels are not read. The
     result's `int8` compares it with float32, and a warning says where it does not pay.
     """
-    if not isinstance(model, Model):
-        raise DhdError(f"export takes a Model, not {type(model).__name__}. Open a file with dhd.load.")
+    check_model(model, "export")
     check_writable(out, folder=True)
     sample = None if int8 is None else _Sample(open_images(int8, model.window))
     model = model.copy_to(torch.device("cpu"))

@@ -14,9 +14,11 @@ from benchmarks.reproduction.studies import STUDIES, UNADAPTED
 from benchmarks.reproduction.tables import Results, tables
 from dhd.data import open_labelled
 from dhd.methods import method_named
-from dhd.methods.settings import Regime
+from dhd.model.tuning import Tuning
+from dhd.source.training import TrainSettings
 from dhd.training.runtime import Runtime
-from dhd.workflows.train import TrainSettings
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("method", ["double-head-kd", "dine", "mdd"])
@@ -24,7 +26,7 @@ def test_the_short_way_on_a_frozen_backbone_gives_adapts_weights(frozen_model, h
     target = open_labelled(tuple(part[:60] for part in handwritten))
     source = drawn(open_labelled(printed), 5, seed=0) if method == "mdd" else None
     runs = FrozenRuns(Runtime.choose("cpu"))
-    schedule = method_named(method).Settings.defaults(Regime.FROZEN).updated({"steps": 9})
+    schedule = method_named(method).Settings.defaults(Tuning.FROZEN).updated({"steps": 9})
     ours = runs.adapt(frozen_model, target.images, method, schedule, 1, source)
     theirs = dhd.adapt(frozen_model, target.images, method=method, steps=9, seed=1, source=source, device="cpu")
     torch.testing.assert_close(ours.network.state_dict(), theirs.network.state_dict(), rtol=0, atol=0)

@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 
+pytestmark = pytest.mark.slow
+
 ONNX = "deploy/model.onnx"
 
 

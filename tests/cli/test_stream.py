@@ -13,7 +13,7 @@ import pytest
 import dhd
 from dhd.cli import main
 from dhd.training.checkpoint import Checkpoint
-from dhd.workflows.stream_log import PredictionLog
+from dhd.training.prediction_log import PredictionLog
 
 SMALL = "--set target_batch=8 --set source_batch=4"
 

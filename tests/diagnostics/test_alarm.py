@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dhd.diagnostics.alarm import judge, threshold
+from dhd.diagnostics.drift.alarm import judge, threshold
 
 
 @pytest.mark.parametrize("calibration", [10, 100, 2000])

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dhd.diagnostics.disparity import HeadLogits, disparity_gap, margin_error
-from dhd.diagnostics.estimation_bound import source_side, target_side
+from dhd.diagnostics.disparity import HeadLogits, disparity_gap, margin_error, source_side, target_side
 
 
 def domain(seed, rows=25, classes=5):

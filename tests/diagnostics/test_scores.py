@@ -8,8 +8,7 @@ from sklearn import metrics
 
 from dhd.diagnostics.atc import atc
 from dhd.diagnostics.class_shares import skew
-from dhd.diagnostics.collapse import lost_classes
-from dhd.diagnostics.drift import drift, margin_quantiles
+from dhd.diagnostics.drift.margin_rank import margin_quantiles, margin_rank
 from dhd.diagnostics.metrics import evaluate_probabilities
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.permutation import likely_order
@@ -44,11 +43,11 @@ def test_drift_is_the_share_of_familiar_margins_above():
     torch.manual_seed(0)
     familiar, margins = 5 + 3 * torch.randn(5000), torch.linspace(-20, 30, 60)
     expected = (familiar > margins[:, None]).float().mean(1)
-    torch.testing.assert_close(drift(margins, margin_quantiles(familiar)), expected, atol=0.011, rtol=0)
+    torch.testing.assert_close(margin_rank(margins, margin_quantiles(familiar)), expected, atol=0.011, rtol=0)
 
 
 def test_drift_stays_finite_when_all_familiar_margins_are_equal():
-    assert drift(torch.tensor([0.0, 9.0]), margin_quantiles(torch.full((4,), 3.0))).tolist() == [1, 0]
+    assert margin_rank(torch.tensor([0.0, 9.0]), margin_quantiles(torch.full((4,), 3.0))).tolist() == [1, 0]
 
 
 def test_atc_recovers_the_accuracy_on_the_source_and_falls_with_confidence():
@@ -76,16 +75,6 @@ def test_a_small_sample_is_not_taken_for_skew():
     torch.manual_seed(0)
     assert skew(torch.randint(31, (40,)), 31) == 0
     assert skew(torch.randint(10, (400,)), 31) == 1
-
-
-def test_losing_the_rare_class_is_a_collapse():
-    original = torch.tensor([0] * 196 + [1] * 4)
-    assert lost_classes(original, original, torch.zeros_like(original), 2) == [1]
-    assert lost_classes(original, original, original, 2) == []
-    always_good = torch.zeros_like(original)
-    assert lost_classes(original, always_good, always_good, 2) == [1]
-    mostly_good = torch.tensor([0] * 199 + [1])
-    assert lost_classes(original, original, mostly_good, 2) == [1]
 
 
 def test_a_permutation_is_told_from_a_poor_classifier():

@@ -15,6 +15,8 @@ import torch
 import dhd_kernels
 from tests.kernels.host import library
 
+pytestmark = pytest.mark.slow
+
 
 def runtime(name):
     command = [library.COMPILER, f"-print-file-name={name}"]

@@ -8,10 +8,10 @@ from torch import nn
 from dhd.data.batch import Batch
 from dhd.diagnostics.outputs import Outputs
 from dhd.methods import METHODS, Setup
-from dhd.methods.settings import Regime
 from dhd.model.heads import SCALAR_KINDS, ScalarHead, two_layer_head
 from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics
+from dhd.model.tuning import Tuning
 from dhd.training.runtime import Runtime
 from dhd.training.trainer import Trainer
 
@@ -45,7 +45,7 @@ def tiny_batch():
 
 def build(name, setup, **changes):
     """The method, with the shared settings that the formulas here assume."""
-    defaults = METHODS[name].Settings.defaults(Regime.SMALL)
+    defaults = METHODS[name].Settings.defaults(Tuning.SMALL)
     shared = {"lr": LR, "weight_decay": DECAY, "smoothing": SMOOTHING, "source_view": "strong", "target_view": "weak"}
     shared = {key: value for key, value in shared.items() if hasattr(defaults, key)}
     return METHODS[name](setup, defaults.updated(shared | changes))

@@ -14,10 +14,11 @@ import dhd.methods
 from dhd.data.augment import SMALL_KINDS, ImageViews
 from dhd.data.batch import Feed
 from dhd.methods import METHODS, Setup
-from dhd.methods.settings import Regime
+from dhd.model.embedder import Embedder
+from dhd.model.tuning import Tuning
+from dhd.source import heads as source_heads
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
-from dhd.workflows import source_heads
 from tests.methods.by_hand import CPU, TARGET, build, random_outputs
 
 WITH_SOURCE = ["double-head-paper", "double-head-kd", "double-head-sl", "hrn-dann", "hrn-cdan"]
@@ -72,7 +73,7 @@ def test_it_stays_finite(name, hardship, precision, model):
     recipe = METHODS[name]
     if hasattr(recipe.Settings, "apart"):
         changes["apart"] = precision == "fp32"  # Both forms, at no more cost.
-    method = recipe(Setup.of(model, False, len(images)), recipe.Settings.defaults(Regime.SMALL).updated(changes))
+    method = recipe(Setup.of(model, False, len(images)), recipe.Settings.defaults(Tuning.SMALL).updated(changes))
     if hardship == "saturated logits":
         # Every classifier and head, a new network's too, ends in a layer that is no wider than the classes.
         for layer in method.modules():
@@ -81,7 +82,7 @@ def test_it_stays_finite(name, hardship, precision, model):
     feed = Feed("hardship", ImageViews(kinds, CPU.device), images, labels, images)
 
     def observe():
-        return model.observe(model.encoder.fitted_batches(images))
+        return model.observe(Embedder(model.encoder).batches(images))
 
     curves = fit(method, feed, Runtime(CPU.device, precision), "", observe=observe)
     assert np.isfinite([loss for curve in curves.values() for _, loss in curve]).all()

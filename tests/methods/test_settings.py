@@ -2,9 +2,9 @@ import pytest
 
 from dhd import DhdError
 from dhd.methods import METHODS, method_named
-from dhd.methods.settings import Regime
+from dhd.model.tuning import Tuning
 
-DEFAULTS = METHODS["double-head"].Settings.defaults(Regime.FROZEN)
+DEFAULTS = METHODS["double-head"].Settings.defaults(Tuning.FROZEN)
 
 
 def test_text_takes_the_settings_type():

@@ -11,7 +11,7 @@ from dhd.data.batch import Batch
 from dhd.errors import DhdError
 from dhd.methods.shot import cluster_labels
 from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
-from dhd.training.online import ForgetfulTrainer
+from dhd.training.online_trainer import ForgetfulTrainer
 from dhd.training.trainer import Trainer
 from tests.methods.by_hand import (
     CLASSES,

@@ -15,6 +15,8 @@ from dhd.report.content import Content, Example, FeatureMap, Number
 from dhd.report.page import write_page
 from dhd.report.thumbnails import thumbnail
 
+pytestmark = pytest.mark.slow
+
 PHONE, DESKTOP = 360, 1200
 NAMES = [
     "<script>document.title='ran'</script>",

@@ -14,6 +14,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import dhd
 from dhd.data import open_images
+from dhd.model.embedder import Embedder
+from dhd.model.tuning import Tuning
 from dhd.report.content import Content, FeatureMap
 from dhd.report.feature_maps import feature_maps, pooled, stream_maps
 from dhd.report.page import write_page
@@ -71,7 +73,7 @@ def test_a_thumbnail_is_small_and_keeps_its_shape_and_colour(shape, size):
 
 
 def view(model, images):
-    return model, model.observe(model.encoder.batches(open_images(images), cached=False))
+    return model, model.observe(Embedder(model.encoder).batches(open_images(images)))
 
 
 def test_a_map_puts_familiar_images_beside_the_source_images_of_their_class(model, printed):
@@ -89,10 +91,10 @@ def test_pooling_leaves_the_centres_of_groups_and_no_single_image():
 
 def test_a_streams_maps_hold_groups_and_cache_nothing(frozen_model, printed, tmp_path, monkeypatch):
     monkeypatch.setenv("DHD_CACHE", str(tmp_path / "cache"))
-    maps = stream_maps(frozen_model, frozen_model, open_images(printed[0][:120]), frozen=True)
+    maps = stream_maps(frozen_model, frozen_model, open_images(printed[0][:120]), Tuning.FROZEN)
     assert list(maps) == ["Before", "After"]
     assert all(layout.counts.min() >= 3 for layout in maps.values())
-    assert stream_maps(frozen_model, frozen_model, open_images(printed[0][:2]), frozen=True) == {}
+    assert stream_maps(frozen_model, frozen_model, open_images(printed[0][:2]), Tuning.FROZEN) == {}
     assert not (tmp_path / "cache").exists()
 
 

@@ -74,7 +74,7 @@ def test_the_best_checkpoint_from_before_a_stop_is_not_lost(
 
 @pytest.mark.parametrize("method", ["dine", "hd-shot"])
 def test_stages_that_reset_and_freeze(method, printed, handwritten, stop_every, same_weights, tmp_path, monkeypatch):
-    monkeypatch.setattr("dhd.workflows.source_heads._FEWEST_STEPS", 2)
+    monkeypatch.setattr("dhd.source.heads._FEWEST_STEPS", 2)
     model = dhd.train([part[:40] for part in printed], size=12, augment="affine", settings={"steps": 2})
 
     def run(**options):

@@ -5,6 +5,10 @@ import pytest
 import torch
 
 from dhd.data import open_images
+from dhd.judging import rules
+from dhd.judging.meanings import outcome, sentence
+from dhd.model.embedder import Embedder
+from dhd.model.tuning import Tuning
 from dhd.training.selection import Selection
 
 CPU = torch.device("cpu")
@@ -14,11 +18,14 @@ CPU = torch.device("cpu")
 def judge(model, handwritten):
     def judge(*checkpoints, images=handwritten[0], selects=True):
         trained = model.copy_to(CPU)
-        selection = Selection(trained, open_images(images), None, selects)
+        probe = Embedder(trained.encoder, Tuning.SMALL).prepare(open_images(images))
+        selection = Selection(trained, Tuning.SMALL, lambda _: trained.observe(probe), selects)
         for step, checkpoint in enumerate(checkpoints, start=1):
             trained.network.load_state_dict(checkpoint.network.state_dict())
             selection.consider(step)
-        return *selection.conclude(), selection.best.step, trained
+        selection.restore_best()
+        findings = rules.judge(selection.best.evidence, rules.OFFLINE)
+        return outcome(findings, selects), sentence(findings[0]).lower(), selection.best.step, trained
 
     return judge
 

@@ -14,6 +14,7 @@ from dhd.cli import main
 from dhd.data.augment import ImageViews
 from dhd.data.batch import Batch, Feed
 from dhd.methods import METHODS, Setup
+from dhd.model.embedder import Embedder
 from dhd.model.profile import ClassStatistics
 from dhd.training.runtime import Runtime
 from dhd.training.trainer import Trainer
@@ -33,7 +34,7 @@ def class_means(statistics, count):
 def gradients(model, target):
     runtime, found = Runtime.choose("cpu"), {}
     feed = Feed("test", ImageViews((), runtime.device), model.memory.images, model.memory.labels, target)
-    outputs = model.observe(model.encoder.fitted_batches(target))
+    outputs = model.observe(Embedder(model.encoder).batches(target))
     for name, recipe in METHODS.items():
         if "adapt" not in recipe.verbs:
             continue

@@ -7,6 +7,7 @@ import torch
 import dhd
 from dhd.data.demo_digits import printed_digits
 from dhd.methods.double_head import DoubleHead
+from dhd.model.embedder import Embedder
 
 CPU = torch.device("cpu")
 QUICK = {"steps": 4, "select": False, "device": "cpu"}
@@ -129,7 +130,7 @@ def test_only_fine_tuning_moves_a_pretrained_backbone(frozen_model, handwritten)
     assert torch.equal(backbone(frozen), backbone(frozen_model))
     assert not torch.equal(backbone(tuned), backbone(frozen_model))
     again = dhd.adapt(tuned, handwritten[0], remember=1, **QUICK)
-    fresh = torch.cat(list(tuned.encoder.fitted_batches(tuned.memory.images)))
+    fresh = torch.cat(list(Embedder(tuned.encoder).batches(tuned.memory.images)))
     torch.testing.assert_close(again.memory.embeddings[:40], fresh)
 
 

@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 from dhd.methods.registry import METHODS
-from dhd.workflows import comparison_runs
 
 PLUGIN = """
 from dhd.methods import register
@@ -47,7 +46,7 @@ def started(monkeypatch):
         calls.append(options)
         return dhd.adapt(*data, **options)
 
-    monkeypatch.setattr(comparison_runs, "adapt", adapt)
+    monkeypatch.setattr("dhd.workflows.compare.adapt", adapt)
     return calls
 
 

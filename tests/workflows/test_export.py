@@ -11,6 +11,8 @@ import torch
 import dhd
 from benchmarks.serving.parity import FORMATS, run_bare
 
+pytestmark = pytest.mark.slow
+
 TARGET_HEADS, SCALAR_HEADS = ["target_logits", "ensemble_logits"], ["dann_source_logits", "cdan_source_logits"]
 KINDS = {
     "small, ensemble, target head": ["source_logits", *TARGET_HEADS, *SCALAR_HEADS],

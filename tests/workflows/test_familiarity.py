@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -7,10 +5,9 @@ import torch
 import dhd
 from dhd.data import open_images
 from dhd.data.demo_digits import printed_digits
-from dhd.model.looks import looks_of
-from dhd.workflows.familiarity import Acquaintance, recalibrate
-
-CPU = torch.device("cpu")
+from dhd.diagnostics.drift.tally import measure_domain
+from dhd.diagnostics.drift.updating import DomainUpdate, RunningDomainUpdate
+from dhd.model.embedder import Embedder
 
 
 @pytest.fixture(scope="module")
@@ -54,36 +51,29 @@ def test_a_run_that_did_not_help_leaves_the_alarm_on(model, handwritten, setting
     assert failed.verdict.drift.after == pytest.approx(failed.drift(handwritten[0]).score, abs=1e-3)
 
 
-def rows_of(outputs, rows):
-    return replace(outputs, **{name: value[rows] for name, value in vars(outputs).items() if name != "landmarks"})
+def updated_offline(known, before, after, trusted):
+    update = DomainUpdate(known, backbone_moves=True)
+    update.add(before, after)
+    return update.result(measure_domain(len(known.shares), after) if trusted else None)
 
 
-def conclude_offline(model, images, before, after, trusted):
-    twin = model.copy_to(CPU)
-    recalibrate(twin, before, after, looks_of(open_images(images), model.encoder), trusted=trusted, frozen=False)
-    return twin
+def updated_on_a_stream(known, before, after, trusted):
+    update = RunningDomainUpdate(known, backbone_moves=True)
+    for rows in torch.arange(len(after.predicted)).split(32):
+        update.add(before.rows(rows), after.rows(rows))
+    return update.result(trusted)
 
 
-def conclude_stream(model, images, before, after, trusted):
-    twin, acquaintance = model.copy_to(CPU), Acquaintance(model, frozen=False)
-    pixels = torch.stack([model.preprocessing.fit(open_images(images).read(index)) for index in range(len(images))])
-    for rows in torch.arange(len(images)).split(32):
-        acquaintance.see(pixels[rows], rows_of(before, rows), rows_of(after, rows))
-    acquaintance.conclude(twin, trusted=trusted)
-    return twin
-
-
-@pytest.mark.parametrize("conclude", [conclude_offline, conclude_stream])
-def test_confidence_alone_cannot_silence_a_shift_that_the_pixels_do_not_show(model, unseen, conclude):
-    images = unseen[0]
-    usual = model.observe(model.encoder.batches(open_images(images), cached=False))
-    signs = usual.signs(looks_of(open_images(images), model.encoder))
-    doubtful = replace(usual, margins=usual.margins - 6 * usual.margins.std())
-    assert model.profile.drift(doubtful.signs(signs.looks)).mean() > 0.95
+@pytest.mark.parametrize("updated", [updated_offline, updated_on_a_stream])
+def test_confidence_alone_cannot_silence_a_shift_that_the_pixels_do_not_show(model, unseen, updated):
+    images = Embedder(model.encoder).prepare(open_images(unseen[0]))
+    usual = model.observe(images).signs(images.pixel_statistics)
+    doubtful = usual._replace(margins=usual.margins - 6 * usual.margins.std())
+    assert model.profile.drift(doubtful).mean() > 0.95
 
     # The run has only become as sure of its target as it is of the source.
-    assert conclude(model, images, doubtful, usual, trusted=False).profile.drift(signs).mean() > 0.95
-    assert conclude(model, images, doubtful, usual, trusted=True).profile.drift(signs).mean() < 0.6
+    assert updated(model.profile, doubtful, usual, trusted=False).drift(usual).mean() > 0.95
+    assert updated(model.profile, doubtful, usual, trusted=True).drift(usual).mean() < 0.6
 
 
 def test_accepting_a_domain_changes_drift_and_nothing_else(model, unseen, handwritten, same_weights):

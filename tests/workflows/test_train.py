@@ -4,7 +4,7 @@ import torch
 
 import dhd
 from dhd.data import open_labelled
-from dhd.workflows.source import Part
+from dhd.source.split import Part
 
 QUICK = {"epochs": 1, "size": 8, "augment": "affine", "device": "cpu"}
 

@@ -9,7 +9,8 @@ from torch import nn
 
 from dhd.data.batch import Batch
 from dhd.methods.base import Adaptation, Setup
-from dhd.methods.settings import Regime, Schedule, setting
+from dhd.methods.settings import Schedule, setting
+from dhd.model.tuning import Tuning
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,9 @@ def stream_kind(recipe: type[Adaptation]) -> Any:
     return make_dataclass(kind.__name__, [], bases=(Pace, kind), namespace={"__doc__": kind.__doc__}, frozen=True)
 
 
-def stream_settings(recipe: type[Adaptation], regime: Regime, changes: Mapping[str, object]) -> Any:
+def stream_settings(recipe: type[Adaptation], tuning: Tuning, changes: Mapping[str, object]) -> Any:
     """`recipe`'s settings with a user's changes."""
-    return stream_kind(recipe).defaults(regime).for_a_stream(regime).updated(changes)
+    return stream_kind(recipe).defaults(tuning).for_a_stream(tuning).updated(changes)
 
 
 class StreamMethod(Adaptation):

@@ -71,7 +71,7 @@ class Crodobo(StreamMethod):
         self.peers.extend(copy.deepcopy(self.network) for _ in range(settings.learners - 1))
         self.original = copy.deepcopy(self.network).requires_grad_(False)
         self.statistics = setup.statistics
-        self.imagined = 0 if self.source == "unused" else settings.imagined
+        self.synthetic = 0 if self.source == "unused" else settings.imagined
         self.recent = RecentClasses(setup.classes)
         self.running_vote = RunningVote(setup.statistics.mean) if settings.vote else None
         longest = _AVERAGED_IMAGES_A_CLASS * setup.classes
@@ -92,7 +92,7 @@ class Crodobo(StreamMethod):
         return self
 
     def meet(self, batch: Batch) -> None:
-        self.replays = batch.num_source + self.imagined > 0
+        self.replays = batch.num_source + self.synthetic > 0
         if self.settings.paper and not self.running_vote:
             return
         # Both start from the first model, so that learners that go wrong cannot vouch for themselves.
@@ -127,9 +127,9 @@ class Crodobo(StreamMethod):
         lots = zip(self.learners, inputs.tensor_split(count), batch.labels.tensor_split(count), strict=True)
         for learner, images, labels in lots:
             lot = [(learner.encoder(images), labels)] if len(labels) else []
-            if self.imagined:
-                imagined, classes = self.statistics.sample(self.imagined)
-                lot.append((imagined.to(labels.device), classes.to(labels.device)))
+            if self.synthetic:
+                synthetic, classes = self.statistics.sample(self.synthetic)
+                lot.append((synthetic.to(labels.device), classes.to(labels.device)))
             embeddings, classes = map(torch.cat, zip(*lot, strict=True))
             logits = learner.classifier(learner.neck(embeddings))
             losses.append(cross_entropy(logits, classes, label_smoothing=0 if paper else LABEL_SMOOTHING))

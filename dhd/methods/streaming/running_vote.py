@@ -56,16 +56,16 @@ class RunningVote(nn.Module):
         super().__init__()
         self.rectified = bool(landmarks.min() >= 0)
         self.register_buffer("origin", self._tamed(landmarks).mean(0))
-        self.register_buffer("centres", self._points(landmarks))
+        self.register_buffer("centres", self._unit(landmarks))
         self.register_buffer("counts", torch.zeros(len(landmarks)))
         self.register_buffer("scatter", _LANDMARK_IMAGES * self.centres.T @ self.centres)
 
     def forward(self, embeddings: Tensor, logits: Tensor, balance: float) -> Tensor:
         """Class probabilities [n, classes], after which the batch counts towards the means."""
-        points, window = self._points(embeddings), _WINDOW * len(self.counts)
-        self.scatter.mul_((1 - 1 / window) ** len(points)).addmm_(points.T, points)
+        vectors, window = self._unit(embeddings), _WINDOW * len(self.counts)
+        self.scatter.mul_((1 - 1 / window) ** len(vectors)).addmm_(vectors.T, vectors)
         weights = (self.counts + _LANDMARK_IMAGES)[:, None]
-        white, earlier = self._whitened(torch.cat([points, weights * self.centres])).tensor_split([len(points)])
+        white, earlier = self._whitened(torch.cat([vectors, weights * self.centres])).tensor_split([len(vectors)])
         trust = _CLASSIFIER_WEIGHT + (1 - balance) * _CLASSIFIER_WEIGHT_IF_SKEWED
         opinion, votes = trust * logits.log_softmax(1), logits.softmax(1)
         for _ in range(_ROUNDS):
@@ -74,8 +74,8 @@ class RunningVote(nn.Module):
             shares = balance * _SHARE_WEIGHT * (self.counts + present).log()
             shares += (1 - balance) * _SHARE_WEIGHT_IF_SKEWED * present.log()
             votes = (opinion + _CENTRE_WEIGHT * functional.normalize(white) @ centres.T + shares).softmax(1)
-        self.centres.copy_((weights * self.centres + votes.T @ points) / (weights + votes.sum(0)[:, None]))
-        self.counts.mul_((1 - 1 / window) ** len(points)).add_(votes.sum(0))
+        self.centres.copy_((weights * self.centres + votes.T @ vectors) / (weights + votes.sum(0)[:, None]))
+        self.counts.mul_((1 - 1 / window) ** len(vectors)).add_(votes.sum(0))
         return votes
 
     def _tamed(self, rows: Tensor) -> Tensor:
@@ -83,7 +83,7 @@ class RunningVote(nn.Module):
         rows = rows.clamp(min=0).sqrt() if self.rectified else rows
         return functional.adaptive_avg_pool1d(rows, min(rows.shape[1], _MAX_WIDTH))
 
-    def _points(self, rows: Tensor) -> Tensor:
+    def _unit(self, rows: Tensor) -> Tensor:
         return functional.normalize(self._tamed(rows) - self.origin)
 
     def _whitened(self, rows: Tensor) -> Tensor:

@@ -8,10 +8,10 @@ from unittest import mock
 import numpy as np
 
 import dhd
+from dhd.training.arrivals import Stored
 from dhd.training.checkpoint import CHECKPOINT_VERSION, Checkpoint
 from dhd.training.trainer import Trainer
-from dhd.workflows.stream_command import FileStream
-from dhd.workflows.stream_inputs import Stored
+from dhd.workflows.stream_files import FileStream
 from tests.model.formats import write as models
 
 FOLDER = Path(__file__).parent

@@ -1,0 +1,116 @@
+"""Carrying out and scoring the runs of a comparison."""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cache
+
+import torch
+
+from dhd import processes
+from dhd.comparing.kept_runs import KeptRuns, Record, code_identity
+from dhd.comparing.plan import Entry
+from dhd.data import ImageSet, LabelledImages
+from dhd.diagnostics.bnm import bnm
+from dhd.diagnostics.im_score import im_score
+from dhd.diagnostics.snd import snd
+from dhd.errors import DhdError
+from dhd.judging.vote_referee import PROBE_IMAGES
+from dhd.model.embedder import Embedder
+from dhd.model.model import Model
+from dhd.model.tuning import Tuning
+from dhd.training.identity import data_identity, labelled_identity, model_identity
+from dhd.training.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Contest:
+    """What every run starts from and is scored on. Each set of images is in the order of its content."""
+
+    model: Model
+    target: ImageSet
+    source: LabelledImages | None
+    labelled: LabelledImages | None
+    source_test: LabelledImages | None
+    tuning: Tuning
+    runtime: Runtime
+    adapt: Callable[..., Model]
+
+    def identity(self) -> dict[str, object]:
+        """All that decides the scores of every run. The replayed source is apart, since some methods ignore it."""
+        return {
+            **{"model": model_identity(self.model), "history": self.model.history, "tuning": self.tuning.value},
+            **{"target": data_identity(self.target), "device": self.runtime.device.type},
+            **{"labelled": labelled_identity(self.labelled), "source test": labelled_identity(self.source_test)},
+            "precision": self.runtime.precision,
+        }
+
+    def scores(self, model: Model) -> Record:
+        """What any model's predictions show."""
+        probe, device = self.target.subset(range(min(len(self.target), PROBE_IMAGES))), str(self.runtime.device)
+        probabilities = torch.from_numpy(model.predict(probe, device=device).probabilities)
+        record = {"im": im_score(probabilities), "bnm": bnm(probabilities), "snd": snd(probabilities)}
+        if self.labelled is not None:
+            scores = model.evaluate(self.labelled, device=device)
+            record |= {"accuracy": scores.accuracy, "mean_class_accuracy": scores.mean_class_accuracy}
+        if self.source_test is not None:
+            record["source_accuracy"] = model.evaluate(self.source_test, device=device).accuracy
+        return record
+
+    def result(self, entry: Entry, seed: int, kept: KeptRuns, resume: bool) -> Record:
+        """A run's record: the kept one with `resume`, and else a new one."""
+        identity = {
+            **{"method": entry.method, "code": code_identity(entry.recipe), "seed": seed},
+            # Steps that were not asked for are cut down on a small target.
+            **{"settings": asdict(entry.schedule), "steps given": "steps" in entry.changes},
+            "source": labelled_identity(self.source if entry.replays_source else None),
+        }
+        if resume and identity["code"] and (record := kept.recall(identity)):
+            return record
+        if processes.rank() == 0:
+            print(f"Running {entry.title} with seed {seed}.", file=sys.stderr)
+        self._prepare(entry)
+        try:
+            record = self._run(entry, seed)
+        except DhdError as error:
+            # One method that diverges is a result, and no reason to give up the others.
+            warnings.warn(f"{entry.title} failed with seed {seed}. {error}", stacklevel=3)
+            return {"error": str(error)}
+        kept.keep(identity, record)
+        return record
+
+    def _prepare(self, entry: Entry) -> None:
+        """Do the work that all runs share, or else the first one's time would include it."""
+        if not self.tuning.moves_backbone:
+            reached = range(min(len(self.target), entry.schedule.steps * entry.schedule.target_batch))
+            Embedder(self.model.encoder).prepare(self.target.subset(reached))
+            if self.source is not None and entry.replays_source:
+                Embedder(self.model.encoder).prepare(self.source.images)
+        _warm_up(self.runtime.device)
+
+    def _run(self, entry: Entry, seed: int) -> Record:
+        """Adapt and score. Under `before` are the verdict's figures for the model that went in."""
+        started = time.perf_counter()
+        adapted = self.adapt(
+            self.model, self.target, method=entry.method, settings=entry.changes, seed=seed,
+            source=self.source if entry.replays_source else None, fine_tune=self.tuning is Tuning.FINE_TUNED,
+            device=str(self.runtime.device), precision=self.runtime.precision,
+        )  # fmt: skip
+        seconds, verdict = time.perf_counter() - started, adapted.verdict
+        assert verdict is not None
+        pairs = {"estimated_accuracy": verdict.estimated_accuracy, "check_accuracy": verdict.source_accuracy}
+        return {
+            **{"outcome": verdict.outcome, "changed": verdict.changed, "seconds": seconds, **self.scores(adapted)},
+            **{name: pair.after for name, pair in pairs.items() if pair},
+            "before": {name: pair.before for name, pair in pairs.items() if pair},
+        }
+
+
+@cache
+def _warm_up(device: torch.device) -> None:
+    """A process's first optimiser step takes seconds, in which torch imports its compiler and starts the device."""
+    weight = torch.zeros(1, device=device, requires_grad=True)
+    weight.sum().backward()
+    torch.optim.AdamW([weight]).step()

@@ -1,0 +1,62 @@
+"""What a referee saw of an adapted model beside the original. The rules read nothing else."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from dhd.diagnostics.verdict import Change
+from dhd.model.embedder import Embedder
+from dhd.model.model import Model
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a referee cannot know is None.
+
+    Attributes:
+        images: How many target images were seen, where the referee wants `needed`.
+        anchors: For each class, the images that the original gave it and that the referee is sure of.
+        kept: Those of them that the adapted model gives the same class.
+        check_correct: How many of the `check_images` each model gets right.
+        counts: How many images each model gives to each class.
+        won: The images on which the referee sides with the adapted model alone, and `lost` with the original alone.
+        shift: How far the target's classes lie from the source's, from 0 to 1.
+        overruled: The share of the original's predictions that the referee contradicts, if the method learns from it.
+        estimate: The original's accuracy, as its confidence suggests.
+        strangeness: The mean rank of the source head's margins, which is 0.5 on the source and 1 far from it.
+    """
+
+    classes: Sequence[str]
+    images: int
+    needed: int
+    anchors: Tensor
+    kept: Tensor
+    check_images: int
+    check_correct: Change[int]
+    counts: Change[Tensor] | None = None
+    won: int = 0
+    lost: int = 0
+    shift: float | None = None
+    overruled: float | None = None
+    estimate: float | None = None
+    strangeness: float = 0.5
+
+    @property
+    def gain(self) -> float:
+        """How much more of the target the adapted model gets right, if the referee is right."""
+        return (self.won - self.lost) / self.images
+
+    @property
+    def sigmas(self) -> float:
+        """Its lead in standard deviations of a tally between two equally good models."""
+        return (self.won - self.lost) / math.sqrt(max(1, self.won + self.lost))
+
+
+def check_correct(model: Model) -> int:
+    """How many of its check images `model` gets right with its present weights."""
+    check = model.memory[model.memory.check]
+    if not len(check):
+        return 0
+    return int((model.observe(Embedder(model.encoder).batches(check)).predicted == check.labels).sum())

@@ -1,0 +1,109 @@
+"""The verdict's rules. Each turns evidence into a finding or None, with its thresholds above it."""
+
+from collections.abc import Callable, Sequence
+
+from dhd.diagnostics.verdict import Finding
+from dhd.judging.evidence import Evidence
+
+Rule = Callable[[Evidence], Finding | None]
+
+
+def too_few_images(evidence: Evidence) -> Finding | None:
+    """A gain cannot be told from a loss."""
+    few = evidence.images < evidence.needed
+    return Finding("too_few_images", evidence.images, {"needed": evidence.needed}) if few else None
+
+
+_LEAST_SHIFT = 0.05
+
+
+def no_shift(evidence: Evidence) -> Finding | None:
+    """There is nothing to adapt to."""
+    if evidence.shift is None or evidence.shift >= _LEAST_SHIFT:
+        return None
+    return Finding("no_shift", evidence.shift)
+
+
+# The vote may overrule half as many predictions again as are thought to be wrong, and a few more.
+_OVERRULED_FACTOR, _OVERRULED_SLACK = 1.5, 0.02
+_USUAL_STRANGENESS = 0.55
+
+
+def misleading_clusters(evidence: Evidence) -> Finding | None:
+    """Pretrained features may cluster by site or camera. A method that learnt that vote would look perfect."""
+    if evidence.overruled is None or evidence.estimate is None:
+        return None
+    # On strange images confidence says less, and more of the predictions may be wrong than it admits.
+    wrong, strange = 1 - evidence.estimate, max(0.0, evidence.strangeness - _USUAL_STRANGENESS)
+    if evidence.overruled <= _OVERRULED_FACTOR * wrong + _OVERRULED_SLACK + strange:
+        return None
+    return Finding("misleading_clusters", evidence.overruled, {"wrong": wrong})
+
+
+_FEWEST_ANCHORS, _LEAST_KEPT = 2, 0.7
+
+
+def collapse(evidence: Evidence) -> Finding | None:
+    """A class has lost its anchors. Each is judged alone, so a rare one counts as much as a common one."""
+    anchors, kept, fewest = evidence.anchors, evidence.kept, _FEWEST_ANCHORS
+    if evidence.counts and evidence.counts.after.count_nonzero() == 1:
+        # One answer for all has lost every other class, and a referee can overlook a handful of images.
+        anchors, kept, fewest = evidence.counts.before, evidence.counts.after, 1
+    lost = ((anchors >= fewest) & (kept < _LEAST_KEPT * anchors)).nonzero()[:, 0].tolist()
+    if not lost:
+        return None
+    return Finding("collapse", float(kept[lost[0]] / anchors[lost[0]]), {"class": evidence.classes[lost[0]]})
+
+
+_FORGOTTEN_SHARE, _FORGOTTEN_IMAGES = 0.1, 2
+
+
+def forgetting(evidence: Evidence) -> Finding | None:
+    """Source images that nothing trains on have turned wrong."""
+    forgotten = evidence.check_correct.before - evidence.check_correct.after
+    if forgotten <= max(_FORGOTTEN_IMAGES, _FORGOTTEN_SHARE * evidence.check_images):
+        return None
+    return Finding("forgetting", forgotten, {"check_images": evidence.check_images})
+
+
+_LOPSIDED_SHARE, _FEWEST_OTHERS = 0.9, 50
+
+
+def unchecked_rare_class(evidence: Evidence) -> Finding | None:
+    """Giving the common class's answer more often always wins the tally, and a rare class pays for it."""
+    if evidence.counts is None:
+        return None
+    counts = evidence.counts.after
+    others = evidence.images - int(counts.max())
+    if others >= _FEWEST_OTHERS or counts.max() < _LOPSIDED_SHARE * evidence.images:
+        return None
+    details = {"images": evidence.images, "class": evidence.classes[int(counts.argmax())], "needed": _FEWEST_OTHERS}
+    return Finding("unchecked_rare_class", others, details)
+
+
+_CLEAR_GAIN, _SURE_SIGMAS, _LIKELY_SIGMAS = 0.02, 3.0, 1.0
+
+
+def gain(evidence: Evidence) -> Finding:
+    """How large the adapted model's lead is, and how sure."""
+    if evidence.sigmas >= _SURE_SIGMAS:
+        name = "clear_gain" if evidence.gain >= _CLEAR_GAIN else "small_gain"
+    else:
+        name = "likely_gain" if evidence.sigmas >= _LIKELY_SIGMAS else "no_gain"
+    return Finding(name, evidence.gain, {"won": evidence.won, "lost": evidence.lost})
+
+
+def no_harm(evidence: Evidence) -> Finding:
+    """The most that can be said where no rule objects and the referee cannot show a gain."""
+    return Finding("no_harm", evidence.images)
+
+
+# In each list the first finding decides.
+HARM: Sequence[Rule] = (collapse, forgetting)
+OFFLINE: Sequence[Rule] = (too_few_images, no_shift, misleading_clusters, *HARM, unchecked_rare_class, gain)
+STREAM: Sequence[Rule] = (*HARM, too_few_images, no_harm)
+
+
+def judge(evidence: Evidence, rules: Sequence[Rule]) -> tuple[Finding, ...]:
+    """All that `rules` find, in their order."""
+    return tuple(finding for rule in rules if (finding := rule(evidence)))

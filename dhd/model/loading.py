@@ -1,0 +1,87 @@
+"""Building the model that a `.dhd` file describes."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from dhd.data.preprocessing import Preprocessing
+from dhd.errors import DhdError
+from dhd.files import StrPath
+from dhd.model.attached import Modules, ModuleSource, attached_network, own_copies
+from dhd.model.backbones import ATTACHED, Architecture
+from dhd.model.backbones.limits import InProportionTo
+from dhd.model.encoder import Encoder
+from dhd.model.file import Contents
+from dhd.model.heads import ScalarHead, two_layer_head
+from dhd.model.memory import Memory
+from dhd.model.model import Model
+from dhd.model.network import Network, fresh_network
+from dhd.model.profile import ClassStatistics, SourceProfile
+
+
+def load(path: StrPath, module: ModuleSource | None = None) -> Model:
+    """Open a `.dhd` file. It runs no code from the file and fetches nothing.
+
+    A model made by `attach` needs `module`: its (features, classifier), or a function that builds them.
+    Their weights come from the file.
+    """
+    contents = Contents.read(path)
+    architecture = contents.record.get("architecture")
+    attached = isinstance(architecture, dict) and architecture.get("library") == ATTACHED
+    if attached and module is None:
+        raise DhdError(
+            f"{path}: holds the weights of your own modules, but not their code. Pass a function that builds "
+            "(features, classifier): --module package:factory, or dhd.load(path, module=factory)."
+        )
+    # Building a module draws random weights, which must not move the caller's generator.
+    with torch.random.fork_rng([]), torch.inference_mode(False):
+        modules = own_copies(module) if attached else None
+        try:
+            with InProportionTo([tensor for group in contents.groups.values() for tensor in group.values()]):
+                return _assemble(contents, modules)
+        except Exception as error:  # timm and transformers raise many types on settings that they cannot use.
+            cause = " ".join(str(error).split())[:300]
+            fault = "does not fit the given modules" if attached else "is damaged, or needs another library version"
+            raise DhdError(f"{path}: {fault} ({cause}).") from error
+
+
+def _assemble(contents: Contents, modules: Modules | None) -> Model:
+    record, groups = contents
+    architecture = Architecture(**record["architecture"])
+    settings = record["preprocessing"].items()
+    preprocessing = Preprocessing(**{key: tuple(v) if isinstance(v, list) else v for key, v in settings})  # type: ignore[arg-type]
+    weights, statistics = groups["weights"], ClassStatistics(**groups["statistics"])
+    classes = len(record["classes"])
+    if modules:
+        network = attached_network(modules, architecture, preprocessing)
+    else:
+        encoder = Encoder(architecture.rebuild(), architecture, preprocessing)
+        network = fresh_network(encoder, statistics.mean.shape[1], classes)
+    features = weights["source_head.0.weight"].shape[1]
+    target_head = two_layer_head(features, classes) if "target_head.0.weight" in weights else None
+    if kind := record["scalar_target_head"]:
+        target_head = ScalarHead(kind, features, classes)
+    model = Model(
+        classes=record["classes"],
+        network=network,
+        source_head=two_layer_head(features, classes),
+        memory=Memory(**groups["memory"]),
+        statistics=statistics,
+        profile=SourceProfile(**groups["profile"]),
+        augment=tuple(record["augment"]),
+        history=record["history"],
+        target_head=target_head,
+        gamma=record["gamma"],
+        scalar_heads=nn.ModuleDict({kind: ScalarHead(kind, features, classes) for kind in record["scalar_heads"]}),
+        peers=_peers(network, weights),
+    )
+    model.modules.eval().load_state_dict(weights)
+    return model
+
+
+def _peers(network: Network, weights: dict[str, Tensor]) -> nn.ModuleList:
+    """As many learners like `network` as `weights` has, with a backbone each if it has those."""
+    count = len({name.split(".")[1] for name in weights if name.startswith("peers.")})
+    own_backbones = any(name.startswith("peers.0.encoder.") for name in weights)
+    return nn.ModuleList(copy.deepcopy(network if own_backbones else network.on_embeddings()) for _ in range(count))

@@ -1,0 +1,54 @@
+"""Carrying what a model knows of its source over to adapted weights."""
+
+from dataclasses import replace
+
+import torch
+
+from dhd.data.samples import FittedImages
+from dhd.diagnostics.drift.tally import measure_domain
+from dhd.diagnostics.drift.updating import DomainUpdate
+from dhd.judging.vote_referee import Candidate
+from dhd.model.embedder import Prepared
+from dhd.model.memory import Memory, first_of_each_class
+from dhd.model.model import Model
+from dhd.source.heads import HeadPlan, fit_source_heads
+from dhd.training.offline import OfflineSession
+from dhd.training.selection import Selection
+
+_CONFIDENT = 0.8
+
+
+def carry_over(session: OfflineSession, selection: Selection, trusted: bool) -> tuple[Model, Candidate]:
+    """The session's model with its statistics, source heads and drift in line with its weights, and how it is seen.
+
+    The target becomes familiar only if the run is `trusted`.
+    """
+    model, probe, chosen = session.model, session.probe, selection.best
+    stand_in = probe, chosen.outputs.predicted
+    if session.tuning.moves_backbone:
+        model.source.follow(session.embedder, stand_in)
+    if session.recipe.replaces_network and (examples := model.source.examples(session.embedder, stand_in)):
+        heads = fit_source_heads(
+            model.network, *examples, HeadPlan(tuple(model.scalar_heads)), "the memory", session.runtime
+        )
+        model.source_head, model.scalar_heads = heads
+        chosen = replace(chosen, outputs=model.observe(probe))
+    before, after = (one.outputs.signs(probe.pixel_statistics) for one in (selection.original, chosen))
+    update = DomainUpdate(model.profile, session.tuning.moves_backbone)
+    update.add(before, after)
+    model.profile = update.result(measure_domain(len(model.classes), after) if trusted else None)
+    return model, chosen
+
+
+def confident_images(model: Model, probe: Prepared, chosen: Candidate, count: int) -> Memory:
+    """A random `count` a class of the images on which a confident prediction and the referee agree."""
+    labels = chosen.outputs.predicted
+    sure = ((labels == chosen.votes) & (chosen.outputs.confidence >= _CONFIDENT)).nonzero()[:, 0]
+    kept = sure[first_of_each_class(labels[sure], torch.full((len(model.classes),), count))]
+    return Memory(
+        images=FittedImages(probe.images, model.preprocessing)[kept],
+        labels=labels[kept],
+        check=torch.zeros(len(kept), dtype=torch.bool),
+        stage=torch.full((len(kept),), len(model.history)),
+        embeddings=None if probe.kept is None else probe.kept[kept],
+    )

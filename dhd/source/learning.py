@@ -1,0 +1,76 @@
+"""Fitting all that outlives the source, for `train` and `attach` alike."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dhd.data.samples import FittedImages
+from dhd.diagnostics.drift.domains import Signs
+from dhd.diagnostics.drift.updating import source_domain
+from dhd.diagnostics.outputs import Outputs
+from dhd.model.embedder import Embedder
+from dhd.model.memory import Memory, first_of_each_class
+from dhd.model.model import Model
+from dhd.model.profile import ClassStatistics, SourceProfile
+from dhd.source.heads import HeadPlan, fit_source_heads
+from dhd.source.split import Part, Split
+from dhd.training.runtime import Runtime
+
+_CHECK_SHARE = 0.2
+# Of a larger source, this many images say enough for the source head and the class statistics.
+_MOST_EMBEDDED, _FEWEST_EMBEDDED_A_CLASS = 10_000, 50
+# And this many say where its classes lie, for drift.
+_PLACED, _FEWEST_PLACED = 2000, 10
+
+
+@dataclass(frozen=True)
+class SourcePlan:
+    """What is to be kept: the `heads`, a `memory` of that many images a class, and the history's first `record`."""
+
+    heads: HeadPlan
+    memory: int
+    record: dict[str, Any]
+
+
+def learn_source(model: Model, split: Split, plan: SourcePlan, runtime: Runtime, embeddings: Tensor | None) -> None:
+    """Give `model`, whose network is finished, its source knowledge. `embeddings` are the trained part's, if known."""
+    embedder, classes, trained, held = Embedder(model.encoder), len(split.classes), split.trained, split.held
+    counts = torch.cat([trained.labels, held.labels]).bincount(minlength=classes)
+
+    def first(part: Part, most: int) -> Tensor:
+        return first_of_each_class(part.labels, torch.full_like(counts, most))
+
+    def signs(part: Part, outputs: Outputs) -> Signs:
+        return outputs.signs(embedder.pixel_statistics(part.images))
+
+    if embeddings is None:
+        trained = trained[first(trained, max(plan.memory, _FEWEST_EMBEDDED_A_CLASS, _MOST_EMBEDDED // classes))]
+        embeddings = embedder.prepare(trained.images).embeddings()
+    heads = fit_source_heads(model.network, embeddings, trained.labels, plan.heads, trained.images.origin, runtime)
+    model.source_head, model.scalar_heads = heads
+    model.statistics = ClassStatistics.measure(embeddings, trained.labels, classes)
+
+    held_embeddings = embedder.prepare(held.images).embeddings()
+    scored, labels = (held_embeddings, held.labels) if len(held) else (embeddings, trained.labels)
+    outputs, placed = model.observe([scored]), first(trained, max(_FEWEST_PLACED, _PLACED // classes))
+    trained_signs = signs(trained[placed], model.observe([embeddings[placed]]))
+    domain = source_domain(classes, trained_signs, signs(held, outputs) if len(held) else None)
+    model.profile = SourceProfile.measure(counts / counts.sum(), labels, outputs, len(held) > 0, domain)
+
+    checks = _drawn(model, held, held_embeddings, first(held, int(plan.memory * _CHECK_SHARE)), check=True)
+    room = first_of_each_class(trained.labels, plan.memory - checks.labels.bincount(minlength=classes))
+    model.memory = _drawn(model, trained, embeddings, room, check=False) + checks
+    model.history.append({**plan.record, "images": int(counts.sum()), "memory": plan.memory})
+
+
+def _drawn(model: Model, part: Part, embeddings: Tensor, chosen: Tensor, check: bool) -> Memory:
+    labels = part.labels[chosen]
+    return Memory(
+        images=FittedImages(part.images, model.preprocessing)[chosen.nonzero()[:, 0]],
+        labels=labels,
+        check=torch.full_like(labels, check, dtype=torch.bool),
+        stage=torch.zeros_like(labels),
+        embeddings=embeddings[chosen] if model.encoder.pretrained else None,
+    )

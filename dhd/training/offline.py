@@ -1,0 +1,84 @@
+"""A run on a target that can be read again and again."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+from torch import Tensor
+
+from dhd.data import Data, open_images
+from dhd.data.samples import content_order
+from dhd.data.skipping import check_readable
+from dhd.diagnostics.outputs import Outputs
+from dhd.files import StrPath
+from dhd.judging.vote_referee import PROBE_IMAGES
+from dhd.methods.settings import Schedule
+from dhd.model.embedder import Prepared
+from dhd.model.model import Model
+from dhd.model.tuning import Tuning
+from dhd.training.checkpoint import open_checkpoint
+from dhd.training.identity import data_identity, labelled_identity
+from dhd.training.loop import Curves, fit
+from dhd.training.runtime import Runtime
+from dhd.training.selection import Selection
+from dhd.training.session import Request, Session
+
+_MOST_PASSES, _FEWEST_STEPS = 30, 200
+
+
+class OfflineSession(Session):
+    """`images` are the target's, in the order of their content. The referee sees the first of them, the `probe`."""
+
+    target: Prepared
+    probe: Prepared
+    losses: Curves
+
+    def __init__(self, original: Model, target: Data, request: Request, runtime: Runtime) -> None:
+        super().__init__(original, request, runtime)
+        self.selects = self.recipe.selects if request.select is None else request.select
+        images = open_images(target, original.window)
+        self.settings = settings = self._settings(len(images))
+        # Images that no batch would reach are left out, so that a huge target costs no more.
+        self.images = images.subset(content_order(images)[: max(PROBE_IMAGES, settings.steps * settings.target_batch)])
+        # A frozen backbone reads them all first in any case.
+        for unread in (self.images, *(source.images for source in self.sources)) if self.tuning.moves_backbone else ():
+            check_readable(unread)
+
+    def keep_progress(self, checkpoint: StrPath | None, resume: bool) -> None:
+        """In that file, and with `resume` go on from it."""
+        if checkpoint is not None or resume:
+            data = {"target": data_identity(self.images), "source": labelled_identity(next(iter(self.sources), None))}
+            identity = {**self.identity(), **data, "fine-tuning": self.tuning.value, "select": self.selects}
+            self.runtime = self.runtime.keeping(open_checkpoint(checkpoint, identity, resume))
+
+    def start(self) -> None:
+        """Also embed the target, if the backbone is frozen."""
+        super().start()
+        self.target = self.embedder.prepare(self.images)
+        self.probe = self.target.first(PROBE_IMAGES)
+
+    def train(self) -> Selection:
+        """Run the method, and leave the best of its checkpoints in `model`."""
+        selection = Selection(self.model, self.tuning, lambda step: self._observe(self.probe, step), self.selects)
+        (feed,), learner = self.feeds(self.target), self.learner(len(self.target))
+
+        def observe() -> Outputs:
+            return self._observe(self.target.as_trained_on(), learner.steps_done)
+
+        self.losses = fit(learner, feed, self.runtime, "Adapting", observe=observe, judge=selection)
+        selection.restore_best()
+        return selection
+
+    def _observe(self, embeddings: Iterable[Tensor], step: int) -> Outputs:
+        # The small net's class means stay: they are read through its neck, which learns from draws around them.
+        if step and self.tuning is Tuning.FINE_TUNED:
+            self.model.source.follow(self.embedder)
+        return self.model.observe(embeddings)
+
+    def _settings(self, images: int) -> Schedule:
+        settings = self.recipe.Settings.defaults(self.tuning).updated(self.request.changes)
+        if "steps" in self.request.changes or not self.tuning.moves_backbone:
+            return settings
+        # A backbone that goes over a small target again and again learns its own mistakes.
+        enough = max(_FEWEST_STEPS, math.ceil(_MOST_PASSES * images / settings.target_batch))
+        return replace(settings, steps=min(settings.steps, enough))

@@ -1,0 +1,121 @@
+"""One run: its model, method, data, runtime and seed. An offline run and a stream are both made of this."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from dhd.data import Data, LabelledImages, open_labelled
+from dhd.data.batch import Feed
+from dhd.data.samples import in_content_order
+from dhd.devices import seeded
+from dhd.errors import DhdError
+from dhd.methods import method_named
+from dhd.methods.base import Adaptation, Setup
+from dhd.methods.registry import check_needs
+from dhd.model.embedder import Embedder, Prepared
+from dhd.model.ensemble import merge_learners
+from dhd.model.model import Model, check_model
+from dhd.model.tuning import Tuning
+from dhd.training.identity import model_identity
+from dhd.training.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. `changes` are to the method's settings, and `sources` replace the memory."""
+
+    method: str
+    changes: Mapping[str, object]
+    sources: Sequence[Data] = ()
+    seed: int = 0
+    fine_tune: bool = False
+    select: bool | None = None
+
+
+class Session:
+    """Making one does every check that can refuse the run, and none of its work.
+
+    `original` is the model that went in, which is never changed. `model` is the copy that learns, from `start` on.
+    """
+
+    verb: ClassVar[str] = "adapt"
+    settings: Any
+    model: Model
+    embedder: Embedder
+
+    def __init__(self, original: Model, request: Request, runtime: Runtime) -> None:
+        check_model(original, self.verb)
+        self.original, self.request, self.runtime = original, request, runtime
+        self.recipe = method_named(request.method, self.verb)
+        fine_tune = request.fine_tune or getattr(self.recipe, "runs_backbone", False)
+        self.tuning = Tuning.of(original.encoder.pretrained, fine_tune)
+        check_needs(request.method, original.source, bool(request.sources))
+        self.sources = [in_content_order(open_known(data, original)) for data in request.sources]
+
+    def seeded(self) -> AbstractContextManager[None]:
+        """The context of all the run's work."""
+        return seeded(self.request.seed, self.runtime.device)
+
+    def start(self) -> None:
+        """Copy the model, as one network, with no embedding in it that this run would make stale."""
+        self.model = self.original.copy_to(self.runtime.device)
+        merge_learners(self.model)
+        self.embedder = Embedder(self.model.encoder, self.tuning)
+        self.model.source.ready_for(self.embedder, self.tuning.moves_backbone)
+
+    def feeds(self, target: Prepared | None = None) -> list[Feed]:
+        """What batches are drawn from: one feed for each source, or else one for the memory."""
+        model, memory = self.model, self.model.memory.replayed
+        replayed: list[tuple[Any, torch.Tensor]] = [
+            (self.embedder.prepare(source.images).samples, torch.from_numpy(source.indices(model.classes)))
+            for source in map(self._without_check_images, self.sources)
+        ]
+        stored = memory.images if self.tuning.moves_backbone else memory.embeddings
+        remembered = model.statistics.mean[:0] if stored is None else stored, memory.labels
+        origin, samples = ("the stream", None) if target is None else (target.images.origin, target.samples)
+        views, used = self.tuning.views(model.augment, self.runtime.device), self.recipe.source != "unused"
+        return [
+            Feed(origin, views, rows, labels if used else labels[:0], samples)
+            for rows, labels in replayed or [remembered]
+        ]
+
+    def learner(self, images: int = 0) -> Adaptation:
+        """The method, at work on `model`, for a target of that many `images`."""
+        model = self.model
+        learner = self.recipe(Setup.of(model, not self.tuning.moves_backbone, images), self.settings)
+        model.target_head, model.gamma = learner.target_head, learner.gamma
+        return learner
+
+    def record(self, images: int, outcome: str, step: int) -> dict[str, Any]:
+        """The run's entry in its result's history."""
+        return {**self._asked, "settings": asdict(self.settings), "images": images, "outcome": outcome, "step": step}
+
+    def identity(self) -> dict[str, object]:
+        """What decides the result of any run, by which a checkpoint knows its own."""
+        inputs = {"model": model_identity(self.original), "precision": self.runtime.precision}
+        return {**self._asked, **inputs, **asdict(self.settings)}
+
+    @property
+    def _asked(self) -> dict[str, object]:
+        request = self.request
+        return {"verb": self.verb, "method": request.method, "seed": request.seed, "backbone": self.tuning.value}
+
+    def _without_check_images(self, source: LabelledImages) -> LabelledImages:
+        """The source that the model came from holds its check images too, and nothing may train on those."""
+        memory, images = self.model.memory, source.images
+        if not (checks := {image.numpy().tobytes() for image in memory.images[memory.check]}):
+            return source
+        fitted = (self.model.preprocessing.fit(images.read(index)) for index in range(len(images)))
+        if not (kept := [index for index, image in enumerate(fitted) if image.numpy().tobytes() not in checks]):
+            raise DhdError(f"{images.origin}: has only the model's check images, which are never replayed.")
+        return source.subset(kept)
+
+
+def open_known(data: Data, model: Model) -> LabelledImages:
+    """Labelled images for `model`. A class that it does not know is refused now, before any work."""
+    labelled = open_labelled(data, model.window)
+    labelled.indices(model.classes)
+    return labelled

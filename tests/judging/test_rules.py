@@ -1,0 +1,90 @@
+"""Each rule on both sides of its thresholds, which docs/verdict.md states."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from dhd.diagnostics.verdict import Change
+from dhd.judging import meanings, rules
+from dhd.judging.evidence import Evidence
+
+counts = torch.tensor
+SOUND = Evidence(
+    classes=["cat", "dog"], images=1000, needed=200, anchors=counts([500, 10]), kept=counts([500, 10]),
+    check_images=20, check_correct=Change(20, 20), counts=Change(counts([600, 400]), counts([500, 500])),
+    won=100, lost=10, shift=0.3, overruled=0.1, estimate=0.9,
+)  # fmt: skip
+
+
+def predicting(before, after):
+    return {"counts": Change(counts(before), counts(after))}
+
+
+@pytest.mark.parametrize(
+    ("name", "innocent", "guilty"),
+    [
+        ("too_few_images", {"needed": 1000}, {"needed": 1001}),
+        ("no_shift", {"shift": 0.051}, {"shift": 0.049}),
+        ("misleading_clusters", {"overruled": 0.169}, {"overruled": 0.171}),
+        ("misleading_clusters", {"overruled": 0.3, "strangeness": 0.69}, {"overruled": 0.3, "strangeness": 0.67}),
+        ("collapse", {"kept": counts([500, 7])}, {"kept": counts([500, 6])}),
+        (
+            "collapse",
+            {"anchors": counts([500, 1]), "kept": counts([500, 0])},
+            {"anchors": counts([500, 2]), "kept": counts([500, 0])},
+        ),
+        ("collapse", predicting([999, 1], [900, 100]), predicting([999, 1], [1000, 0])),
+        ("forgetting", {"check_correct": Change(20, 18)}, {"check_correct": Change(20, 17)}),
+        (
+            "forgetting",
+            {"check_images": 60, "check_correct": Change(60, 54)},
+            {"check_images": 60, "check_correct": Change(60, 53)},
+        ),
+        ("unchecked_rare_class", predicting([900, 100], [950, 50]), predicting([900, 100], [951, 49])),
+        (
+            "unchecked_rare_class",
+            {"images": 400, **predicting([300, 100], [359, 41])},
+            {"images": 400, **predicting([300, 100], [360, 40])},
+        ),
+    ],
+)
+def test_an_objection_starts_at_its_threshold(name, innocent, guilty):
+    assert rules.judge(replace(SOUND, **innocent), rules.OFFLINE)[0].name == "clear_gain"
+    findings = rules.judge(replace(SOUND, **guilty), rules.OFFLINE)
+    assert findings[0].name == name
+    assert [meanings.outcome(findings, selects) for selects in (True, False)] == ["kept the original", "unsure"]
+    assert not meanings.trusted(findings)
+    assert meanings.sentence(findings[0]).endswith(".")
+
+
+@pytest.mark.parametrize(
+    ("won", "lost", "outcome", "trusted"),
+    [
+        (20, 0, "helped", True),
+        (19, 0, "unsure", True),
+        (65, 35, "helped", True),
+        (64, 36, "unsure", False),
+        (55, 45, "unsure", False),
+        (54, 46, "kept the original", False),
+        (0, 100, "kept the original", False),
+    ],
+)
+def test_a_gain_has_to_be_large_and_sure(won, lost, outcome, trusted):
+    findings = rules.judge(replace(SOUND, won=won, lost=lost), rules.OFFLINE)
+    assert (meanings.outcome(findings, selects=True), meanings.trusted(findings)) == (outcome, trusted)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({}, "no sign of harm"),
+        ({"images": 199}, "too few images to judge"),
+        ({"images": 199, "kept": counts([500, 0])}, "gave up much of the class 'dog'"),
+        ({"check_correct": Change(20, 5)}, "forgot the source, with 15 more of 20 check images wrong"),
+    ],
+)
+def test_a_stream_has_the_same_rules_for_harm(changes, words):
+    findings = rules.judge(replace(SOUND, counts=None, **changes), rules.STREAM)
+    assert meanings.stream_outcome(findings) == words
+    assert meanings.trusted(findings) == (not changes)
