@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each file goes to one worker, so that its fixtures are built once.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 NATIVE := $(shell find csrc tests/kernels/host -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test lint format
+.PHONY: demo quick test lint format
 
 demo: .venv/installed
 	$(BIN)/dhd demo --out demo
 
+quick: lint
+	$(PYTEST) -m 'not slow'
+
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 
+pytestmark = pytest.mark.slow
+
 # `data` stands wherever a command takes images.
 COMMANDS = [
     "train data --out n.dhd --size 8 --augment none --set steps=2 --set head_epochs=1",

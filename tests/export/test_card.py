@@ -1,8 +1,11 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from dhd_export.card import _verbatim
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_card_says_what_goes_in_and_out_and_where_it_came_from(exports):

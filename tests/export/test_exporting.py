@@ -6,6 +6,8 @@ import torch
 from dhd_export import ExportError
 from tests.test_files import room_for
 
+pytestmark = pytest.mark.slow
+
 
 @torch.library.custom_op("export_tests::double", mutates_args=())
 def double(values: torch.Tensor) -> torch.Tensor:

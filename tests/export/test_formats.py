@@ -14,6 +14,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+pytestmark = pytest.mark.slow
+
 
 def noise(*shape):
     return np.random.default_rng(shape).integers(0, 256, (*shape, 3), dtype=np.uint8)

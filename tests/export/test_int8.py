@@ -8,6 +8,8 @@ from onnx.reference import ReferenceEvaluator
 from dhd_export import ExportError, Int8Report, Predictor
 from dhd_export.int8 import _widen_colour_constants
 
+pytestmark = pytest.mark.slow
+
 PAYS = Int8Report(64, 192, 0.99, 0.05, 0.001, 400, 100, 3.0, 1.0)
 
 

@@ -14,6 +14,8 @@ from PIL import Image
 
 from dhd_export import ExportError, Predictor, sessions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def path(exports):

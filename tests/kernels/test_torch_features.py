@@ -20,7 +20,7 @@ from dhd_kernels import (
 from tests.kernels import formulas
 from tests.kernels.cases import OPS, as_tuple, assert_close, differentiate, every_op, random_logits
 
-pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit", "error::torch.jit.TracerWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:`torch.jit", "error::torch.jit.TracerWarning")]
 
 
 class EveryOp(torch.nn.Module):

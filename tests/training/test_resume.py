@@ -56,6 +56,7 @@ def test_adapt(method, frozen, model, frozen_model, handwritten, stop_every, sam
     assert resumed.verdict == unbroken.verdict
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_from_before_a_stop_is_not_lost(
     model, handwritten, stop_every, same_weights, tmp_path, monkeypatch
 ):

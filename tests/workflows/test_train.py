@@ -33,6 +33,7 @@ def test_the_seed_and_the_content_decide_the_weights(printed, same_weights):
     assert not same_weights(first, dhd.train(printed, seed=1, **QUICK))
 
 
+@pytest.mark.slow
 def test_memory_zero_holds_no_image_and_no_name(printed, save_folders, tmp_path, same_weights):
     folder = save_folders(tmp_path / "secret-site", *printed)
     model = dhd.train(folder, memory=0, **QUICK)
@@ -57,6 +58,7 @@ def test_two_images_are_enough(printed):
     assert not model.info()["held_out"]
 
 
+@pytest.mark.slow
 def test_classes_that_are_colours_turn_the_colour_augmentation_off():
     random = np.random.default_rng(0)
     labels = np.arange(300) % 3

@@ -28,6 +28,7 @@ def check_accuracy(model):
 
 
 @pytest.mark.parametrize("fine_tune", [False, True], ids=["frozen", "fine-tuned"])
+@pytest.mark.slow
 def test_it_gains_and_keeps_the_source(pretrained, handwritten, printed, fine_tune):
     adapted = dhd.adapt(pretrained, handwritten[0], fine_tune=fine_tune, steps=100)
     assert adapted.verdict.outcome == "helped"
