@@ -29,6 +29,9 @@ class Contents(NamedTuple):
         for key, tensor in tensors.items():
             group, _, name = names.get(key, key).partition(".")
             contents.groups.setdefault(group, {})[name] = tensor
+        for version, migrate in _MIGRATIONS.items():
+            if record["format_version"] <= version:
+                migrate(contents)
         return contents
 
     def write(self, path: StrPath) -> None:
@@ -59,6 +62,14 @@ class Contents(NamedTuple):
             "held_out": bool(profile.held_out),
         }
         return json.loads(json.dumps(summary))
+
+
+def _from_version_1(contents: Contents) -> None:
+    contents.record["calibration"] = None
+
+
+# Each brings the contents of its version to the next. `format_version` stays the file's own.
+_MIGRATIONS = {1: _from_version_1}
 
 
 def describe_file(path: StrPath) -> dict[str, Any]:

@@ -164,6 +164,7 @@ class Model(Classifier):
             "scalar_heads": list(self.scalar_heads),
             "scalar_target_head": self.target_head.kind if isinstance(self.target_head, ScalarHead) else None,
             "history": self.history,
+            "calibration": None,
         }
         source = {"memory": self.memory.tensors(), "statistics": vars(self.statistics), "profile": vars(self.profile)}
         return Contents(record, {"weights": self.modules.state_dict(), **source})

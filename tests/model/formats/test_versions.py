@@ -7,6 +7,7 @@ import pytest
 
 import dhd
 from dhd.model.container import FORMAT_VERSION, read_container
+from dhd.model.file import describe_file
 from tests.model.formats.write import FOLDER, own_modules
 
 FILES = sorted(FOLDER.glob("*.dhd"))
@@ -30,7 +31,8 @@ def test_a_file_of_any_version_predicts_as_it_did_and_can_be_adapted(path):
     predictions = model.predict(images)
     np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], atol=1e-4)
     np.testing.assert_allclose(predictions.drift, expected["drift"], atol=1e-3)
-    assert expected["info"].items() <= model.info().items()
+    assert expected["info"].items() <= describe_file(path).items()
+    assert model.info() == {**describe_file(path), "format_version": FORMAT_VERSION}
     assert len(dhd.adapt(model, images, steps=2).history) == len(model.history) + 1
 
 
