@@ -1,11 +1,15 @@
 """Choosing the device, and seeding without disturbing the caller's random numbers."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 
 from dhd.errors import DhdError, check_range
+
+# torch has one generator for all threads.
+_GENERATOR_LOCK = threading.RLock()
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -22,11 +26,18 @@ def resolve_device(name: str | torch.device) -> torch.device:
 
 
 @contextmanager
+def private_draws(gpus: Sequence[torch.device] = ()) -> Iterator[None]:
+    """Put torch's generators back after the block. Such blocks in other threads wait for it."""
+    with _GENERATOR_LOCK, torch.random.fork_rng(list(gpus)):
+        yield
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch for the block, which also records gradients whatever mode the caller is in."""
     check_range("seed", seed, 0, 2**63 - 1)
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+    with private_draws(gpus), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):

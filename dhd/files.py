@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,9 +14,7 @@ from dhd_export.scratch import scratch_folder
 StrPath = str | os.PathLike[str]
 
 
-def check_writable(
-    path: StrPath, *, folder: bool = False, inputs: Iterable[Path | None] = (), outputs: Iterable[Path] = ()
-) -> None:
+def check_writable(path: StrPath, *, folder: bool = False) -> None:
     """Refuse an output path before any work is spent on it. Creates nothing."""
     path = Path(path)
     if path == Path("-"):
@@ -32,10 +30,6 @@ def check_writable(
         # A rename asks only the folder.
         if path.is_file() and not path.stat().st_mode & stat.S_IWUSR:
             raise DhdError(f"{path}: is read-only.")
-        if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
-            raise DhdError(f"{path}: is an input too, and would be overwritten.")
-        if any(path.resolve() == other.resolve() for other in outputs):
-            raise DhdError(f"{path}: is named for two outputs.")
         start = path.absolute() if folder else path.absolute().parent
         nearest = next(place for place in (start, *start.parents) if place.exists())
         tempfile.TemporaryFile(dir=nearest).close()

@@ -18,7 +18,7 @@ def int8_cost(models: Sequence[Path], calibration: Path, labelled: Path) -> Iter
     losses = []
     for path in models:
         model = dhd.load(path)
-        data = open_labelled(labelled, model.window)
+        data = open_labelled(labelled, model.conversion)
         labels, exact = data.indices(model.classes), model.predict(data, device="cpu")
         with tempfile.TemporaryDirectory() as out:
             predictor = Predictor(dhd.export(model, out, int8=calibration).files[0], "cpu", torch.get_num_threads())

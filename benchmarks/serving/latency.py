@@ -24,7 +24,7 @@ _REST_SECONDS = 0.3
 def latency(model: dhd.Model, float32: Path, int8: Path, data: Path, threads: int, rounds: int) -> Iterator[str]:
     """On one image of the network's size. The runtimes take turns, so that all meet the same noise."""
     torch.set_num_threads(threads)
-    pixels = model.preprocessing.fit(open_images(data, model.window).read(0))
+    pixels = model.preprocessing.fit(open_images(data, model.conversion).read(0))
     graph, exact, rounded = TaskGraph(model).eval(), *(Predictor(file, "cpu", threads) for file in (float32, int8))
     network_input = pixels[None].permute(0, 3, 1, 2).float()
     runtimes = {

@@ -29,7 +29,7 @@ def run_bare(jobs: Sequence[tuple[Path, Sequence[np.ndarray]]]) -> list[list[np.
 
 def parity(model: dhd.Model, data: Path, count: int) -> Iterator[str]:
     """The largest differences on `count` of the images."""
-    images = open_images(data, model.window)
+    images = open_images(data, model.conversion)
     images = images.subset(np.random.default_rng(0).permutation(len(images))[:count])
     expected, batches = model.predict(images, device="cpu"), [images.read(index)[None] for index in range(len(images))]
     with tempfile.TemporaryDirectory() as out:

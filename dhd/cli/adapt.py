@@ -5,14 +5,14 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed, files
+from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed
 from dhd.cli.output import saved, show
 from dhd.cli.saving import checkpoint_of, save_result
 from dhd.cli.verdict_text import verdict_text
-from dhd.files import check_writable
 
 
 def adapt(
+    context: typer.Context,
     model: ModelFile,
     target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
@@ -37,6 +37,8 @@ def adapt(
     thumbnails: Annotated[bool, typer.Option(help="Whether the report may show target images.")] = True,
     root: options.Root = None,
     skip_bad: options.SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
@@ -44,14 +46,14 @@ def adapt(
     as_json: Json = False,
 ) -> None:
     """Adapt a model to unlabelled images, and say whether that helped."""
-    check_writable(out, inputs=[target, source, labelled])
-    if report:
-        check_writable(report, inputs=[model, target, source, labelled], outputs=[out])
+    files = options.reader(root, skip_bad, image_column, label_column)
+    data = [files(path) for path in (target, source, labelled) if path]
+    options.claim(context, model=model, data=data, new_model=out, files=[checkpoint_of(out), report])
     options.import_plugins(plugins)
     adapted = dhd.adapt(
-        options.open_model(model, module), files(target, root, skip_bad), method=method,
+        options.open_model(model, module), files(target), method=method,
         settings=options.parse_changes(settings), steps=steps, seed=seed, fine_tune=fine_tune, remember=remember,
-        source=source and files(source, root, skip_bad), labelled=labelled and files(labelled, root, skip_bad),
+        source=source and files(source), labelled=labelled and files(labelled),
         select=select, report=report, thumbnails=thumbnails, checkpoint=checkpoint_of(out), resume=resume,
         device=device, precision=precision,
     )  # fmt: skip

@@ -6,9 +6,8 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, files
+from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision
 from dhd.cli.output import show, table
-from dhd.files import check_writable
 
 # Each score's heading, the factor that it is shown by, and its format.
 _COLUMNS = {
@@ -25,6 +24,7 @@ _WITH_SPREAD = ("accuracy", "forgetting", "estimated_accuracy")
 
 
 def compare(
+    context: typer.Context,
     model: ModelFile,
     target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
     methods: Annotated[
@@ -48,6 +48,8 @@ def compare(
     resume: Annotated[bool, typer.Option(help="Whether to reuse the finished runs.")] = True,
     root: options.Root = None,
     skip_bad: options.SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
@@ -57,12 +59,12 @@ def compare(
     """Run several methods and seeds from one model, and print a table of their scores."""
     from dhd import processes
 
-    if csv:
-        check_writable(csv, inputs=[model, target, labelled, source, source_test], outputs=[keep] if keep else [])
+    files = options.reader(root, skip_bad, image_column, label_column)
+    scored, replayed, tested = (path and files(path) for path in (labelled, source, source_test))
+    options.claim(context, model=model, data=[files(target), scored, replayed, tested], files=[csv], folders=[keep])
     options.import_plugins(plugins)
-    scored, replayed, tested = (path and files(path, root, skip_bad) for path in (labelled, source, source_test))
     comparison = dhd.compare(
-        options.open_model(model, module), files(target, root, skip_bad), methods, seeds=seeds,
+        options.open_model(model, module), files(target), methods, seeds=seeds,
         settings=options.parse_changes(settings), steps=steps, labelled=scored, source=replayed, source_test=tested,
         fine_tune=fine_tune, keep=keep, resume=resume, device=device, precision=precision,
     )  # fmt: skip

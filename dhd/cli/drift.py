@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 import dhd
-from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
+from dhd.cli import options
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, open_classifier
 from dhd.cli.output import saved, say_provider, show, table
 from dhd.errors import DhdError
-from dhd.files import check_writable
 
 # 1 is a crash, and 2 a user's mistake.
 DRIFTED_STATUS = 3
@@ -17,6 +17,7 @@ _TOO_FEW = "Too few images to tell, here or in the model's calibration"
 
 
 def drift(
+    context: typer.Context,
     model: AnyModelFile,
     data: Annotated[Path, typer.Argument(help=f"Images: {DATA_FORMS}.")],
     top: Annotated[int, typer.Option(metavar="N", help="How many of the least familiar images to list.")] = 10,
@@ -29,6 +30,8 @@ def drift(
     ] = None,
     root: Root = None,
     skip_bad: SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -36,12 +39,12 @@ def drift(
     """Say whether images come from a domain that the model does not know."""
     from dhd.data import open_images
 
-    if accept:
-        if model.suffix.lower() == ".onnx":
-            raise DhdError(f"{model}: --accept needs the .dhd file that this was exported from.")
-        check_writable(accept, inputs=[data])
+    if accept and model.suffix.lower() == ".onnx":
+        raise DhdError(f"{model}: --accept needs the .dhd file that this was exported from.")
+    files = options.reader(root, skip_bad, image_column, label_column)
+    options.claim(context, model=model, data=[files(data)], new_model=accept)
     classifier = open_classifier(model, module, device)
-    images = open_images(files(data, root, skip_bad), classifier.window)
+    images = open_images(files(data), classifier.conversion)
     result = classifier.drift(images, top=top, device=device)
     text = list(_text(result))
     if accept:

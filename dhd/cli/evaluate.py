@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, files, open_classifier
+from dhd.cli import options
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, open_classifier
 from dhd.cli.output import percent, say_provider, show, table
 
 
@@ -12,13 +13,16 @@ def evaluate(
     data: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
     root: Root = None,
     skip_bad: SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled images."""
+    files = options.reader(root, skip_bad, image_column, label_column)
     classifier = open_classifier(model, module, device)
-    scores = classifier.evaluate(files(data, root, skip_bad), device=device)
+    scores = classifier.evaluate(files(data), device=device)
     low, high = map(percent, scores.accuracy_interval)
     rows = [(name, one.n, percent(one.recall), percent(one.precision)) for name, one in scores.per_class.items()]
     text = [

@@ -4,11 +4,13 @@ from typing import Annotated
 import typer
 
 import dhd
-from dhd.cli.options import DATA_FORMS, Json, ModelFile, Module, Root, SkipBad, files, open_model
+from dhd.cli import options
+from dhd.cli.options import DATA_FORMS, Json, ModelFile, Module, Root, SkipBad, open_model
 from dhd.cli.output import show
 
 
 def export(
+    context: typer.Context,
     model: ModelFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     format: Annotated[str, typer.Option(help="onnx, torchscript or pt2.")] = "onnx",
@@ -18,11 +20,15 @@ def export(
     ] = None,
     root: Root = None,
     skip_bad: SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
     module: Module = None,
     as_json: Json = False,
 ) -> None:
     """Export the task model and the discriminators, each checked against torch."""
-    images = None if int8 is None else files(int8, root, skip_bad)
+    files = options.reader(root, skip_bad, image_column, label_column)
+    images = None if int8 is None else files(int8)
+    options.claim(context, model=model, data=[images], folders=[out])
     exported = dhd.export(open_model(model, module), out, format=format, int8=images)
     text = [
         f"Wrote {', '.join(map(str, exported.files))} and {exported.card}.",

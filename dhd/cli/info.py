@@ -40,6 +40,8 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
     yield f"Augmentation: {', '.join(facts['augment']) or 'none'}. Source heads: {', '.join(facts['source_heads'])}."
     if window := preprocessing.get("window"):
         yield f"Of 16-bit images it reads the range {window[0]} to {window[1]}."
+    if transparency := preprocessing.get("transparency"):
+        yield f"Transparency: {transparency}."
     if facts["images"]:
         yield (
             f"It holds {facts['images']} images, of which {facts['check_images']} are check images "

@@ -3,10 +3,10 @@
 import importlib
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dhd.data import Files
     from dhd.model.predictions import Classifier
 
-DATA_FORMS = "a folder, a list file, a CSV file or an .npz"
+DATA_FORMS = "a folder, a list file, a table or an .npz"
 
 ModelFile = Annotated[Path, typer.Argument(metavar="M.dhd", help="A model from train, attach or adapt.")]
 AnyModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .dhd file, or an exported model.onnx.")]
@@ -39,16 +39,29 @@ Plugins = Annotated[
 Resume = Annotated[
     bool, typer.Option("--resume", help="Go on from the checkpoint that a stopped run left beside --out.")
 ]
-Root = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images of a list or CSV file are.")]
+Root = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images of a list or a table are.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Name each broken image, and go on without it.")]
+ImageColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column of a table, or entry of an .npz, with the images.")
+]
+LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The one with their labels.")]
 Report = Annotated[Path | None, typer.Option(metavar="R.html", help="Write a page with the verdict and its evidence.")]
 
 
-def files(path: Path, root: Path | None, skip_bad: bool) -> "Files":
-    """A data argument with the flags that say how to read it."""
+def reader(
+    root: Path | None, skip_bad: bool, image_column: str | None, label_column: str | None = None
+) -> "Callable[[Path], Files]":
+    """What joins a data argument to the flags that say how to read it."""
     from dhd.data import Files
 
-    return Files(path, root, skip_bad)
+    return lambda path: Files(path, root, skip_bad, image_column, label_column)
+
+
+def claim(context: typer.Context, **paths: Any) -> None:
+    """Check all of a command's paths, named as for `claimed`, and hold its outputs until it ends."""
+    from dhd.data.claims import claimed
+
+    context.with_resource(claimed(**paths))
 
 
 def parse_changes(pairs: list[str] | None) -> dict[str, str]:

@@ -11,7 +11,12 @@ import typer
 
 def show(value: object, text: Iterable[str], as_json: bool) -> None:
     """Print `value` as JSON, or else the lines of `text`."""
-    typer.echo(json.dumps(value, default=_plain, indent=2) if as_json else "\n".join(text))
+    typer.echo(_as_json(value) if as_json else "\n".join(text))
+
+
+def _as_json(value: object) -> str:
+    """JSON has no NaN or infinity, so a figure that is not defined is null."""
+    return json.dumps(json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None), indent=2)
 
 
 def _plain(value: Any) -> object:

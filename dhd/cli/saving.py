@@ -7,7 +7,12 @@ import dhd
 
 def checkpoint_of(out: Path) -> Path:
     """Where the run that writes `out` keeps its progress."""
-    return out.with_name(f"{out.name}.checkpoint")
+    return out.parent / f"{out.name}.checkpoint"
+
+
+def start_of(out: Path) -> Path:
+    """Where a stream that writes over its own model keeps that model, for as long as it has a checkpoint."""
+    return out.parent / f"{out.name}.checkpoint-start"
 
 
 def save_result(model: "dhd.Model", out: Path, *, finished: bool = True) -> bool:

@@ -1,22 +1,23 @@
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed, files
+from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed
 from dhd.cli.output import percent, saved, show, table
-from dhd.cli.saving import checkpoint_of, save_result
+from dhd.cli.saving import checkpoint_of, save_result, start_of
 from dhd.errors import DhdError
-from dhd.files import check_writable
 
 _DASH = Path("-")
 _CLASSES_SHOWN = 40
 
 
 def stream(
+    context: typer.Context,
     model: ModelFile,
     target: Annotated[
         Path, typer.Argument(help=f"Images: {DATA_FORMS}, or - for paths on standard input. Labels only score.")
@@ -40,6 +41,8 @@ def stream(
     report: options.Report = None,
     root: options.Root = None,
     skip_bad: options.SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
@@ -51,28 +54,28 @@ def stream(
         predictions = _DASH
     if predictions == _DASH and as_json:
         raise DhdError("--json and the predictions cannot share standard output. Give --predictions a file.")
-    inputs = [target, *(sources or [])]
-    check_writable(out, inputs=inputs)
-    written = [out, checkpoint_of(out)]
-    for path in (report, predictions):
-        # Predictions are written in place, so they may go to a pipe.
-        if path and not (path is predictions and (path == _DASH or path.is_fifo() or path.is_char_device())):
-            check_writable(path, inputs=[model, *inputs], outputs=written)
-            written.append(path)
+    files = options.reader(root, skip_bad, image_column, label_column)
+    # Predictions are written in place, so they may go to a pipe.
+    piped = predictions and (predictions == _DASH or predictions.is_fifo() or predictions.is_char_device())
+    written = [path for path in (report, None if piped else predictions) if path]
+    progress, data = (checkpoint_of(out), start_of(out)), map(files, [target, *(sources or [])])
+    options.claim(context, model=model, data=data, new_model=out, files=[*progress, *written])
     options.import_plugins(plugins)
     from dhd.training.arrivals import Arriving, Stored
+    from dhd.training.stream_start import starting_model
     from dhd.workflows.stream_files import FileStream
 
-    first = options.open_model(model, module)
+    load = partial(options.open_model, module=module)
+    first = context.with_resource(starting_model(model, out, *progress, resume, load))
     running = FileStream(
         first, method=method, settings=options.parse_changes(settings), seed=seed, fine_tune=fine_tune,
-        source=[files(source, root, skip_bad) for source in sources or []], device=device, precision=precision,
+        source=[files(source) for source in sources or []], device=device, precision=precision,
     )  # fmt: skip
     images: Stored | Arriving
     if target == _DASH:
-        images = Arriving(sys.stdin.buffer, root, skip_bad, first.window)  # type: ignore[arg-type]
+        images = Arriving(sys.stdin.buffer, root, skip_bad, first.conversion)  # type: ignore[arg-type]
     else:
-        images = Stored.open(files(target, root, skip_bad), first, seed if shuffle else None)
+        images = Stored.open(files(target), first, seed if shuffle else None)
     speed = running.consume(images, predictions, checkpoint_of(out), resume)
     result = running.result(ensemble=ensemble)
     # More paths may come on another day, and the old ones cannot be read again.
@@ -81,7 +84,7 @@ def stream(
     if report:
         running.report(report, result, figures, images)
     info = result.info()
-    text = [*_text(figures), saved(out, info), *(f"Wrote {path}." for path in written[2:])]
+    text = [*_text(figures), saved(out, info), *(f"Wrote {path}." for path in written)]
     if predictions == _DASH:
         typer.echo("\n".join(text), err=True)
     else:

@@ -9,10 +9,10 @@ from dhd.cli.info import source_accuracy
 from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, Precision, Seed
 from dhd.cli.output import saved, show
 from dhd.cli.saving import checkpoint_of, save_result
-from dhd.files import check_writable
 
 
 def train(
+    context: typer.Context,
     source: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
     out: Annotated[Path, typer.Option(metavar="M.dhd", help="The model file to write.")],
     backbone: Annotated[
@@ -36,21 +36,27 @@ def train(
     window: Annotated[
         str | None, typer.Option(metavar="LOW,HIGH", help="The range of 16-bit images that becomes 8 bits.")
     ] = None,
+    transparency: Annotated[
+        str, typer.Option(help="What shows through: white, black, or with ignore the stored colours.")
+    ] = "white",
     settings: options.Changes = None,
     resume: options.Resume = False,
     root: options.Root = None,
     skip_bad: options.SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
     device: Device = "auto",
     precision: Precision = "fp32",
     as_json: Json = False,
 ) -> None:
     """Train a classifier on labelled images, and keep what adapting it later needs."""
-    check_writable(out, inputs=[source])
+    files = options.reader(root, skip_bad, image_column, label_column)
+    options.claim(context, data=[files(source)], new_model=out, files=[checkpoint_of(out)])
     model = dhd.train(
-        options.files(source, root, skip_bad), backbone=backbone, fine_tune=fine_tune, epochs=epochs, memory=memory,
+        files(source), backbone=backbone, fine_tune=fine_tune, epochs=epochs, memory=memory,
         seed=seed, size=size, augment=augment, source_heads=source_heads, window=window,
-        settings=options.parse_changes(settings), checkpoint=checkpoint_of(out), resume=resume, device=device,
-        precision=precision,
+        transparency=transparency, settings=options.parse_changes(settings), checkpoint=checkpoint_of(out),
+        resume=resume, device=device, precision=precision,
     )  # fmt: skip
     if save_result(model, out):
         info = model.info()

@@ -45,7 +45,9 @@ def _records(path: Path, text: str) -> dict[str, dict[str, Any]]:
             raise DhdError(f'{path} is not a list of records, such as [{{"image": "a.jpg", "label": "cat"}}].')
         records = {f"record {number}": record for number, record in enumerate(whole, start=1)}
     else:
-        lines = {f"line {number}": line for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1) if line.strip()}
+        lines = {
+            f"line {number}": line for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1) if line.strip()
+        }
         records = {where: _parse(f"{path}, {where}", line) for where, line in lines.items()}
     if odd := next((where for where, record in records.items() if not isinstance(record, dict)), None):
         raise DhdError(f'{path}, {odd}: is not a record, such as {{"image": "a.jpg", "label": "cat"}}.')

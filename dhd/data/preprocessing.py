@@ -1,13 +1,15 @@
 """From an RGB image of any size to a network's input. Prediction and the exports share this code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dhd.data.conversion import WHITE, Conversion
 from dhd.data.window import Window, parse_window
 from dhd.errors import DhdError
 
@@ -25,7 +27,7 @@ class Preprocessing:
     """Resize, crop the centre, scale to 0..1 and normalise.
 
     `size` is (height, width), or one number for the shorter side, which keeps the proportions
-    and needs a `crop`. `window` is for whoever opens the images: they are 8-bit by the time they come here.
+    and needs a `crop`. `window` and `transparency` are for whoever opens the images, which come here as 8-bit RGB.
     """
 
     size: int | tuple[int, int]
@@ -34,6 +36,7 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     window: Window | None = None
+    transparency: str = WHITE
 
     def __post_init__(self) -> None:
         resized = as_pair(self.size)
@@ -48,7 +51,19 @@ class Preprocessing:
             raise DhdError(f"interpolation is {' or '.join(INTERPOLATIONS)}, not {self.interpolation!r}.")
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
             raise DhdError("mean and std take three numbers each (one for a grey network), with std above 0.")
-        parse_window(self.window)
+        Conversion(parse_window(self.window), self.transparency)
+
+    def __repr__(self) -> str:
+        return f"Preprocessing({', '.join(f'{name}={value!r}' for name, value in self.record().items())})"
+
+    def record(self) -> dict[str, Any]:
+        """Its fields. The usual transparency is left out, so that older caches and checkpoints still know it."""
+        return {name: value for name, value in asdict(self).items() if (name, value) != ("transparency", WHITE)}
+
+    @property
+    def conversion(self) -> Conversion:
+        """What to open images with."""
+        return Conversion(self.window, self.transparency)
 
     @property
     def shape(self) -> tuple[int, int]:

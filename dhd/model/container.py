@@ -27,6 +27,8 @@ _LENGTH_BYTES = 8
 
 def write_container(path: StrPath, record: Record, tensors: dict[str, Tensor]) -> None:
     """Write contiguous CPU `tensors` and their `record` under a temporary name, and rename it."""
+    if broken := next((name for name in tensors if name.startswith("weights.") and tensors[name].isnan().any()), None):
+        raise DhdError(f"{path}: was not written, since {broken} holds NaN.")
     record = {**record, _LAYOUT: layout_checksum(tensors)}
     sealed = {**record, "checksum": _checksum(record, tensors)}
     content = safetensors.torch.save(tensors, {_KEY: json.dumps(sealed)})

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dhd.data.preprocessing import Preprocessing
+from dhd.devices import private_draws
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.attached import Modules, ModuleSource, attached_network, own_copies
@@ -18,6 +19,7 @@ from dhd.model.memory import Memory
 from dhd.model.model import Model
 from dhd.model.network import Network, fresh_network
 from dhd.model.profile import ClassStatistics, SourceProfile
+from dhd.model.tensor_types import check_weight_types
 
 
 def load(path: StrPath, module: ModuleSource | None = None) -> Model:
@@ -35,7 +37,7 @@ def load(path: StrPath, module: ModuleSource | None = None) -> Model:
             "(features, classifier): --module package:factory, or dhd.load(path, module=factory)."
         )
     # Building a module draws random weights, which must not move the caller's generator.
-    with torch.random.fork_rng([]), torch.inference_mode(False):
+    with private_draws(), torch.inference_mode(False):
         modules = own_copies(module) if attached else None
         try:
             with InProportionTo([tensor for group in contents.groups.values() for tensor in group.values()]):
@@ -76,6 +78,7 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
         scalar_heads=nn.ModuleDict({kind: ScalarHead(kind, features, classes) for kind in record["scalar_heads"]}),
         peers=_peers(network, weights),
     )
+    check_weight_types(weights, model.modules.state_dict())
     model.modules.eval().load_state_dict(weights)
     return model
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from dhd.data import Data, ImageSet, open_images
+from dhd.data.conversion import Conversion
 from dhd.data.preprocessing import Preprocessing
 from dhd.data.samples import content_order
 from dhd.devices import resolve_device
@@ -83,9 +84,9 @@ class Model(Classifier):
         return self.encoder.preprocessing
 
     @property
-    def window(self) -> tuple[int, int] | None:
-        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
-        return self.preprocessing.window
+    def conversion(self) -> Conversion:
+        """How 16-bit and transparent images become 8-bit RGB."""
+        return self.preprocessing.conversion
 
     @property
     def drift_reference(self) -> dict[str, Any]:
@@ -129,7 +130,7 @@ class Model(Classifier):
 
         For a domain on which you have found the model good enough as it is. Labels are not read.
         """
-        images = open_images(data, self.window)
+        images = open_images(data, self.conversion)
         if len(images) < FEWEST_IMAGES:
             raise DhdError(f"{images.origin}: a domain takes at least {FEWEST_IMAGES} images, not {len(images)}.")
         images = images.subset(content_order(images)[:_MOST_ACCEPTED])
@@ -158,7 +159,7 @@ class Model(Classifier):
             "dhd_version": version("dhd-adapt"),
             "classes": self.classes,
             "architecture": asdict(self.encoder.architecture),
-            "preprocessing": asdict(self.preprocessing),
+            "preprocessing": self.preprocessing.record(),
             "augment": self.augment,
             "gamma": self.gamma,
             "scalar_heads": list(self.scalar_heads),

@@ -9,13 +9,14 @@ import numpy as np
 
 import dhd_export
 from dhd.data import ImageSet
-from dhd.data.window import Window, parse_window
+from dhd.data.conversion import WHITE, Conversion
+from dhd.data.window import parse_window
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.predictions import Classifier
 from dhd.progress import track
 
-_WINDOW_KEY, _DRIFT_KEY = "window", "drift"
+_WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY = "window", "transparency", "drift"
 
 Value = TypeVar("Value")
 
@@ -31,7 +32,8 @@ def export_errors() -> Iterator[None]:
 
 def serving_metadata(model: Classifier) -> dict[str, str]:
     """What an `OnnxModel` needs beside the graph to behave as `model` does."""
-    return {_WINDOW_KEY: json.dumps(model.window), _DRIFT_KEY: json.dumps(model.drift_reference)}
+    values = {_WINDOW_KEY: model.window, _TRANSPARENCY_KEY: model.conversion.transparency}
+    return {key: json.dumps(value) for key, value in (values | {_DRIFT_KEY: model.drift_reference}).items()}
 
 
 class OnnxModel(Classifier):
@@ -47,9 +49,10 @@ class OnnxModel(Classifier):
         return self._predictor.provider
 
     @property
-    def window(self) -> Window | None:
-        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
-        return self._stored(_WINDOW_KEY, parse_window)
+    def conversion(self) -> Conversion:
+        """How 16-bit and transparent images become 8-bit RGB."""
+        window = self._stored(_WINDOW_KEY, parse_window)
+        return self._stored(_TRANSPARENCY_KEY, lambda transparency: Conversion(window, transparency or WHITE))
 
     @property
     def drift_reference(self) -> dict[str, Any]:

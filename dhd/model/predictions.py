@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from dhd.data import Data, ImageSet, open_images, open_labelled, write_predictions
+from dhd.data.conversion import Conversion
 from dhd.diagnostics.drift.alarm import Drift, judge
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
-from dhd.errors import check_range
+from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
 
 
@@ -26,6 +27,12 @@ class Predictions:
     classes: list[str]
     probabilities: np.ndarray
     drift: np.ndarray
+
+    def __post_init__(self) -> None:
+        finite = np.isfinite(self.probabilities).all(1) & np.isfinite(self.drift)
+        if not finite.all():
+            name = self.images[finite.argmin()]
+            raise DhdError(f"The model's outputs for {name} are not finite. Its weights are damaged, or overflow.")
 
     def __len__(self) -> int:
         return len(self.images)
@@ -57,8 +64,13 @@ class Classifier(ABC):
 
     @property
     @abstractmethod
+    def conversion(self) -> Conversion:
+        """How 16-bit and transparent images become 8-bit RGB."""
+
+    @property
     def window(self) -> tuple[int, int] | None:
         """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
+        return self.conversion.window
 
     @property
     @abstractmethod
@@ -67,17 +79,16 @@ class Classifier(ABC):
 
     def predict(self, data: Data, *, device: str = "auto") -> Predictions:
         """Classify every image of `data`. Labels, if it has any, are not read."""
-        images = open_images(data, self.window)
+        images = open_images(data, self.conversion)
         probabilities, drift = self._classify(images, device)
         names = [images.name(index) for index in range(len(images))]
         return Predictions(names, list(self.classes), probabilities, drift)
 
     def evaluate(self, data: Data, *, device: str = "auto") -> Evaluation:
         """Score the predictions on labelled `data`, whose classes are matched by name."""
-        labelled = open_labelled(data, self.window)
+        labelled = open_labelled(data, self.conversion)
         labels = labelled.indices(self.classes)
-        probabilities, _ = self._classify(labelled.images, device)
-        return evaluate_probabilities(probabilities, labels, self.classes)
+        return evaluate_probabilities(self.predict(labelled.images, device=device).probabilities, labels, self.classes)
 
     def drift(self, data: Data, *, top: int = 10, device: str = "auto") -> Drift:
         """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images."""

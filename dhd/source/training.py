@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS
 from dhd.data.batch import Feed
-from dhd.data.window import Window
+from dhd.data.conversion import Conversion
 from dhd.errors import DhdError
 from dhd.methods.settings import Schedule, setting
 from dhd.methods.source import SourceTraining
@@ -61,7 +61,7 @@ class Blueprint:
     backbone: str
     tuning: Tuning
     size: tuple[int, int] | None
-    window: Window | None
+    conversion: Conversion
     augment: tuple[str, ...] | None
 
     def encoder(self, split: Split, augment: tuple[str, ...]) -> Encoder:
@@ -71,7 +71,7 @@ class Blueprint:
             module, architecture, preprocessing = small_backbone(size, "colour" in augment)
         else:
             module, architecture, preprocessing = pretrained_backbone(self.backbone, self.size)
-        return Encoder(module, architecture, replace(preprocessing, window=self.window))
+        return Encoder(module, architecture, replace(preprocessing, **vars(self.conversion)))
 
 
 def default_backbone(split: Split, size: tuple[int, int] | None) -> str:

@@ -13,11 +13,11 @@ import numpy as np
 from torch import Tensor
 
 from dhd.data import Files, ImageSet, LabelledImages, open_images, open_labelled
+from dhd.data.conversion import Conversion
 from dhd.data.files import ImageFiles
 from dhd.data.labels import NoLabelsError
 from dhd.data.samples import content_order
 from dhd.data.skipping import check_readable, sort_out, warn_skipped
-from dhd.data.window import Window
 from dhd.errors import DhdError
 from dhd.model.model import Model
 from dhd.progress import track
@@ -41,9 +41,9 @@ class Stored:
         """Without a seed, in the data's own order. The shuffle starts from the content, which no label reaches."""
         labels: list[str] | None
         try:
-            data = open_labelled(target, model.window)
+            data = open_labelled(target, model.conversion)
         except DhdError as error:
-            images, labels = open_images(target, model.window), None
+            images, labels = open_images(target, model.conversion), None
             if not isinstance(error, NoLabelsError):
                 _warn_unscored(error)
         else:
@@ -74,7 +74,7 @@ class Arriving:
     lines: BufferedIOBase
     root: Path | None
     skip_bad: bool
-    window: tuple[int, int] | None
+    conversion: Conversion
 
     identity = "standard input"
 
@@ -87,7 +87,7 @@ class Arriving:
             faults: list[DhdError] = []
             for first in range(0, len(names), size):
                 images = ImageFiles(self.identity, self.root or Path(), names[first : first + size])
-                windowed = images.windowed(self.window)
+                windowed = images.windowed(self.conversion)
                 readable, found = sort_out(windowed, range(len(images)))
                 faults += found
                 if readable:
@@ -107,14 +107,14 @@ class Arriving:
         yield _decoded([unfinished])
 
 
-def batches_of(images: Iterable[Any], size: int, window: Window | None, skip_bad: bool) -> Iterator[list[Any]]:
+def batches_of(images: Iterable[Any], size: int, conversion: Conversion, skip_bad: bool) -> Iterator[list[Any]]:
     """Lists of up to `size` readable images or paths. A broken one that is not skipped ends its list, and raises."""
     if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         raise DhdError(f"run takes an iterable of images or paths, not {type(images).__name__}. Pass a folder to step.")
     batch: list[Any] = []
     for image in images:
         try:
-            open_images([image], window).read(0)
+            open_images([image], conversion).read(0)
         except DhdError as fault:
             if not skip_bad:
                 yield from filter(None, [batch])

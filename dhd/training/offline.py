@@ -36,7 +36,7 @@ class OfflineSession(Session):
     def __init__(self, original: Model, target: Data, request: Request, runtime: Runtime) -> None:
         super().__init__(original, request, runtime)
         self.selects = self.recipe.selects if request.select is None else request.select
-        images = open_images(target, original.window)
+        images = open_images(target, original.conversion)
         self.settings = settings = self._settings(len(images))
         # Images that no batch would reach are left out, so that a huge target costs no more.
         self.images = images.subset(content_order(images)[: max(PROBE_IMAGES, settings.steps * settings.target_batch)])

@@ -116,6 +116,6 @@ class Session:
 
 def open_known(data: Data, model: Model) -> LabelledImages:
     """Labelled images for `model`. A class that it does not know is refused now, before any work."""
-    labelled = open_labelled(data, model.window)
+    labelled = open_labelled(data, model.conversion)
     labelled.indices(model.classes)
     return labelled

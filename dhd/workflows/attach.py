@@ -9,6 +9,7 @@ from torch import nn
 
 from dhd.data import Data, open_labelled
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
+from dhd.data.conversion import IGNORE, Conversion
 from dhd.data.preprocessing import Normalise, Preprocessing, as_pair
 from dhd.data.window import parse_window
 from dhd.devices import resolve_device, seeded
@@ -42,6 +43,7 @@ def attach(
     augment: str | Iterable[str] | None = None,
     source_heads: str | Iterable[str] = "margin",
     window: str | Sequence[int] | None = None,
+    transparency: str = IGNORE,
     seed: int = 0,
     device: str = "auto",
 ) -> Model:
@@ -66,13 +68,14 @@ def attach(
         augment: As in `train`.
         source_heads: As in `train`.
         window: As in `train`.
+        transparency: As in `train`. The default is what Pillow's `convert("RGB")` and torchvision's loaders do.
         seed: For the source head and the choice of the memory.
         device: A torch device, or "auto".
     """
     runtime, modules = Runtime(resolve_device(device)), own_copies((features, classifier))
     check_range("memory", memory, 0)
-    heads, window = HeadPlan(scalar_kinds(source_heads)), parse_window(window)
-    data = open_labelled(source, window)
+    heads, conversion = HeadPlan(scalar_kinds(source_heads)), Conversion(parse_window(window), transparency)
+    data = open_labelled(source, conversion)
     origin = data.images.origin
     names = data.classes if classes is None else [unicodedata.normalize("NFC", str(name)) for name in classes]
     if len(set(names)) < len(names) or not names:
@@ -83,7 +86,7 @@ def attach(
         trained = Part.shuffled(data, names)
         held = trained[:0]
         if validation is not None:
-            held = Part.shuffled(open_labelled(validation, window), names).unseen_in(trained)
+            held = Part.shuffled(open_labelled(validation, conversion), names).unseen_in(trained)
         size = typical_size(trained.images) if size is None else size
         preprocessing = Preprocessing(
             size if isinstance(size, int) and crop else as_pair(size),
@@ -91,7 +94,7 @@ def attach(
             interpolation,
             _per_channel(mean),
             _per_channel(std),
-            window,
+            **vars(conversion),
         )
         small = max(preprocessing.shape) <= LARGEST_SMALL_SIDE
         kinds = (SMALL_KINDS if small else PHOTO_KINDS) if augment is None else parse_kinds(augment)

@@ -58,7 +58,7 @@ def compare(
     runtime, tuning = Runtime.choose(device, precision), Tuning.of(model.encoder.pretrained, fine_tune)
     shared = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     entries = plan_entries(methods, shared, model, tuning, source is not None)
-    images = open_images(target, model.window)
+    images = open_images(target, model.conversion)
     replayed, scored, tested = (
         None if data is None else in_content_order(open_known(data, model)) for data in (source, labelled, source_test)
     )

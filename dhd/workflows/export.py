@@ -32,7 +32,7 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     """
     check_model(model, "export")
     check_writable(out, folder=True)
-    sample = None if int8 is None else _Sample(open_images(int8, model.window))
+    sample = None if int8 is None else _Sample(open_images(int8, model.conversion))
     model = model.copy_to(torch.device("cpu"))
     discriminators = DiscriminatorGraph(model).eval()
     with export_errors():

@@ -79,7 +79,7 @@ class Stream:
         if isinstance(batch, Iterator):
             raise DhdError("step takes one batch, and an iterator may never end. Pass it to `run`, or make it a list.")
         session = self._session
-        images, classes = open_images(batch, session.model.window), session.model.classes
+        images, classes = open_images(batch, session.model.conversion), session.model.classes
         truth = None if labels is None else LabelledImages(images, label_names(labels, images.origin)).indices(classes)
         parts = [
             session.take(images.subset(at), truth if truth is None else truth[at]) for at in session.batches(images)
@@ -92,7 +92,7 @@ class Stream:
 
         A broken image raises once those before it have been predicted, or with `skip_bad` is named and left out.
         """
-        for batch in batches_of(images, self._session.settings.target_batch, self._session.model.window, skip_bad):
+        for batch in batches_of(images, self._session.settings.target_batch, self._session.model.conversion, skip_bad):
             predictions = self.step(batch)
             batch.clear()
             yield predictions
@@ -104,7 +104,7 @@ class Stream:
     def evaluate(self, data: Data, *, ensemble: bool = False) -> Evaluation:
         """Score `result` on labelled `data`, without learning and without the feature cache: one-pass accuracy."""
         session, model = self._session, self.result(ensemble=ensemble)
-        labelled = open_labelled(data, model.window)
+        labelled = open_labelled(data, model.conversion)
         labels, images = labelled.indices(model.classes), labelled.images
         batches = (session.embedder.once(images.subset(part))[1] for part in session.batches(images))
         logits = torch.cat([session.outputs(model, inputs)[0] for inputs in batches])

@@ -36,8 +36,8 @@ def theory(
     check_range("rho", rho, 1e-6)
     check_range("gamma", gamma, 0)
     check_range("steps", steps, 1)
-    runtime, images = Runtime.choose(device), open_images(target, model.window)
-    labelled = None if source is None else open_labelled(source, model.window)
+    runtime, images = Runtime.choose(device), open_images(target, model.conversion)
+    labelled = None if source is None else open_labelled(source, model.conversion)
     with seeded(seed, runtime.device):
         model = model.copy_to(runtime.device)
         sides = Sides(*source_features(model, labelled), target_features(model, images))

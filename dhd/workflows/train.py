@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from dhd.data import Data, open_labelled
 from dhd.data.augment import parse_kinds
+from dhd.data.conversion import WHITE, Conversion
 from dhd.data.preprocessing import Preprocessing, as_pair
 from dhd.data.skipping import check_readable
 from dhd.data.window import parse_window
@@ -36,6 +37,7 @@ def train(
     augment: str | Iterable[str] | None = None,
     source_heads: str | Iterable[str] = "margin",
     window: str | Sequence[int] | None = None,
+    transparency: str = WHITE,
     settings: Mapping[str, object] | None = None,
     checkpoint: StrPath | None = None,
     resume: bool = False,
@@ -58,6 +60,7 @@ def train(
         source_heads: Any of "margin", which is always fitted, and "dann" and "cdan", which the methods
             hrn-dann and hrn-cdan need.
         window: The (low, high) range of 16-bit images that becomes 8 bits. It binds every later step.
+        transparency: What shows through: "white", "black", or with "ignore" the stored colours. It binds too.
         settings: Changes to `lr`, `backbone_rate`, `weight_decay`, `anneal`, `source_batch`, `steps`, `head_lr`
             and `head_epochs`.
         checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.
@@ -69,8 +72,8 @@ def train(
     kinds = None if augment is None else parse_kinds(augment)
     check_range("memory", memory, 0)
     check_range("epochs", 1 if epochs is None else epochs, 1)
-    scalar_heads, window = scalar_kinds(source_heads), parse_window(window)
-    data = open_labelled(source, window)
+    scalar_heads, conversion = scalar_kinds(source_heads), Conversion(parse_window(window), transparency)
+    data = open_labelled(source, conversion)
     check_classes(data.classes, data.images.origin)
 
     with seeded(seed, runtime.device):
@@ -82,13 +85,13 @@ def train(
         check_readable(data.images if tuning.moves_backbone else split.held.images)
         identity = {
             **{"verb": "train", "source": data_identity(trained.images, trained.labels, split.classes), "seed": seed},
-            **{"backbone": backbone, "fine-tuning": tuning.value, "memory": memory, "size": shape, "window": window},
-            **{"augment": kinds, "source heads": scalar_heads, "precision": precision},
+            **{"backbone": backbone, "fine-tuning": tuning.value, "memory": memory, "size": shape},
+            **{"augment": kinds, "source heads": scalar_heads, "precision": precision, **asdict(conversion)},
         }
         runtime = runtime.keeping(open_checkpoint(checkpoint, identity | asdict(schedule), resume))
         record = {"verb": "train", "settings": asdict(schedule), "seed": seed, "backbone": tuning.value}
         plan = SourcePlan(HeadPlan(scalar_heads, schedule.head_lr, schedule.head_epochs), memory, record)
-        return train_model(Blueprint(backbone, tuning, shape, window, kinds), split, schedule, plan, runtime)
+        return train_model(Blueprint(backbone, tuning, shape, conversion, kinds), split, schedule, plan, runtime)
 
 
 def _parse_size(size: int | tuple[int, int] | str | None) -> tuple[int, int] | None:

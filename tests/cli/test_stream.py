@@ -220,3 +220,17 @@ def test_standard_output_holds_the_predictions_alone(run):
 def test_mistakes(line, stdin, message, run):
     assert message in run(line, status=2, stdin=io.BytesIO(stdin)).err
     assert not Path("n.dhd").exists()
+
+
+def test_a_stream_that_writes_over_its_own_model_resumes(run, same_weights, adapted):
+    days = [f"{path}\n" for path in list(contents("target"))[:3]]
+    for out in "n.dhd", "m.dhd":
+        for day in days:
+            said = run(f"- --out {out} --predictions {out}.csv --resume --json", stdin=Pipe(day))
+        assert said["n"] == 3
+    assert same_weights(dhd.load("m.dhd"), dhd.load("n.dhd"))
+    assert rows("m.dhd.csv") == rows("n.dhd.csv")
+    adapted.save("m.dhd")
+    assert "differs in model" in run("- --out m.dhd --predictions m.dhd.csv --resume", 2, Pipe(days[0])).err
+    run("target --out m.dhd")
+    assert not list(Path().glob("m.dhd.checkpoint*"))

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from dhd.data.preprocessing import Normalise, Preprocessing
+from dhd.devices import private_draws
 
 Config = dict[str, Any]
 
@@ -48,7 +49,7 @@ def check_agreement(fetched: Fetched) -> None:
     if len(fetched.preprocessing.mean) == 1:
         image = image.convert("L").convert("RGB")
     # A backbone that draws random numbers fails here, and must not move the run's generator.
-    with torch.random.fork_rng([]):
+    with private_draws():
         ours = fetched.module.eval()(as_input(image, fetched.preprocessing))
         if not agree(ours.flatten(1), fetched.reference(image).flatten(1)):
             raise ValueError("its features in dhd would differ from those of its own library. Use dhd.attach")

@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from dhd.data.preprocessing import Preprocessing
+from dhd.devices import private_draws
 from dhd.model.backbones.fetched import Config, Fetched, agree, check_complete, trial_image
 from dhd.model.backbones.hub_conventions import measure_scaling, own_pooling, processed
 from dhd.model.backbones.pooled import POOLINGS, USUAL, Pooled
@@ -52,7 +53,7 @@ def fetch_transformers(name: str, size: tuple[int, int] | None) -> Fetched:
     def reference(image: Image.Image) -> Tensor:
         return own_pooling(tower, outputs(image))
 
-    with torch.no_grad(), torch.random.fork_rng([]):
+    with torch.no_grad(), private_draws():
         pooling = _pooling_like(tower, outputs(trial_image(*shape)))
     settings = {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")}
     for unused in ("id2label", "label2id"):

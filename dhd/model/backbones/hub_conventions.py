@@ -54,10 +54,11 @@ def own_pooling(model: Any, output: Any) -> Tensor:
         # With no layer left, its logits are the pooled features.
         for name, layer in list(classifier.named_children()):
             setattr(classifier, name, _Giving(output) if layer is classifier.base_model else nn.Identity())
-        return classifier.eval()(pixel_values=torch.empty(1, 3, 1, 1)).logits
-    if any(name.endswith("cls_token") for name, _ in model.named_parameters()):
+        if (logits := classifier.eval()(pixel_values=torch.empty(1, 3, 1, 1)).logits) is not None:
+            return logits
+    elif any(name.endswith("cls_token") for name, _ in model.named_parameters()):
         return output.last_hidden_state[:, 0]
-    raise ValueError("its library has no way to make one vector an image of its outputs. Use dhd.attach")
+    raise ValueError("it comes without a way to make one vector an image. Use dhd.attach")
 
 
 class _Giving(nn.Module):

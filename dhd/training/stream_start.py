@@ -1,0 +1,38 @@
+"""The model that a stream began with, which its checkpoint needs even once the result has replaced it."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from dhd.files import replacing
+from dhd.model.model import Model
+
+
+@contextmanager
+def starting_model(
+    path: Path, out: Path, checkpoint: Path, copy: Path, resume: bool, load: Callable[[Path], Model]
+) -> Iterator[Model]:
+    """The model at `path`. If that is `out` too, a `copy` lasts as long as the checkpoint, for a resumed run."""
+    model = load(path)
+    if not (out.exists() and out.samefile(path)):
+        yield model
+        return
+    if resume and checkpoint.exists() and copy.exists():
+        first = load(copy)
+        model = first if _streamed_from(model, first) else model
+    else:
+        with replacing(copy) as draft:
+            shutil.copy(path, draft)
+    try:
+        yield model
+    finally:
+        if not checkpoint.exists():
+            copy.unlink(missing_ok=True)
+
+
+def _streamed_from(result: Model, first: Model) -> bool:
+    same_source = torch.equal(result.profile.margin_quantiles, first.profile.margin_quantiles)
+    return same_source and result.history[:-1] == first.history and result.history[-1]["verb"] == "stream"
