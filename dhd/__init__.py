@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dhd.model.predictions import Predictions as Predictions
     from dhd.workflows.adapt import adapt as adapt
     from dhd.workflows.attach import attach as attach
+    from dhd.workflows.calibrate import calibrate as calibrate
     from dhd.workflows.compare import compare as compare
     from dhd.workflows.export import export as export
     from dhd.workflows.stream import Stream as Stream
@@ -36,6 +37,7 @@ _HOMES = {
     "Verdict": "diagnostics.verdict",
     "adapt": "workflows.adapt",
     "attach": "workflows.attach",
+    "calibrate": "workflows.calibrate",
     "compare": "workflows.compare",
     "export": "workflows.export",
     "load": "model.loading",

@@ -8,7 +8,21 @@ import warnings
 
 import typer
 
-from dhd.cli import adapt, cache, compare, demo, drift, evaluate, export, info, methods, predict, stream, train
+from dhd.cli import (
+    adapt,
+    cache,
+    calibrate,
+    compare,
+    demo,
+    drift,
+    evaluate,
+    export,
+    info,
+    methods,
+    predict,
+    stream,
+    train,
+)
 from dhd.errors import DhdError
 
 app = typer.Typer(
@@ -18,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, train, adapt, stream, evaluate, predict, drift, export, compare, methods, info, cache):
+for module in (demo, train, adapt, stream, calibrate, evaluate, predict, drift, export, compare, methods, info, cache):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 

@@ -6,6 +6,7 @@ import typer
 
 from dhd.cli.options import Json
 from dhd.cli.output import percent, show
+from dhd.report.rule_words import rule_sentences
 
 _CLASSES_SHOWN = 40
 
@@ -54,6 +55,8 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
         result = f", by {stage['method']}: {stage['outcome']}" if "outcome" in stage else ""
         first = f" {source_accuracy(facts)}" * (number == 1)
         yield f"{number}. {stage['verb']} on {stage['images']} images{seed}{result}.{first}"
+    if facts["calibration"]:
+        yield from rule_sentences(facts["calibration"])
 
 
 def _installation_text(facts: dict[str, Any]) -> Iterator[str]:

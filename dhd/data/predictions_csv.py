@@ -16,12 +16,13 @@ def write_predictions(
     drift: Iterable[float],
     probabilities: Iterable[Iterable[float]] | None = None,
     classes: Sequence[str] | None = None,
+    review: Iterable[bool] | None = None,
 ) -> None:
-    """Write the columns image, label, confidence and drift, then `p_<class>` for any `probabilities`.
+    """Write the columns image, label, confidence, drift and any `review`, then `p_<class>` for any `probabilities`.
 
     Open `stream` with `newline=""`. Names and labels are written by `as_text`.
     """
-    header = ["image", "label", "confidence", "drift"]
+    header = ["image", "label", "confidence", "drift", *["review"] * (review is not None)]
     if probabilities is not None:
         if classes is None:
             raise ValueError("`probabilities` needs `classes`, which name its columns.")
@@ -30,6 +31,10 @@ def write_predictions(
     writer.writerow(header)
     rows = zip(names, labels, confidence, drift, strict=True)
     shares = repeat(()) if probabilities is None else probabilities
+    flags = repeat(()) if review is None else (("true" if flag else "false",) for flag in review)
     for (name, label, *scores), share in zip(rows, shares, strict=probabilities is not None):
-        numbers = [f"{float(value):.6g}" for value in (*scores, *share)]
-        writer.writerow([as_text(name), as_text(label), *numbers])
+        writer.writerow([as_text(name), as_text(label), *_numbers(scores), *next(flags), *_numbers(share)])
+
+
+def _numbers(values: Iterable[float]) -> list[str]:
+    return [f"{float(value):.6g}" for value in values]

@@ -50,6 +50,8 @@ class Contents(NamedTuple):
         memory, profile = Memory(**self.groups["memory"]), SourceProfile(**self.groups["profile"])
         summary = {
             **{key: record[key] for key in ("format_version", "classes", "preprocessing", "augment", "history")},
+            "calibration": record["calibration"],
+            "labels_learnt": len(record["learnt_from"]),
             "backbone": architecture["name"],
             "source_heads": ["margin", *record["scalar_heads"]],
             "library": architecture["library"],
@@ -65,7 +67,7 @@ class Contents(NamedTuple):
 
 
 def _from_version_1(contents: Contents) -> None:
-    contents.record["calibration"] = None
+    contents.record.update(calibration=None, learnt_from=[])
 
 
 # Each brings the contents of its version to the next. `format_version` stays the file's own.

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from dhd.diagnostics.drift.domains import KnownDomains, Signs
 from dhd.diagnostics.drift.pixel_statistics import pixel_statistics
+from dhd.model.calibration import Decision
 from dhd.model.encoder import Encoder
 from dhd.model.heads import ScalarHead
 from dhd.model.model import Model
@@ -11,7 +12,7 @@ from dhd_kernels import reference
 
 
 class TaskGraph(nn.Module):
-    """uint8 images [N, H, W, 3] to probabilities, features and drift."""
+    """uint8 images [N, H, W, 3] to probabilities, features, drift, and for a calibrated model review."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -20,11 +21,12 @@ class TaskGraph(nn.Module):
         self.peers = model.peers
         self.source_head = model.source_head
         self.telling = model.encoder.telling
+        self.decision = Decision(model.calibration, model.classes) if model.calibration else None
         self.domains = nn.Module()
         for name, tensor in model.profile.tensors().items():
             self.domains.register_buffer(name, tensor)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         pixels = self.preprocessing.resize(images)
         embeddings = self.network.encoder(pixels)
         features = self.network.neck(embeddings)
@@ -34,7 +36,11 @@ class TaskGraph(nn.Module):
         drift = KnownDomains(**dict(self.domains.named_buffers())).drift(signs)
         for peer in self.peers:
             logits = logits + peer(pixels if isinstance(peer.encoder, Encoder) else embeddings)
-        return (logits / (1 + len(self.peers))).softmax(1), features, drift
+        logits = logits / (1 + len(self.peers))
+        if self.decision is None:
+            return logits.softmax(1), features, drift
+        probabilities, review = self.decision(logits)
+        return probabilities, features, drift, review
 
 
 class DiscriminatorGraph(nn.Module):

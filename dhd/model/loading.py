@@ -12,6 +12,7 @@ from dhd.files import StrPath
 from dhd.model.attached import Modules, ModuleSource, attached_network, own_copies
 from dhd.model.backbones import ATTACHED, Architecture
 from dhd.model.backbones.limits import InProportionTo
+from dhd.model.calibration import Calibration
 from dhd.model.encoder import Encoder
 from dhd.model.file import Contents
 from dhd.model.heads import ScalarHead, two_layer_head
@@ -77,6 +78,8 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
         gamma=record["gamma"],
         scalar_heads=nn.ModuleDict({kind: ScalarHead(kind, features, classes) for kind in record["scalar_heads"]}),
         peers=_peers(network, weights),
+        calibration=record["calibration"] and Calibration(**record["calibration"]),
+        learnt_from=record["learnt_from"],
     )
     check_weight_types(weights, model.modules.state_dict())
     model.modules.eval().load_state_dict(weights)

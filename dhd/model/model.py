@@ -7,7 +7,6 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +21,7 @@ from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Verdict
 from dhd.errors import DhdError
 from dhd.files import StrPath
+from dhd.model.calibration import Calibration, Decision
 from dhd.model.container import FORMAT_VERSION
 from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
@@ -30,7 +30,7 @@ from dhd.model.heads import ScalarHead
 from dhd.model.knowledge import Known, SourceKnowledge
 from dhd.model.memory import Memory
 from dhd.model.network import Network
-from dhd.model.predictions import Classifier
+from dhd.model.predictions import Answers, Classifier
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd_kernels import margin
 
@@ -43,7 +43,7 @@ class Model(Classifier):
 
     Attributes:
         classes: The class names, in the order of the probabilities.
-        history: One record for each `train`, `attach`, `adapt`, stream and `accept` that led here.
+        history: One record for each `train`, `attach`, `adapt`, stream, `accept` and `calibrate` that led here.
         verdict: What `adapt` found, on the model that it has just returned, and None on any other.
 
     The other attributes are internal.
@@ -62,6 +62,9 @@ class Model(Classifier):
     scalar_heads: Known[nn.ModuleDict] = Known()
     # An ensemble's other learners. Those that share `network`'s frozen backbone take its embeddings.
     peers: nn.ModuleList = field(default_factory=nn.ModuleList)
+    calibration: Calibration | None = None
+    # The marks of the target images whose labels have taught it.
+    learnt_from: list[str] = field(default_factory=list)
     verdict: Verdict | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
@@ -165,21 +168,29 @@ class Model(Classifier):
             "scalar_heads": list(self.scalar_heads),
             "scalar_target_head": self.target_head.kind if isinstance(self.target_head, ScalarHead) else None,
             "history": self.history,
-            "calibration": None,
+            "calibration": self.calibration and asdict(self.calibration),
+            "learnt_from": self.learnt_from,
         }
         source = {"memory": self.memory.tensors(), "statistics": vars(self.statistics), "profile": vars(self.profile)}
         return Contents(record, {"weights": self.modules.state_dict(), **source})
 
-    @torch.no_grad()
-    def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
+    def _classify(self, images: ImageSet, device: str) -> Answers:
         with torch.inference_mode(False):
             self.modules.to(resolve_device(device))
+        logits, drift = self._logits_and_drift(images)
+        if self.calibration is None:
+            return Answers(logits.softmax(1).numpy(), drift.numpy())
+        probabilities, review = Decision(self.calibration, self.classes)(logits)
+        return Answers(probabilities.numpy(), drift.numpy(), review.numpy())
+
+    @torch.no_grad()
+    def _logits_and_drift(self, images: ImageSet) -> tuple[Tensor, Tensor]:
         own, drifts = [], []
         for logits, signs in self._read(images):
             own.append(logits)
             drifts.append(self.profile.drift(signs))
         total = sum((self._peer_logits(peer, images) for peer in self.peers), torch.cat(own))
-        return (total / (1 + len(self.peers))).softmax(1).numpy(), torch.cat(drifts).numpy()
+        return total / (1 + len(self.peers)), torch.cat(drifts)
 
     @torch.no_grad()
     def _read(self, images: ImageSet) -> Iterator[tuple[Tensor, Signs]]:

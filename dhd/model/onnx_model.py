@@ -13,8 +13,9 @@ from dhd.data.conversion import WHITE, Conversion
 from dhd.data.window import parse_window
 from dhd.errors import DhdError
 from dhd.files import StrPath
-from dhd.model.predictions import Classifier
+from dhd.model.predictions import Answers, Classifier
 from dhd.progress import track
+from dhd_export.predictor import CalibratedOutputs
 
 _WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY = "window", "transparency", "drift"
 
@@ -71,17 +72,19 @@ class OnnxModel(Classifier):
         self._device = device
         self.classes = self._predictor.classes
 
-    def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
+    def _classify(self, images: ImageSet, device: str) -> Answers:
         if device != self._device:
             self._open(device)
         # Filled in place and without the features, so that a large set takes no more memory than its results.
         probabilities, drift = np.empty((len(images), len(self.classes)), np.float32), np.empty(len(images), np.float32)
-        rows = slice(0, 0)
+        review, rows = [], slice(0, 0)
         with export_errors():
             for batch in self._predictor.batches(map(images.read, track(range(len(images)), "Reading images"))):
                 rows = slice(rows.stop, rows.stop + len(batch.drift))
                 probabilities[rows], drift[rows] = batch.probabilities, batch.drift
-        return probabilities, drift
+                if isinstance(batch, CalibratedOutputs):
+                    review.append(batch.review)
+        return Answers(probabilities, drift, np.concatenate(review) if review else None)
 
 
 def _checked_reference(reference: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,18 +15,27 @@ from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
 
 
+class Answers(NamedTuple):
+    """Probabilities [n, classes], drift [n], and from a calibrated model whether to review [n]."""
+
+    probabilities: np.ndarray
+    drift: np.ndarray
+    review: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class Predictions:
     """One row for each of `images`, in the data's order.
 
     `probabilities` has a column for each of `classes`. `drift` goes from 0 to 1, and higher is less
-    familiar.
+    familiar. `review` is true where a calibrated model does not answer, and is None for any other model.
     """
 
     images: list[str]
     classes: list[str]
     probabilities: np.ndarray
     drift: np.ndarray
+    review: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         finite = np.isfinite(self.probabilities).all(1) & np.isfinite(self.drift)
@@ -48,13 +57,14 @@ class Predictions:
         return self.probabilities.max(1)
 
     def to_csv(self, path: StrPath, *, probabilities: bool = False) -> None:
-        """Write the columns image, label, confidence and drift, and on request `p_<class>`."""
+        """Write the columns image, label, confidence, drift and any review, and on request `p_<class>`."""
         columns = self.probabilities if probabilities else None
         with (
             replacing(path) as draft,
             draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
         ):
-            write_predictions(stream, self.images, self.labels, self.confidence, self.drift, columns, self.classes)
+            rows = self.images, self.labels, self.confidence, self.drift
+            write_predictions(stream, *rows, columns, self.classes, self.review)
 
 
 class Classifier(ABC):
@@ -80,9 +90,8 @@ class Classifier(ABC):
     def predict(self, data: Data, *, device: str = "auto") -> Predictions:
         """Classify every image of `data`. Labels, if it has any, are not read."""
         images = open_images(data, self.conversion)
-        probabilities, drift = self._classify(images, device)
         names = [images.name(index) for index in range(len(images))]
-        return Predictions(names, list(self.classes), probabilities, drift)
+        return Predictions(names, list(self.classes), *self._classify(images, device))
 
     def evaluate(self, data: Data, *, device: str = "auto") -> Evaluation:
         """Score the predictions on labelled `data`, whose classes are matched by name."""
@@ -98,5 +107,5 @@ class Classifier(ABC):
         return judge(predictions.images, predictions.drift, predictions.probabilities.argmax(1), reference, top)
 
     @abstractmethod
-    def _classify(self, images: ImageSet, device: str) -> tuple[np.ndarray, np.ndarray]:
-        """Probabilities [n, classes] and drift [n]."""
+    def _classify(self, images: ImageSet, device: str) -> Answers:
+        """What it says of each image."""

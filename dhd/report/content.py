@@ -66,6 +66,7 @@ class Content:
         classes: The class names, which all class indices refer to.
         numbers: The few figures that matter most.
         advice: What to do next, a sentence each.
+        curves_title: The heading above the curves.
         x_label: What the curves' x counts.
         returned_at: The x of the weights that were returned, which is marked on the curves.
         online_accuracy: Accuracy from 0 to 1. These curves share one plot.
@@ -89,6 +90,7 @@ class Content:
     tone: Tone = "neutral"
     numbers: Sequence[Number] = ()
     advice: Sequence[str] = ()
+    curves_title: str = "How the run went"
     x_label: str = "step"
     returned_at: int | None = None
     online_accuracy: Lines = field(default_factory=dict)

@@ -1,5 +1,7 @@
 """One run: its model, method, data, runtime and seed. An offline run and a stream are both made of this."""
 
+import copy
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
@@ -48,7 +50,7 @@ class Session:
 
     def __init__(self, original: Model, request: Request, runtime: Runtime) -> None:
         check_model(original, self.verb)
-        self.original, self.request, self.runtime = original, request, runtime
+        self.original, self.request, self.runtime = _uncalibrated(original), request, runtime
         self.recipe = method_named(request.method, self.verb)
         fine_tune = request.fine_tune or getattr(self.recipe, "runs_backbone", False)
         self.tuning = Tuning.of(original.encoder.pretrained, fine_tune)
@@ -112,6 +114,15 @@ class Session:
         if not (kept := [index for index, image in enumerate(fitted) if image.numpy().tobytes() not in checks]):
             raise DhdError(f"{images.origin}: has only the model's check images, which are never replayed.")
         return source.subset(kept)
+
+
+def _uncalibrated(model: Model) -> Model:
+    if model.calibration is None:
+        return model
+    warnings.warn("The result loses the model's calibration and its review rule. Calibrate it again.", stacklevel=1)
+    plain = copy.copy(model)
+    plain.calibration = None
+    return plain
 
 
 def open_known(data: Data, model: Model) -> LabelledImages:

@@ -80,7 +80,7 @@ def adapt(
         findings = judge(selection.best.evidence, OFFLINE)
         outcome = meanings.outcome(findings, session.selects)
         if outcome == "kept the original":
-            adapted, chosen = model.copy_to(session.runtime.device), selection.original
+            adapted, chosen = session.original.copy_to(session.runtime.device), selection.original
         else:
             adapted, chosen = carry_over(session, selection, meanings.trusted(findings))
 

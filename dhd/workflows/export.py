@@ -1,6 +1,8 @@
 """Export a model for serving."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from dhd.files import StrPath, check_writable
 from dhd.model.graphs import DiscriminatorGraph, TaskGraph
 from dhd.model.model import Model, check_model
 from dhd.model.onnx_model import export_errors, serving_metadata
+from dhd.report.rule_words import rule_sentences
 
 _MOST_INT8_IMAGES = 256
 
@@ -33,6 +36,8 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     check_model(model, "export")
     check_writable(out, folder=True)
     sample = None if int8 is None else _Sample(open_images(int8, model.conversion))
+    if sample is not None and model.calibration:
+        warnings.warn("The rule's promises were made for float32. Check them on the int8 file.", stacklevel=2)
     model = model.copy_to(torch.device("cpu"))
     discriminators = DiscriminatorGraph(model).eval()
     with export_errors():
@@ -76,3 +81,5 @@ def _lineage(model: Model) -> Iterator[str]:
         facts = [f"{key} {stage[key]}" for key in ("method", "seed") if stage.get(key) is not None]
         outcome = f": {stage['outcome']}" if "outcome" in stage else ""
         yield ", ".join([f"{number}. {stage['verb']} on {stage['images']} images", *facts]) + outcome
+    if model.calibration:
+        yield from rule_sentences(asdict(model.calibration))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from dhd_export.contract import CLASSES_KEY, DRIFT, FEATURES, IMAGES, PROBABILITIES
+from dhd_export.contract import CLASSES_KEY, DRIFT, FEATURES, IMAGES, PROBABILITIES, REVIEW
 from dhd_export.graph import Graph
 from dhd_export.int8_report import Int8Report
 
@@ -15,6 +15,7 @@ _MEANINGS = {
     PROBABILITIES: "One column a class, in the order below",
     FEATURES: "What the classifier and the discriminators see",
     DRIFT: "From 0 to 1: the share of familiar images that look more familiar",
+    REVIEW: "True where the model does not answer, and a person should",
     "source_logits": "The frozen head that has seen all the source data",
     "target_logits": "The head that the last adaptation trained",
     "ensemble_logits": "The target head, plus the source head at that adaptation's weight",

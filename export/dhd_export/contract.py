@@ -5,6 +5,8 @@ PROBABILITIES = "probabilities"
 FEATURES = "features"
 DRIFT = "drift"
 TASK_OUTPUTS = (PROBABILITIES, FEATURES, DRIFT)
+# Only a calibrated model has this output, after the others.
+REVIEW = "review"
 CLASSES_KEY = "classes"
 
 # JPEG's own limit. Resizing a longer image takes gigabytes, however few its pixels.

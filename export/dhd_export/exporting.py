@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from dhd_export.card import model_card
-from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, PROBABILITIES, TASK_OUTPUTS
+from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, PROBABILITIES, REVIEW, TASK_OUTPUTS
 from dhd_export.errors import ExportError, root_cause
 from dhd_export.graph import Graph, OfFeatures, OfImages
 from dhd_export.int8_report import Int8Report, compare
@@ -60,7 +60,7 @@ def export(
     """Write `model`, `discriminators` and a card into the folder `out`, as `onnx`, `torchscript` or `pt2`.
 
     Both modules are float32, on the CPU and in eval mode. `task` maps uint8 `[N, H, W, 3]` images of any
-    size, which it resizes to `size` (height, width), to `(probabilities, features, drift)`.
+    size, which it resizes to `size` (height, width), to `(probabilities, features, drift)`, and perhaps `review`.
     `discriminators` maps the features to a tuple that `discriminator_outputs` names. `lineage` is for the card.
 
     With `int8`, which holds uint8 `[H, W, 3]` images in a random order, `model.onnx` is quantised. Up to half of
@@ -118,15 +118,17 @@ def _blaming(file: Path) -> Iterator[None]:
         raise ExportError(f"{file} was not written: {root_cause(error)}") from error
 
 
+@torch.no_grad()
 def _task_graph(task: nn.Module, classes: Sequence[str], size: tuple[int, int], metadata: Mapping[str, str]) -> Graph:
     height, width = size
+    # The exporters fix any axis whose example has length 1.
+    example = synthetic_images(2, height + 5, width + 11)
     return Graph(
         module=OfImages(task),
         input=IMAGES,
         free_axes={0: "N", 1: "H", 2: "W"},
-        outputs=TASK_OUTPUTS,
-        # The exporters fix any axis whose example has length 1.
-        example=synthetic_images(2, height + 5, width + 11),
+        outputs=(*TASK_OUTPUTS, REVIEW) if len(task(example)) > len(TASK_OUTPUTS) else TASK_OUTPUTS,
+        example=example,
         probes=probe_images(height, width),
         metadata={**metadata, CLASSES_KEY: json.dumps(list(classes))},
     )

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from dhd_export.contract import DRIFT, PROBABILITIES
+from dhd_export.contract import DRIFT, PROBABILITIES, REVIEW
 from dhd_export.errors import ExportError, root_cause
 from dhd_export.graph import Graph
 
 # Drift is a rank, so it magnifies a small change in the score behind it.
-_ABSOLUTE_TOLERANCES = {PROBABILITIES: 1e-3, DRIFT: 1e-2}
+_ABSOLUTE_TOLERANCES = {PROBABILITIES: 1e-3, DRIFT: 1e-2, REVIEW: 0.0}
 # Features and logits have no natural scale, so theirs is a share of the largest value.
 _RELATIVE_TOLERANCE = 1e-3
 
@@ -52,8 +52,8 @@ def check_parity(graph: Graph, exported: Callable[[Tensor], Sequence[Tensor]]) -
                 raise ExportError(f"`{name}` has shape {list(theirs.shape)}, not {list(ours.shape)}, {where}")
             if not (ours.isfinite().all() and theirs.isfinite().all()):
                 raise ExportError(f"`{name}` is not finite {where}")
-            difference = float((ours - theirs).abs().max())
-            allowed = _ABSOLUTE_TOLERANCES.get(name, _RELATIVE_TOLERANCE * max(1.0, float(ours.abs().max())))
+            difference = float((ours.float() - theirs.float()).abs().max())
+            allowed = _ABSOLUTE_TOLERANCES.get(name, _RELATIVE_TOLERANCE * max(1.0, float(ours.float().abs().max())))
             if difference > allowed:
                 raise ExportError(f"`{name}` differs from torch by {difference:.2g} (limit {allowed:.2g}) {where}")
             largest[name] = max(largest[name], difference)

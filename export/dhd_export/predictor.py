@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, MAX_SIDE, PROBABILITIES, TASK_OUTPUTS
+from dhd_export.contract import CLASSES_KEY, FEATURES, IMAGES, MAX_SIDE, PROBABILITIES, REVIEW, TASK_OUTPUTS
 from dhd_export.errors import ExportError, root_cause
 from dhd_export.sessions import open_session
 
@@ -23,6 +23,15 @@ class Outputs(NamedTuple):
     probabilities: np.ndarray
     features: np.ndarray
     drift: np.ndarray
+
+
+class CalibratedOutputs(NamedTuple):
+    """The same from a calibrated model, and last the boolean `review` `[N]`."""
+
+    probabilities: np.ndarray
+    features: np.ndarray
+    drift: np.ndarray
+    review: np.ndarray
 
 
 class Predictor:
@@ -40,22 +49,24 @@ class Predictor:
         self.provider: str = self._session.get_providers()[0]
         self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
         self._check_signature()
+        calibrated = any(value.name == REVIEW for value in self._session.get_outputs())
+        self._outputs = CalibratedOutputs if calibrated else Outputs
         self.classes: list[str] = self._read_classes()
 
-    def predict(self, images: Iterable[np.ndarray]) -> Outputs:
-        """The outputs for uint8 `[H, W, 3]` RGB images of any sizes, in order."""
+    def predict(self, images: Iterable[np.ndarray]) -> Outputs | CalibratedOutputs:
+        """The outputs for uint8 `[H, W, 3]` RGB images of any sizes, in order. A calibrated model adds `review`."""
         results = list(self.batches(images))
         if not results:
-            return Outputs(*(output[:0] for output in self._run(np.zeros((1, 1, 1, 3), np.uint8))))
-        return Outputs(*(np.concatenate(parts) for parts in zip(*results, strict=True)))
+            return self._outputs(*(output[:0] for output in self._run(np.zeros((1, 1, 1, 3), np.uint8))))
+        return self._outputs(*(np.concatenate(parts) for parts in zip(*results, strict=True)))
 
-    def batches(self, images: Iterable[np.ndarray]) -> Iterator[Outputs]:
+    def batches(self, images: Iterable[np.ndarray]) -> Iterator[Outputs | CalibratedOutputs]:
         """The same a batch at a time. `images` is read only as far as that batch needs, and need not end."""
-        return (Outputs(*self._run(batch)) for batch in _batches(images))
+        return (self._outputs(*self._run(batch)) for batch in _batches(images))
 
     def _run(self, batch: np.ndarray) -> list[np.ndarray]:
         try:
-            return self._session.run(list(TASK_OUTPUTS), {IMAGES: batch})
+            return self._session.run(list(self._outputs._fields), {IMAGES: batch})
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise ExportError(
                 f"{self._path} failed on images of shape {list(batch.shape)}: {root_cause(error)}"

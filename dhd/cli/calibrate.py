@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dhd
+from dhd.cli import options
+from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module
+from dhd.cli.output import saved, show
+from dhd.errors import DhdError
+from dhd.report.rule_words import rule_sentences
+
+
+def calibrate(
+    context: typer.Context,
+    model: ModelFile,
+    labels: Annotated[Path, typer.Argument(help=f"Random labelled images that it has not learnt from: {DATA_FORMS}.")],
+    out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
+    error: Annotated[
+        float | None, typer.Option(metavar="RATE", help="The share of its answers that may be wrong, such as 0.05.")
+    ] = None,
+    recall: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS=RATE", help="The share of a class to catch. Repeatable.")
+    ] = None,
+    confidence: Annotated[float, typer.Option(help="The chance that each promise holds.")] = 0.9,
+    report: Annotated[Path | None, typer.Option(metavar="R.html", help="Write a page with the rule.")] = None,
+    root: options.Root = None,
+    skip_bad: options.SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
+    module: Module = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Calibrate a model's probabilities, and give it a rule for which images to send to review."""
+    data, recalls = options.reader(root, skip_bad, image_column, label_column)(labels), _parse_recalls(recall or [])
+    options.claim(context, model=model, data=[data], new_model=out, files=[report])
+    calibrated = dhd.calibrate(
+        options.open_model(model, module), data, error=error, recall=recalls, confidence=confidence, report=report,
+        device=device,
+    )  # fmt: skip
+    calibrated.save(out)
+    info = calibrated.info()
+    text = [*rule_sentences(info["calibration"]), saved(out, info), *[f"Wrote {report}."] * bool(report)]
+    show({"out": out, **info}, text, as_json)
+
+
+def _parse_recalls(pairs: list[str]) -> dict[str, float]:
+    recalls = {}
+    for pair in pairs:
+        try:
+            name, rate = pair.rsplit("=", 1)
+            recalls[name] = float(rate)
+        except ValueError:
+            raise DhdError(f"--recall takes CLASS=RATE, such as defective=0.95, not {pair!r}.") from None
+    return recalls

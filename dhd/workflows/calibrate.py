@@ -1,0 +1,54 @@
+"""Give a model honest probabilities, and a rule for when not to answer."""
+
+from collections.abc import Mapping
+
+from dhd.data import Data, open_labelled
+from dhd.devices import resolve_device
+from dhd.files import StrPath, check_writable
+from dhd.labelling.deciding import Promises
+from dhd.labelling.overlap import marks, unlearnt
+from dhd.model.model import Model, check_model
+from dhd.report.calibration import report_calibration
+
+
+def calibrate(
+    model: Model,
+    labels: Data,
+    *,
+    error: float | None = None,
+    recall: Mapping[str, float] | None = None,
+    confidence: float = 0.9,
+    report: StrPath | None = None,
+    device: str = "auto",
+) -> Model:
+    """Return a new model with calibrated probabilities, whose predictions say which images to `review`.
+
+    Each promise holds with that `confidence`, both in the long run and on as many further images as were labelled.
+    That assumes that `labels` are right, and are a random sample of the images that the model will meet.
+
+    Args:
+        model: It is not changed. The result predicts the same classes.
+        labels: Labelled images that it has not learnt from. Those that `adapt` was given to learn from are left out.
+        error: The most that may be wrong of the answers, which are the predictions that need no review.
+        recall: For some classes, the least share that is caught: predicted as that class, or sent to review.
+        confidence: The chance, over samples of labelled images, that a promise holds.
+        report: An HTML file to write, with the rule and what it does.
+        device: A torch device, or "auto".
+    """
+    check_model(model, "calibrate")
+    promises = Promises(model.classes, error, {str(name): rate for name, rate in (recall or {}).items()}, confidence)
+    if report is not None:
+        check_writable(report)
+    labelled = unlearnt(open_labelled(labels, model.conversion, partly=True), model.learnt_from)
+    # A copy of an image is no further evidence.
+    labelled = labelled.subset(list({mark: index for index, mark in enumerate(marks(labelled.images))}.values()))
+    truth = labelled.indices(model.classes)
+    promises.check_enough(truth, labelled.images.origin)
+
+    calibrated = model.copy_to(resolve_device(device))
+    logits, _ = calibrated._logits_and_drift(labelled.images)
+    calibrated.calibration = promises.rule(logits, truth)
+    calibrated.history.append({"verb": "calibrate", "seed": None, "images": len(truth)})
+    if report is not None:
+        report_calibration(report, calibrated, logits, truth)
+    return calibrated
