@@ -61,3 +61,14 @@ def test_columns_are_chosen_by_flags():
     assert (scores["n"], scores["per_class"]["1"]["n"]) == (1, 1)
     run("predict m.dhd t.csv --image-column right --out p.csv")
     assert Path("p.csv").read_text().splitlines()[1].startswith("set/1/1.png,")
+
+
+def test_predictions_of_odd_names_read_back():
+    content = Path("set/0/0.png").read_bytes()
+    Path("odd").mkdir()
+    for name in " a", "=b", "'=b", "c\nd", "caf\udce9":
+        Path("odd", f"{name}.png").write_bytes(content)
+    run("predict m.dhd odd --out p.csv --probabilities")
+    assert "caf\\udce9.png" in Path("p.csv").read_text(encoding="utf-8")
+    scores = json.loads(run("evaluate m.dhd p.csv --root odd --json"))
+    assert (scores["n"], scores["accuracy"]) == (5, 1)

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from dhd.data import open_images
 from dhd.data.conversion import Conversion
+from dhd.data.preprocessing import Preprocessing
 from dhd.errors import DhdError
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), dtype=np.uint8)
@@ -227,3 +228,8 @@ def test_a_tiffs_fourth_band_is_not_opacity(tmp_path, band, marked):
         path.write_bytes(path.read_bytes().replace(*(struct.pack("<HHIH", tag, 3, 1, 2) for tag in (338, 65000)), 1))
     with pytest.warns(UserWarning, match="fourth band"):
         np.testing.assert_array_equal(open_images(path).read(0), RGB)
+
+
+def test_a_thin_image_is_not_blown_up_to_a_shorter_side():
+    with pytest.raises(DhdError, match="2,000 × 1 is too thin"):
+        Preprocessing(256, (224, 224)).fit(np.zeros((1, 2000, 3), np.uint8))
