@@ -21,6 +21,8 @@ def pytest_collection_modifyitems(items):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DHD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # No test downloads the default backbone.
+        patch.setattr("dhd.source.training._ENOUGH_FOR_THE_SMALL_NET", 0)
         yield
 
 

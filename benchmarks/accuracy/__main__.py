@@ -19,7 +19,7 @@ from dhd.files import replacing
 
 
 def main(
-    data: Annotated[Path, typer.Argument(help="The folder that holds digits/ and office31/.")],
+    data: Annotated[Path, typer.Argument(help="The folder that holds digits/, office31/ and shifts/.")],
     results: Annotated[Path, typer.Argument(help="A folder for the source models and the finished runs.")],
     seeds: Annotated[int, typer.Option(help="Seeds 0 to N - 1.")] = 3,
     only: Annotated[str, typer.Option(help="Run only the runs whose name matches this pattern.")] = "",

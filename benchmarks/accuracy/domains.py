@@ -12,7 +12,7 @@ DIGITS = ("mnist", "usps", "mnistm")
 
 # From the number of classes, in a random order, to how many images each keeps, relative to the largest.
 PROFILES: dict[str, Callable[[int], np.ndarray]] = {
-    "a third of the classes": lambda classes: np.arange(classes) < classes // 3,
+    "a third of the classes": lambda classes: np.arange(classes) < max(1, classes // 3),
     "a tenth of the classes missing": lambda classes: np.arange(classes) < classes - max(1, classes // 10),
     "one class": lambda classes: np.arange(classes) < 1,
     "long tail": lambda classes: np.geomspace(1, 0.05, classes),
@@ -22,8 +22,10 @@ PROFILES: dict[str, Callable[[int], np.ndarray]] = {
 
 @cache
 def domain(folder: Path, name: str, split: str = "train") -> LabelledImages:
-    """A digit set's split, or a whole Office-31 domain."""
-    return open_labelled(folder / "digits" / f"{name}_{split}.npz" if name in DIGITS else folder / "office31" / name)
+    """A digit set's split, a real pair's domain such as "solar/mono", or an Office-31 domain."""
+    if name in DIGITS:
+        return open_labelled(folder / "digits" / f"{name}_{split}.npz")
+    return open_labelled(folder / ("shifts" if "/" in name else "office31") / name)
 
 
 def of_classes(data: LabelledImages, classes: list[str]) -> LabelledImages:
@@ -36,11 +38,11 @@ def shuffled(data: LabelledImages, seed: int, most: int | None = None) -> Labell
     return data.subset(np.random.default_rng(seed).permutation(len(data.labels))[:most])
 
 
-def split_fifth(data: LabelledImages, seed: int) -> tuple[LabelledImages, LabelledImages]:
-    """Four fifths to train on, and a fifth that shares no image with them, not even as a copy."""
+def split_fifth(data: LabelledImages, seed: int, share: float = 0.2) -> tuple[LabelledImages, LabelledImages]:
+    """Images to train on, and a fifth or another `share` that shares no image with them, not even as a copy."""
     digests = np.array([data.images.digest(index).hex() for index in range(len(data.labels))])
     distinct = np.random.default_rng(seed).permutation(np.unique(digests))
-    held = np.isin(digests, distinct[: len(distinct) // 5])
+    held = np.isin(digests, distinct[: int(share * len(distinct))])
     return data.subset(np.flatnonzero(~held)), data.subset(np.flatnonzero(held))
 
 

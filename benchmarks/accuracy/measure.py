@@ -9,12 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 from filelock import FileLock
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import dhd
 from benchmarks.accuracy import studies
 from benchmarks.accuracy.domains import DIGITS, PROFILES, domain, of_classes, reshaped, shuffled, split_fifth, two_sites
 from benchmarks.accuracy.studies import Run
 from dhd.data import LabelledImages
+from dhd.model.backbones import pretrained_backbone
+from dhd.model.embedder import Embedder
+from dhd.model.encoder import Encoder
 
 _AWKWARD_DIGITS = 500
 _TWO_CLASS_SOURCE = 2000
@@ -36,6 +43,8 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
     """Adapt, and score the model before and after."""
     task = _task(run, data)
     model = _source_model(run, task, results)
+    if run.study == "own-domain":
+        return {"run": asdict(run), "mean_class_accuracy": [_logistic_regression(task), _scores(model, task, False)[1]]}
     others = {}
     if run.study == "sequence":
         first = replace(run, study="accuracy", target="usps")
@@ -61,6 +70,7 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
     others |= {"source": task.source_test} if task.source_test else {}
     return {
         "run": asdict(run),
+        "backbone": model.info()["backbone"],
         "images": len(task.target.labels),
         "cpu_seconds": seconds,
         "accuracy": [before[0], after[0]],
@@ -78,7 +88,11 @@ def _task(run: Run, data: Path) -> Task:
     classes = list(np.random.default_rng(run.seed).permutation(source.classes))
     if not digits and (run.case in (studies.NO_SHIFT, "forgetting") or run.study in ("forgetting", "ablation")):
         name, (source, source_test) = f"{name}-four-fifths", split_fifth(source, run.seed)
-    if run.case == studies.TWO_CLASS_MODEL:
+    if run.study == "own-domain":
+        name, (source, target) = f"{name}-seven-tenths", split_fifth(source, run.seed, 0.3)
+    elif run.case == studies.HUNDRED:
+        target = shuffled(target, run.seed, 100)
+    elif run.case == studies.TWO_CLASS_MODEL:
         name, source = f"{name}-two", shuffled(of_classes(source, classes[:2]), run.seed, _TWO_CLASS_SOURCE)
         target, source_test = reshaped(of_classes(target, classes[:2]), "two classes at 98 to 2", run.seed, most), None
     elif run.case == studies.STRANGERS:
@@ -101,15 +115,25 @@ def _task(run: Run, data: Path) -> Task:
 
 
 def _source_model(run: Run, task: Task, results: Path) -> dhd.Model:
-    path = results / f"source_{run.backbone.split('/')[-1]}_{task.source_name}_{run.seed}.dhd"
+    path = results / f"source_{run.backbone.split('/')[-1]}_{task.source_name.replace('/', '-')}_{run.seed}.dhd"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            dhd.train(task.source, backbone=run.backbone, seed=run.seed).save(path)
+            dhd.train(
+                task.source, backbone=None if run.backbone == studies.DEFAULT else run.backbone, seed=run.seed
+            ).save(path)
     model = dhd.load(path)
     if run.memory == 0:
         # The same as training with memory=0, since the memory is drawn last.
         model.memory = model.memory[torch.zeros(len(model.memory), dtype=torch.bool)]
     return model
+
+
+def _logistic_regression(task: Task) -> float:
+    """The mean class accuracy of scikit-learn's, with balanced classes, on DINOv2's standardised class token."""
+    embedder = Embedder(Encoder(*pretrained_backbone(studies.DINO, None)))
+    source, test = (embedder.embed(data.images).numpy() for data in (task.source, task.test))
+    peer = make_pipeline(StandardScaler(), LogisticRegression(C=0.05, class_weight="balanced", max_iter=1000))
+    return float(balanced_accuracy_score(task.test.labels, peer.fit(source, task.source.labels).predict(test)))
 
 
 def _scores(model: dhd.Model, task: Task, weighted: bool) -> tuple[float, float]:

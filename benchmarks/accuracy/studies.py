@@ -7,6 +7,8 @@ from typing import Any
 from benchmarks.accuracy.domains import PROFILES
 
 DINO, RESNET, SMALL = "facebook/dinov2-small", "resnet50.a1_in1k", "small"
+# The real pairs leave the backbone to dhd.
+DEFAULT = "default"
 DIGIT_TASKS = (("mnist", "usps"), ("usps", "mnist"), ("mnist", "mnistm"))
 OFFICE_TASKS = (
     ("amazon", "webcam"),
@@ -16,6 +18,13 @@ OFFICE_TASKS = (
     ("dslr", "amazon"),
     ("webcam", "amazon"),
 )
+PAIRS = {"solar": "mono poly", "waste": "bench web", "aerial": "ucmerced rsscn7", "signs": "german belgian"}
+REAL_TASKS = tuple(
+    (f"{pair}/{source}", f"{pair}/{target}")
+    for pair, domains in PAIRS.items()
+    for source, target in (domains.split(), domains.split()[::-1])
+)
+HUNDRED = "100 images"
 NO_SHIFT, THIRTY, STRANGERS = "no shift", "30 images", "a fifth from no class"
 TWO_CLASS_MODEL = "two classes at 98 to 2, two-class model"
 TWO_SITES = "mixed with D, each with its own class mix"
@@ -32,6 +41,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no distillation": {"settings": {"distillation": 0}},
     "double-head-paper": {"method": "double-head-paper"},
 }
+HEADS = ("the default", "no source head", "no adversarial loss")
 SABOTAGES: dict[str, dict[str, float]] = {
     "a huge learning rate": {"lr": 0.1},
     "a huge adversarial weight": {"beta": 20, "vote": 0},
@@ -57,7 +67,7 @@ class Run:
     def name(self) -> str:
         """A file name."""
         parts = self.study, self.backbone.split("/")[-1], self.source, self.target, self.case, str(self.seed)
-        return "_".join(parts).replace(" ", "-")
+        return "_".join(parts).replace(" ", "-").replace("/", "-")
 
 
 def runs(seed: int) -> Iterator[Run]:
@@ -72,6 +82,13 @@ def runs(seed: int) -> Iterator[Run]:
                 yield replace(run, study="no-memory", memory=0)
             if backbone == DINO:
                 yield replace(run, study="no-memory", memory=0, case="forgetting")
+    for task in REAL_TASKS:
+        yield Run("accuracy", DEFAULT, *task, seed)
+        yield Run("own-domain", DEFAULT, task[0], task[0], seed)
+        yield Run("small-target", DEFAULT, *task, seed, HUNDRED)
+        yield from (Run("awkward", DEFAULT, *task, seed, case) for case in ("long tail", "a third of the classes"))
+    yield from (Run("small-target", DINO, *task, seed, HUNDRED) for task in OFFICE_TASKS)
+    yield from _heads(seed)
     yield Run("sequence", SMALL, "mnist", "mnistm", seed)
     yield from _awkward(seed)
     for task in (SMALL, "mnist", "usps"), (DINO, "amazon", "webcam"), (DINO, "dslr", "webcam"):
@@ -84,6 +101,14 @@ def runs(seed: int) -> Iterator[Run]:
             yield Run("ablation", SMALL, "mnist", "mnistm", seed, case, options={**options, "steps": 600})
         for task in ("amazon", "webcam"), ("webcam", "amazon"):
             yield Run("ablation", DINO, *task, seed, case, options=options)
+
+
+def _heads(seed: int) -> Iterator[Run]:
+    for case in HEADS:
+        options = {**ABLATIONS[case], "select": False}
+        yield from (Run("heads", DEFAULT, *task, seed, case, options=options) for task in REAL_TASKS)
+        yield from (Run("heads", SMALL, *task, seed, case, options=options) for task in REAL_TASKS[-2:])
+        yield Run("heads", SMALL, "mnist", "mnistm", seed, case, options={**options, "steps": 600})
 
 
 def _awkward(seed: int) -> Iterator[Run]:

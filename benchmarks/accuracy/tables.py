@@ -1,12 +1,22 @@
 """Finished runs as Markdown tables. A cell is the mean and the standard deviation over seeds, in percent."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from benchmarks.accuracy.studies import ABLATIONS, DIGIT_TASKS, DINO, OFFICE_TASKS, RESNET, SMALL
+from benchmarks.accuracy.studies import (
+    ABLATIONS,
+    DEFAULT,
+    DIGIT_TASKS,
+    DINO,
+    HEADS,
+    OFFICE_TASKS,
+    REAL_TASKS,
+    RESNET,
+    SMALL,
+)
 
 Record = dict[str, Any]
 Figure = Callable[[Record], float]
@@ -16,11 +26,78 @@ _NAMES = {"mnist": "MNIST", "usps": "USPS", "mnistm": "MNIST-M", "amazon": "A", 
 
 def tables(records: list[Record]) -> Iterator[str]:
     """The lines of every table."""
-    for make in (_digits, _office, _sequence, _awkward, _verdicts, _ablation):
+    for make in (
+        _real,
+        _own_domain,
+        _small_targets,
+        _estimates,
+        _heads,
+        _digits,
+        _office,
+        _sequence,
+        _awkward,
+        _verdicts,
+        _ablation,
+    ):
         yield from ("", f"### {make.__doc__}", "")
         header, *rows = make(records)
         for row in (header, ["---"] * len(header), *rows):
             yield f"| {' | '.join(row)} |"
+
+
+def _real(records: list[Record]) -> Iterator[list[str]]:
+    """Real pairs"""
+    yield ["Task", "Accuracy before", "After", "Mean class accuracy before", "After", "Verdicts", "Estimate"]
+    runs = _where(records, study="accuracy", backbone=DEFAULT)
+    figures = _before, _after, _class_before, _class_after
+    for source, target in REAL_TASKS:
+        chosen = _where(runs, source=source)
+        outcomes = Counter(one["verdict"]["outcome"] for one in chosen)
+        estimate = _cell([one for one in chosen if one["verdict"]["estimated_accuracy"]], _estimate) or "none"
+        cells = (_cell(chosen, figure) for figure in figures)
+        yield [_task(source, target), *cells, ", ".join(f"{n} {name}" for name, n in outcomes.items()), estimate]
+    yield ["Mean", *(_cell(runs, figure) for figure in figures), "", ""]
+
+
+def _own_domain(records: list[Record]) -> Iterator[list[str]]:
+    """In its own domain"""
+    runs = _where(records, study="own-domain")
+    yield ["", *(source.split("/")[1] for source, _ in REAL_TASKS), "Mean"]
+    for title, figure in ("Logistic regression", _class_before), ("`dhd train`", _class_after):
+        yield [title, *(_cell(_where(runs, source=source), figure) for source, _ in REAL_TASKS), _cell(runs, figure)]
+
+
+def _small_targets(records: list[Record]) -> Iterator[list[str]]:
+    """Targets of 100 images"""
+    yield ["Task", "Unadapted", "Change in accuracy", "In mean class accuracy"]
+    runs, figures = _where(records, study="small-target"), (_before, _gain, _class_gain)
+    for source, target in (*REAL_TASKS, *OFFICE_TASKS):
+        yield [_task(source, target), *(_cell(_where(runs, source=source, target=target), one) for one in figures)]
+    yield ["Mean", *(_cell(runs, figure) for figure in figures)]
+
+
+def _estimates(records: list[Record]) -> Iterator[list[str]]:
+    """Estimates"""
+    yield ["Runs", "Number", "With an estimate", "Within 10 points", "Mean error", "Largest"]
+    whole = [one for one in _where(records, study="accuracy") if one["run"]["backbone"] != RESNET]
+    others = [*_where(records, study="awkward"), *_where(records, study="small-target")]
+    for title, runs in ("Whole targets", whole), ("Small and awkward targets", others):
+        given = [one for one in runs if one["verdict"]["estimated_accuracy"]]
+        for moment, side in enumerate(("before", "after")):
+            errors = [100 * abs(one["verdict"]["estimated_accuracy"][side] - one["accuracy"][moment]) for one in given]
+            counts = len(runs), len(given), sum(error <= 10 for error in errors)
+            sizes = (f"{total(errors):.1f}" if errors else "" for total in (np.mean, np.max))
+            yield [f"{title}, {side} adapting", *map(str, counts), *sizes]
+
+
+def _heads(records: list[Record]) -> Iterator[list[str]]:
+    """The two heads"""
+    yield ["", "Real pairs, frozen", "`signs`, small net", "MNIST→MNIST-M, 600 steps"]
+    for case in HEADS:
+        runs = _where(records, study="heads", case=case)
+        signs = [one for one in _where(runs, backbone=SMALL) if one["run"]["source"] != "mnist"]
+        groups = _where(runs, backbone=DEFAULT), signs, _where(runs, source="mnist")
+        yield [case, *(_cell(group, _class_after) for group in groups)]
 
 
 def _digits(records: list[Record]) -> Iterator[list[str]]:
@@ -137,6 +214,8 @@ def _cell(records: list[Record], figure: Figure, digits: int = 1) -> str:
 
 
 def _task(source: str, target: str) -> str:
+    if "/" in source:
+        return "`{}` {}→{}".format(*source.split("/"), target.split("/")[1])
     return f"{_NAMES[source]}→{_NAMES[target]}"
 
 
@@ -148,12 +227,24 @@ def _after(record: Record) -> float:
     return record["accuracy"][1]
 
 
+def _class_before(record: Record) -> float:
+    return record["mean_class_accuracy"][0]
+
+
+def _class_after(record: Record) -> float:
+    return record["mean_class_accuracy"][1]
+
+
+def _estimate(record: Record) -> float:
+    return record["verdict"]["estimated_accuracy"]["after"]
+
+
 def _gain(record: Record) -> float:
     return _after(record) - _before(record)
 
 
 def _class_gain(record: Record) -> float:
-    return record["mean_class_accuracy"][1] - record["mean_class_accuracy"][0]
+    return _class_after(record) - _class_before(record)
 
 
 def _forgotten(record: Record) -> float:

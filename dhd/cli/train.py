@@ -15,10 +15,14 @@ def train(
     context: typer.Context,
     source: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
     out: Annotated[Path, typer.Option(metavar="M.dhd", help="The model file to write.")],
+    validation: Annotated[
+        Path | None,
+        typer.Option(metavar="DATA", help="Labelled images to hold out, in place of a tenth of the source."),
+    ] = None,
     backbone: Annotated[
         str | None,
         typer.Option(
-            help="small, a timm name or a Hugging Face id. Default: small up to 64 px, else facebook/dinov2-small."
+            help="small, a timm name or a Hugging Face id. Default: facebook/dinov2-small, or small for tiny images."
         ),
     ] = None,
     fine_tune: FineTune = False,
@@ -51,10 +55,12 @@ def train(
 ) -> None:
     """Train a classifier on labelled images, and keep what adapting it later needs."""
     files = options.reader(root, skip_bad, image_column, label_column)
-    options.claim(context, data=[files(source)], new_model=out, files=[checkpoint_of(out)])
+    options.claim(
+        context, data=[files(source), validation and files(validation)], new_model=out, files=[checkpoint_of(out)]
+    )
     model = dhd.train(
-        files(source), backbone=backbone, fine_tune=fine_tune, epochs=epochs, memory=memory,
-        seed=seed, size=size, augment=augment, source_heads=source_heads, window=window,
+        files(source), validation=validation and files(validation), backbone=backbone, fine_tune=fine_tune,
+        epochs=epochs, memory=memory, seed=seed, size=size, augment=augment, source_heads=source_heads, window=window,
         transparency=transparency, settings=options.parse_changes(settings), checkpoint=checkpoint_of(out),
         resume=resume, device=device, precision=precision,
     )  # fmt: skip

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from dhd.cli.output import percent, table
 from dhd.report.text import readable
-from dhd.report.verdict_words import SHARPENED, contradiction
+from dhd.report.verdict_words import SHARPENED, caution, contradiction
 
 if TYPE_CHECKING:
     from dhd.diagnostics.metrics import ClassScores, Evaluation
@@ -33,8 +33,7 @@ def verdict_text(verdict: "Verdict") -> Iterator[str]:
     )
     if verdict.labelled:
         yield from _labelled(verdict.labelled.before, verdict.labelled.after)
-    if warning := contradiction(verdict):
-        yield warning
+    yield from filter(None, [contradiction(verdict), caution(verdict)])
     if verdict.step:
         yield SHARPENED
 

@@ -16,7 +16,8 @@ SMALL_KINDS = ("affine", "colour", "invert", "erase")
 PHOTO_KINDS = ("affine", "flip", "colour")
 
 _WEAK_WARP = 0.3
-_DROPPED = 0.75
+# A standardised embedding may carry its class in a few entries, so fewer are dropped.
+_DROPPED, _DROPPED_IF_CENTRED = 0.75, 0.3
 # A target's images may be faint already, and their labels are guesses, so they lose less contrast than the source's.
 _STRONG, _HARSH = Severity(fade=0.4, patch=0.3, erased=0.56), Severity(fade=0.7, patch=0.8, erased=0.44)
 
@@ -84,9 +85,10 @@ class ImageViews:
 
 @dataclass(frozen=True)
 class EmbeddingViews:
-    """A frozen backbone never sees the images again, so the strong view drops embedding entries."""
+    """A frozen backbone never sees the images again, so the strong view drops entries, to a `centre` or to 0."""
 
     device: torch.device
+    centre: Tensor | None = None
 
     def plain(self, samples: Tensor) -> Tensor:
         return samples.to(self.device, non_blocking=True)
@@ -94,7 +96,8 @@ class EmbeddingViews:
     weak = warped = plain
 
     def strong(self, samples: Tensor) -> Tensor:
-        embeddings = self.plain(samples)
-        return embeddings * (torch.rand_like(embeddings) >= _DROPPED) / (1 - _DROPPED)
+        centre, dropped = (0, _DROPPED) if self.centre is None else (self.centre, _DROPPED_IF_CENTRED)
+        offsets = self.plain(samples) - centre
+        return centre + offsets * (torch.rand_like(offsets) >= dropped) / (1 - dropped)
 
     harsh = strong

@@ -32,14 +32,14 @@ class Verdict:
 
     Attributes:
         outcome: "helped", "unsure" or "kept the original".
-        reason: One sentence.
+        reason: A sentence, and then any doubts, such as why there is no estimate.
         step: The step whose weights were returned, or 0 for the original's.
         images: How many target images the evidence comes from.
         changed: The share of them whose predicted class changed.
         class_shares: The share predicted as each class.
         drift: Their mean drift, which is about 0.5 for familiar images.
         source_accuracy: On the `check_images` source images that nothing trains on. None without any.
-        estimated_accuracy: On the target, without labels. None without held-out source images.
+        estimated_accuracy: On the target, without labels. None without held-out source images, and in doubt.
         estimate_error: That estimate's mean absolute error on the project's benchmarks.
         labelled: True scores, if labelled images were given. They decide nothing.
         findings: What the rules found, as data. The first decided the outcome.

@@ -12,18 +12,28 @@ and a is larger, so that absent classes cannot claim a part of a present one. On
 balanced η is a little negative, so that no class swallows another.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from dhd.diagnostics.class_shares import skew
+from dhd.diagnostics.displacement import Displacement, SourceLayout, displacement, ramp
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.shift import shift
 
 _ROUNDS = 20
 _NEIGHBOURS = 8
-_CLASSIFIER_WEIGHT, _CENTRE_WEIGHT, _NEIGHBOUR_WEIGHT = 0.18, 18.0, 3.0
-_UNSHIFTED_WEIGHT, _CLEAR_SHIFT = 10.0, 0.15
+_CENTRE_WEIGHT, _LAST_WORD = 18.0, 10.0
+# Among the outputs of a ReLU.
+_CLASSIFIER_WEIGHT, _NEIGHBOUR_WEIGHT, _CLEAR_SHIFT = 0.18, 3.0, 0.15
+# Among standardised embeddings.
+_CENTRED_CLASSIFIER_WEIGHT, _CENTRED_NEIGHBOUR_WEIGHT, _CLEAR_DISPLACEMENT = 0.1, 1.5, 0.02
+_FEW_IMAGES, _FEW_A_CLASS, _LOOSE_CLASSES = 100, 20, 0.1
+# A wider embedding would be whitened harder, until its classes were gone.
+_WHITENED_WIDTH = 384
 _SHARE_WEIGHT_IF_BALANCED, _SHARE_WEIGHT_IF_SKEWED = -0.7, 2.0
 # The first rounds are softened, so that a cluster can change its class as a whole.
 _FIRST_SHARPNESS, _SHARPENING = 0.3, 0.05
@@ -34,12 +44,45 @@ _BLOCK = 4096
 _MAX_WIDTH = 2048
 
 
+@dataclass(frozen=True)
+class Vote:
+    """Class `probabilities` [n, classes], from the classifier's `logits` with any `displacement` undone."""
+
+    probabilities: Tensor
+    logits: Tensor
+    displacement: Displacement | None = None
+
+
 @torch.no_grad()
-def vote(*spaces: Outputs) -> Tensor:
-    """Class probabilities [n, classes] from the first's logits, and from where the images lie in all `spaces`."""
-    logits = spaces[0].logits
-    whitened = zip(*map(_whiten, spaces), strict=True)
+def vote(*spaces: Outputs, caution: float = 0.0) -> Vote:
+    """From the first's logits, which count more by `caution`, and from where the images lie in all `spaces`."""
+    whitened = zip(*(_whiten(space.points, space.landmarks) for space in spaces), strict=True)
     vectors, landmarks = (functional.normalize(torch.cat(parts, 1)) for parts in whitened)
+    logits, (count, classes) = spaces[0].logits, spaces[0].logits.shape
+    at_home = max(0.0, 1 - shift(spaces[0]) / _CLEAR_SHIFT)
+    trust = _CLASSIFIER_WEIGHT + classes / count + _sureness(logits) + _LAST_WORD * at_home**2 + caution
+    return _settle(vectors, landmarks, logits, trust, _NEIGHBOUR_WEIGHT)
+
+
+@torch.no_grad()
+def centred_vote(embeddings: Tensor, classify: Callable[[Tensor], Tensor], source: SourceLayout) -> Vote:
+    """For standardised `embeddings`, which are first moved back to the source."""
+    moved = displacement(embeddings, classify(embeddings), source)
+    embeddings = embeddings - moved.offset
+    logits = classify(embeddings)
+    count, classes = logits.shape
+    # Clusters say little where they are few, at home, where even the source's classes form none, and where the
+    # domain shows far more than the class does.
+    trust = _CENTRED_CLASSIFIER_WEIGHT + (classes + _FEW_IMAGES) / count + 2 * _sureness(logits)
+    trust += _LAST_WORD * (1 - ramp(moved.size, 0, _CLEAR_DISPLACEMENT)) ** 2
+    trust += (_LOOSE_CLASSES / source.separation) ** 2 + _LAST_WORD * moved.far**4
+    company = _CENTRED_NEIGHBOUR_WEIGHT * count / (count + _FEW_A_CLASS * classes)
+    return replace(
+        _settle(*_whiten(embeddings, source.means, _WHITENED_WIDTH), logits, trust, company), displacement=moved
+    )
+
+
+def _settle(vectors: Tensor, landmarks: Tensor, logits: Tensor, trust: float, neighbour_weight: float) -> Vote:
     neighbours, mutual = _neighbours(vectors)
 
     def around(values: Tensor) -> Tensor:
@@ -47,38 +90,36 @@ def vote(*spaces: Outputs) -> Tensor:
 
     vectors = functional.normalize(vectors + around(vectors))
     skewed = skew(logits.argmax(1), logits.shape[1])
-    votes = logits.softmax(1)
-    opinion = (_trust(spaces[0]) + skewed) * logits.log_softmax(1)
+    votes, opinion = logits.softmax(1), (trust + skewed) * logits.log_softmax(1)
     share_weight = (1 - skewed) * _SHARE_WEIGHT_IF_BALANCED + skewed * _SHARE_WEIGHT_IF_SKEWED
     for done in range(_ROUNDS):
         centres = functional.normalize(votes.T @ vectors + _LANDMARK_IMAGES * landmarks)
         shares = share_weight * (votes.sum(0) + _PRIOR_IMAGES).log()
-        company = _CENTRE_WEIGHT * vectors @ centres.T + _NEIGHBOUR_WEIGHT * around(votes)
+        company = _CENTRE_WEIGHT * vectors @ centres.T + neighbour_weight * around(votes)
         sharpness = min(1, _FIRST_SHARPNESS + skewed + _SHARPENING * done)
         votes = (sharpness * (opinion + company + shares)).softmax(1)
-    return votes
+    return Vote(votes, logits)
 
 
-def _trust(outputs: Outputs) -> float:
-    """The classifier's weight. It has the last word on small clusters, without doubts, and in its own domain."""
-    count, classes = outputs.logits.shape
-    sureness = 0.01 / (1.005 - float(outputs.confidence.mean()))
-    at_home = max(0.0, 1 - shift(outputs) / _CLEAR_SHIFT)
-    return _CLASSIFIER_WEIGHT + classes / count + sureness + _UNSHIFTED_WEIGHT * at_home**2
+def _sureness(logits: Tensor) -> float:
+    """From 0.01, up to 2 for a classifier that has no doubts."""
+    return 0.01 / (1.005 - float(logits.softmax(1).amax(1).mean()))
 
 
-def _whiten(space: Outputs) -> tuple[Tensor, Tensor]:
+def _whiten(vectors: Tensor, landmarks: Tensor, strength: int = _MAX_WIDTH) -> tuple[Tensor, Tensor]:
     """Unit vectors in which the few strongest directions, often the domain's, no longer dominate."""
-    rows = torch.cat([space.points, space.landmarks])
+    rows = torch.cat([vectors, landmarks])
     if rows.shape[1] > _MAX_WIDTH:
         rows = functional.adaptive_avg_pool1d(rows, _MAX_WIDTH)
     if rows.min() >= 0:
         # What comes out of a ReLU is mostly near zero with a few spikes, which would decide every distance.
         rows = rows.sqrt()
-    count, width = len(space.points), rows.shape[1]
+    count, width = len(vectors), rows.shape[1]
     rows = functional.normalize(rows - rows[count:].mean(0))
+    if len(rows) < width:  # Their coordinates in their own span are fewer, and as good.
+        rows = torch.linalg.qr(rows.T, mode="r").R.T
     scatter = rows[:count].T @ rows[:count] + _LANDMARK_IMAGES * rows[count:].T @ rows[count:]
-    shrunk = scatter / scatter.diagonal().mean().clamp(min=1e-12) + torch.eye(width)
+    shrunk = scatter / (scatter.trace() / min(width, strength)).clamp(min=1e-12) + torch.eye(len(scatter))
     rows = torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk).T, rows, upper=True, left=False)
     rows = functional.normalize(rows)
     return rows[:count], rows[count:]

@@ -23,9 +23,14 @@ class Evidence:
         counts: How many images each model gives to each class.
         won: The images on which the referee sides with the adapted model alone, and `lost` with the original alone.
         shift: How far the target's classes lie from the source's, from 0 to 1.
-        overruled: The share of the original's predictions that the referee contradicts, if the method learns from it.
-        estimate: The original's accuracy, as its confidence suggests.
+        circular: Whether the default method learns from this referee, which then cannot see its own mistakes.
+        overruled: The share of the classifier's predictions that the target's clusters contradict.
         strangeness: The mean rank of the source head's margins, which is 0.5 on the source and 1 far from it.
+        far: From 0 to 1, how much the target's displacement outweighs the differences between the classes.
+        assumed: From 0 to 1, how far the referee took the source's class shares for the target's.
+        source_shares: Each class's share of the source.
+        agreement: The referee's mean probability for each model's answers.
+        confident: The original's accuracy as its confidence suggests, where on the source it was `source_accuracy`.
     """
 
     classes: Sequence[str]
@@ -39,9 +44,15 @@ class Evidence:
     won: int = 0
     lost: int = 0
     shift: float | None = None
-    overruled: float | None = None
-    estimate: float | None = None
+    circular: bool = False
+    overruled: float = 0.0
     strangeness: float = 0.5
+    far: float = 0.0
+    assumed: float = 0.0
+    source_shares: Tensor | None = None
+    agreement: Change[float] | None = None
+    confident: float | None = None
+    source_accuracy: float = 1.0
 
     @property
     def gain(self) -> float:

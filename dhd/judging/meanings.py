@@ -1,9 +1,12 @@
 """What each finding means if it is the one that decides, and its words."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from __future__ import annotations
 
-from dhd.diagnostics.verdict import Finding, Outcome
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:  # The command line imports this as it starts.
+    from dhd.diagnostics.verdict import Finding, Outcome
 
 
 class Meaning(NamedTuple):
@@ -16,6 +19,14 @@ class Meaning(NamedTuple):
     on_a_stream: str = ""
     outcome: Literal["helped", "unsure"] | None = None
     trusted: bool = False
+
+
+class Doubt(NamedTuple):
+    """Every doubt withholds the estimate. One that `unsettles` also withholds "helped", and the run's trust."""
+
+    reason: str
+    unsettles: bool = True
+    unreliable: bool = False
 
 
 _TALLY = "a label-free vote favours the adapted model on {won} images and the original on {lost}"
@@ -46,22 +57,53 @@ _MEANINGS = {
     "clear_gain": Meaning(_TALLY, outcome="helped", trusted=True),
     "no_harm": Meaning("there is no sign of harm", "no sign of harm", outcome="unsure", trusted=True),
 }
+_DOUBTS = {
+    "far_shift": Doubt("the images have moved further from the source than its classes lie apart", unreliable=True),
+    "mostly_wrong": Doubt("most of its answers seem to be wrong", unreliable=True),
+    "lost_confidence": Doubt("it is far less sure than on its source", unsettles=False, unreliable=True),
+    "estimators_disagree": Doubt("it is sure of many answers that the vote contradicts", False, unreliable=True),
+    "assumed_shares": Doubt(
+        "the predictions crowded into few classes, so the vote leant on the source's class shares. "
+        "If the target really is so lopsided, use the original"
+    ),
+    "missing_classes": Doubt("no image is given the class {classes}: the target lacks it, or the model misses it"),
+    "other_shares": Doubt("the predicted class shares are far from the source's, so no accuracy is estimated"),
+    "small_target": Doubt("{score} images are too few to be sure or to estimate accuracy, which takes {needed}"),
+}
+_MOST_CLASSES_NAMED = 20
 
 
 def outcome(findings: Sequence[Finding], selects: bool) -> Outcome:
     """A run that `selects` returns the original on any objection."""
-    return _MEANINGS[findings[0].name].outcome or ("kept the original" if selects else "unsure")
+    decided = _MEANINGS[findings[0].name].outcome
+    if decided is None and selects:
+        return "kept the original"
+    return "helped" if decided == "helped" and trusted(findings) else "unsure"
 
 
 def trusted(findings: Sequence[Finding]) -> bool:
     """Whether the run is sound beyond doubt, however little it gained."""
-    return _MEANINGS[findings[0].name].trusted
+    return _MEANINGS[findings[0].name].trusted and not any(_DOUBTS[one.name].unsettles for one in doubts(findings))
 
 
-def sentence(finding: Finding) -> str:
-    """The finding as the reason for a verdict."""
-    text = _MEANINGS[finding.name].reason.format(score=finding.score, **finding.details)
-    return f"{text[0].upper()}{text[1:]}."
+def doubts(findings: Sequence[Finding]) -> list[Finding]:
+    """Those that stand against an estimate."""
+    return [finding for finding in findings if finding.name in _DOUBTS]
+
+
+def unreliable(findings: Sequence[Finding]) -> bool:
+    """Whether the model that went in seems to fail on the target."""
+    return any(_DOUBTS[finding.name].unreliable for finding in doubts(findings))
+
+
+def reason(findings: Sequence[Finding]) -> str:
+    """A sentence for the finding that decided, one if the original looks unreliable, and one for each other doubt."""
+    failing = [_words(one) for one in doubts(findings) if _DOUBTS[one.name].unreliable]
+    others = [_words(one) for one in doubts(findings) if not _DOUBTS[one.name].unreliable]
+    warning = [f"the original model looks unreliable here, so no accuracy is estimated: {', and '.join(failing[:2])}"]
+    return " ".join(
+        f"{text[0].upper()}{text[1:]}." for text in [_words(findings[0]), *warning[: len(failing)], *others]
+    )
 
 
 def stream_outcome(findings: Sequence[Finding]) -> str:
@@ -69,3 +111,10 @@ def stream_outcome(findings: Sequence[Finding]) -> str:
     if not findings:
         return "saw no images"
     return _MEANINGS[findings[0].name].on_a_stream.format(score=findings[0].score, **findings[0].details)
+
+
+def _words(finding: Finding) -> str:
+    names = finding.details.get("classes", [])
+    shown = " or ".join(map(repr, names[:_MOST_CLASSES_NAMED])) + " or others" * (len(names) > _MOST_CLASSES_NAMED)
+    meaning = _DOUBTS.get(finding.name) or _MEANINGS[finding.name]
+    return meaning.reason.format(score=finding.score, **{**finding.details, "classes": shown})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from dhd.diagnostics.verdict import Finding
+from dhd.judging.doubts import DOUBTS
 from dhd.judging.evidence import Evidence
 
 Rule = Callable[[Evidence], Finding | None]
@@ -31,10 +32,10 @@ _USUAL_STRANGENESS = 0.55
 
 def misleading_clusters(evidence: Evidence) -> Finding | None:
     """Pretrained features may cluster by site or camera. A method that learnt that vote would look perfect."""
-    if evidence.overruled is None or evidence.estimate is None:
+    if not evidence.circular or evidence.confident is None:
         return None
     # On strange images confidence says less, and more of the predictions may be wrong than it admits.
-    wrong, strange = 1 - evidence.estimate, max(0.0, evidence.strangeness - _USUAL_STRANGENESS)
+    wrong, strange = 1 - evidence.confident, max(0.0, evidence.strangeness - _USUAL_STRANGENESS)
     if evidence.overruled <= _OVERRULED_FACTOR * wrong + _OVERRULED_SLACK + strange:
         return None
     return Finding("misleading_clusters", evidence.overruled, {"wrong": wrong})
@@ -82,14 +83,18 @@ def unchecked_rare_class(evidence: Evidence) -> Finding | None:
 
 
 _CLEAR_GAIN, _SURE_SIGMAS, _LIKELY_SIGMAS = 0.02, 3.0, 1.0
+# A method that learns from its referee wins every image that it changes, and is wrong on some of them.
+_CLEAR_GAIN_IF_CIRCULAR, _LIKELY_SIGMAS_IF_CIRCULAR = 0.05, 2.0
 
 
 def gain(evidence: Evidence) -> Finding:
     """How large the adapted model's lead is, and how sure."""
+    clear = _CLEAR_GAIN_IF_CIRCULAR if evidence.circular else _CLEAR_GAIN
+    likely = _LIKELY_SIGMAS_IF_CIRCULAR if evidence.circular else _LIKELY_SIGMAS
     if evidence.sigmas >= _SURE_SIGMAS:
-        name = "clear_gain" if evidence.gain >= _CLEAR_GAIN else "small_gain"
+        name = "clear_gain" if evidence.gain >= clear else "small_gain"
     else:
-        name = "likely_gain" if evidence.sigmas >= _LIKELY_SIGMAS else "no_gain"
+        name = "likely_gain" if evidence.sigmas >= likely else "no_gain"
     return Finding(name, evidence.gain, {"won": evidence.won, "lost": evidence.lost})
 
 
@@ -100,7 +105,8 @@ def no_harm(evidence: Evidence) -> Finding:
 
 # In each list the first finding decides.
 HARM: Sequence[Rule] = (collapse, forgetting)
-OFFLINE: Sequence[Rule] = (too_few_images, no_shift, misleading_clusters, *HARM, unchecked_rare_class, gain)
+BEFORE_THE_WORK: Sequence[Rule] = (too_few_images, no_shift, misleading_clusters)
+OFFLINE: Sequence[Rule] = (*BEFORE_THE_WORK, *HARM, unchecked_rare_class, gain, *DOUBTS)
 STREAM: Sequence[Rule] = (*HARM, too_few_images, no_harm)
 
 

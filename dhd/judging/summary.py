@@ -7,7 +7,8 @@ from torch import Tensor
 
 from dhd.diagnostics.class_shares import class_shares
 from dhd.diagnostics.verdict import Change, Finding, Outcome, Verdict
-from dhd.judging.meanings import sentence
+from dhd.judging.evidence import Evidence
+from dhd.judging.meanings import doubts, reason
 from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
 
@@ -29,12 +30,11 @@ def summarise(
     def shares(_: Model, one: Candidate) -> dict[str, float]:
         return dict(zip(classes, class_shares(one.outputs.predicted, len(classes)).tolist(), strict=True))
 
-    # Adapting sharpens confidence, so the estimate fits no later model. The referee's gain is added to it.
-    estimate = evidence.estimate if models.before.profile.held_out else None
+    estimated = estimate(evidence) if models.before.profile.held_out and not doubts(findings) else None
     checks = evidence.check_images
     return Verdict(
         outcome=outcome,
-        reason=sentence(findings[0]),
+        reason=reason(findings),
         step=seen.after.step,
         images=evidence.images,
         changed=float((seen.after.outputs.predicted != seen.before.outputs.predicted).float().mean()),
@@ -42,7 +42,18 @@ def summarise(
         drift=both(lambda model, one: float(model.profile.drift(one.outputs.signs(pixels)).mean())),
         source_accuracy=both(lambda _, one: one.evidence.check_correct.after / checks) if checks else None,
         check_images=checks,
-        estimated_accuracy=None if estimate is None else Change(estimate, min(1.0, max(0.0, estimate + evidence.gain))),
-        estimate_error=None if estimate is None else ESTIMATE_ERROR,
+        estimated_accuracy=estimated,
+        estimate_error=None if estimated is None else ESTIMATE_ERROR,
         findings=findings,
     )
+
+
+def estimate(evidence: Evidence) -> Change[float] | None:
+    """Confidence misses the errors that the original is sure of, and the vote those that it shares with it.
+
+    Adapting sharpens confidence, so only the original's is read.
+    """
+    if evidence.confident is None or evidence.agreement is None:
+        return None
+    unseen = max(0.0, evidence.agreement.before - evidence.confident)
+    return Change(evidence.agreement.before - unseen, max(0.0, evidence.agreement.after - unseen))

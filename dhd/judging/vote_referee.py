@@ -13,12 +13,11 @@ from dhd.diagnostics.vote import vote
 from dhd.judging.evidence import Evidence, check_correct
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
+from dhd.model.voting import vote_on
 
 # The referee sees this many of the target's images at most.
 PROBE_IMAGES = 3000
 _FEWEST_IMAGES, _FEWEST_A_CLASS = 50, 5
-# With a pretrained backbone the method learns from the vote that judges it, so the vote has to be sounder.
-_FEWEST_IMAGES_IF_PRETRAINED = 200
 
 
 @dataclass(frozen=True)
@@ -36,41 +35,52 @@ class VoteReferee:
 
     def __init__(self, model: Model, tuning: Tuning, outputs: Outputs) -> None:
         self._model, self._tuning = model, tuning
-        votes, correct, pretrained = vote(outputs).argmax(1), check_correct(model), model.encoder.pretrained
-        counts, anchors = self._count(outputs.predicted), self._count(votes[votes == outputs.predicted])
-        fewest = _FEWEST_IMAGES_IF_PRETRAINED if pretrained else _FEWEST_IMAGES
-        profile = model.profile
-        estimate = atc(outputs.confidence, profile.confidence_quantiles, profile.accuracy)
-        evidence = Evidence(
+        profile, pretrained, correct = model.profile, model.encoder.pretrained, check_correct(model)
+        self._vote = first = vote_on(model, outputs)
+        votes, counts = first.probabilities.argmax(1), self._count(outputs.predicted)
+        # Behind a pretrained backbone the vote leans on the classifier where the clusters are small.
+        needed = max(_FEWEST_IMAGES, 0 if pretrained else _FEWEST_A_CLASS * int(counts.count_nonzero()))
+        confident = atc(outputs.confidence, profile.confidence_quantiles, profile.accuracy)
+        known = Evidence(
             classes=model.classes,
             images=len(votes),
-            needed=min(PROBE_IMAGES, max(fewest, _FEWEST_A_CLASS * int(counts.count_nonzero()))),
-            anchors=anchors,
-            kept=anchors,
+            needed=min(PROBE_IMAGES, needed),
+            anchors=counts,
+            kept=counts,
             check_images=int(model.memory.check.sum()),
             check_correct=Change(correct, correct),
-            counts=Change(counts, counts),
             shift=shift(outputs),
-            overruled=float((outputs.predicted != votes).float().mean()) if pretrained else None,
-            estimate=estimate if model.as_profiled else None,
+            circular=pretrained,
+            overruled=float((first.logits.argmax(1) != votes).float().mean()),
             strangeness=float(margin_rank(outputs.margins, profile.margin_quantiles).mean()),
+            far=first.displacement.far if first.displacement else 0.0,
+            assumed=first.displacement.assumed if first.displacement else 0.0,
+            source_shares=profile.shares,
+            confident=confident if model.as_profiled else None,
+            source_accuracy=profile.accuracy,
         )
-        self.original = Candidate(0, outputs, votes, evidence)
+        self.original = Candidate(0, outputs, votes, known)
+        self.original = self._compared(0, outputs, first.probabilities, correct)
 
     def examine(self, step: int, outputs: Outputs) -> Candidate:
         """The model's present weights, which gave these `outputs`."""
-        original, known = self.original, self.original.evidence
         # The vote starts from the original's predictions, so a run gone wrong cannot vouch for itself.
-        votes = vote(original.outputs, outputs).argmax(1) if self._tuning.moves_backbone else original.votes
-        before, after = original.outputs.predicted == votes, outputs.predicted == votes
+        held = vote(self.original.outputs, outputs) if self._tuning is Tuning.SMALL else self._vote
+        return self._compared(step, outputs, held.probabilities, check_correct(self._model))
+
+    def _compared(self, step: int, outputs: Outputs, probabilities: Tensor, correct: int) -> Candidate:
+        known, votes = self.original.evidence, probabilities.argmax(1)
+        answers = self.original.outputs.predicted, outputs.predicted
+        before, after = (classes == votes for classes in answers)
         evidence = replace(
             known,
             anchors=self._count(votes[before]),
             kept=self._count(votes[before & after]),
-            check_correct=Change(known.check_correct.before, check_correct(self._model)),
-            counts=Change(self._count(original.outputs.predicted), self._count(outputs.predicted)),
+            check_correct=Change(known.check_correct.before, correct),
+            counts=Change(*map(self._count, answers)),
             won=int((after & ~before).sum()),
             lost=int((before & ~after).sum()),
+            agreement=Change(*(float(probabilities.gather(1, classes[:, None]).mean()) for classes in answers)),
         )
         return Candidate(step, outputs, votes, evidence)
 

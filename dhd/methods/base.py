@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
 from dhd.data.batch import Batch
 from dhd.diagnostics.outputs import Outputs
+from dhd.diagnostics.vote import Vote, vote
 from dhd.methods.settings import Schedule
 from dhd.model.encoder import Encoder
 from dhd.model.model import Model
 from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics
+from dhd.model.voting import vote_on
 
 Losses = dict[str, Tensor]
 """The weighted terms of an update, by name. Their sum is minimised."""
@@ -95,7 +98,7 @@ class Setup:
     """What an adaptation starts from. `network` takes embeddings if the backbone is frozen.
 
     `features` is the width of `network.features`, and `classes` the number of logits. `images` is the size of the
-    target, or 0 on a stream.
+    target, or 0 on a stream. `vote` gives a second opinion on the images behind some outputs on the CPU.
     """
 
     network: Network
@@ -105,13 +108,16 @@ class Setup:
     classes: int
     scalar_heads: nn.ModuleDict = field(default_factory=nn.ModuleDict)
     images: int = 0
+    vote: Callable[[Outputs], Vote] = vote
 
     @classmethod
     def of(cls, model: Model, frozen: bool, images: int = 0) -> "Setup":
         """The parts of `model` themselves, not copies."""
         network = model.network.on_embeddings() if frozen else model.network
         sizes = model.features, len(model.classes)
-        return cls(network, model.source_head, model.statistics, *sizes, model.scalar_heads, images)
+        return cls(
+            network, model.source_head, model.statistics, *sizes, model.scalar_heads, images, partial(vote_on, model)
+        )
 
 
 class Adaptation(Method):

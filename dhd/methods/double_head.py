@@ -12,7 +12,6 @@ from torch.nn.functional import cross_entropy, kl_div
 from dhd import processes
 from dhd.data.batch import Batch, mix
 from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.vote import vote
 from dhd.methods.base import Losses, Setup, Stage
 from dhd.methods.double_head_paper import DoubleHeadPaper, HeadSettings
 from dhd.methods.registry import register
@@ -59,7 +58,7 @@ class DoubleHead(DoubleHeadPaper):
         super().__init__(setup, settings)
         # With the classifier fixed, features stay where the source head understands them.
         setup.network.classifier.requires_grad_(False)
-        self.statistics = setup.statistics
+        self.statistics, self._vote = setup.statistics, setup.vote
         self.original = copy.deepcopy(setup.network).requires_grad_(False)
         self.register_buffer("shares", None)
         self.register_buffer("votes", None)
@@ -72,7 +71,7 @@ class DoubleHead(DoubleHeadPaper):
         return [Stage(refreshes=self.settings.refreshes)]
 
     def refresh(self, outputs: Outputs) -> None:
-        self.votes = vote(outputs.to(torch.device("cpu"))).to(outputs.logits.device)
+        self.votes = self._vote(outputs.to(torch.device("cpu"))).probabilities.to(outputs.logits.device)
         self.shares = self.votes.mean(0).clamp(min=1e-4)
 
     def losses(self, batch: Batch) -> Losses:

@@ -1,10 +1,12 @@
 """The two phases that need the source: the task network, and then the source head."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 
-from dhd.data.batch import Batch
+from dhd.data.batch import Batch, mix
 from dhd.methods.base import Losses, Method
 from dhd.methods.settings import Schedule
 from dhd.model.heads import ScalarHead
@@ -25,6 +27,24 @@ class SourceTraining(Method):
     def losses(self, batch: Batch) -> Losses:
         view = batch.views.harsh if self.harsh else batch.views.weak
         return {"task": cross_entropy(self.network(view(batch.source)), batch.labels, label_smoothing=LABEL_SMOOTHING)}
+
+
+class Teaching(Method):
+    """The network copies a `teacher` of embeddings, around and between the source's.
+
+    On the labels themselves it would learn a few hundred images by heart. `noise` is each entry's deviation.
+    """
+
+    def __init__(
+        self, network: Network, schedule: Schedule, teacher: Callable[[Tensor], Tensor], noise: Tensor
+    ) -> None:
+        super().__init__(network, schedule)
+        self.teacher, self.noise = teacher, noise
+
+    def losses(self, batch: Batch) -> Losses:
+        rows = mix(batch.views.plain(batch.source))
+        rows = rows + self.noise * torch.randn_like(rows)
+        return {"task": mse_loss(self.network(rows), self.teacher(rows))}
 
 
 class SourceHeadTraining(Method):

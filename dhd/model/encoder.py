@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from dhd.data.preprocessing import Normalise, Preprocessing
 from dhd.errors import DhdError
 from dhd.model.backbones import ATTACHED, SMALL, Architecture
+from dhd.model.backbones.pooled import PATCH_WEIGHTS
 
 
 class Encoder(nn.Module):
@@ -35,6 +36,11 @@ class Encoder(nn.Module):
     def pretrained(self) -> bool:
         """Whether the backbone came with weights. Such a one is frozen unless it is fine-tuned."""
         return self.architecture.library != SMALL
+
+    def emphasis(self, width: int) -> Tensor:
+        """How much each of an embedding's `width` entries counts, once they are standardised."""
+        blocks = PATCH_WEIGHTS if getattr(self.backbone, "patches", False) else (1.0,)
+        return torch.tensor(blocks).repeat_interleave(width // len(blocks))
 
     def telling(self, embeddings: Tensor, features: Tensor) -> Tensor:
         """Whichever says more of how alike images are. A pretrained backbone knows more than the task needs."""

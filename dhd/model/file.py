@@ -68,6 +68,7 @@ class Contents(NamedTuple):
 
 def _from_version_1(contents: Contents) -> None:
     contents.record.update(calibration=None, learnt_from=[])
+    contents.groups.get("profile", {})["logit_spreads"] = torch.zeros(2)
 
 
 # Each brings the contents of its version to the next. `format_version` stays the file's own.

@@ -18,7 +18,7 @@ from dhd.model.file import Contents
 from dhd.model.heads import ScalarHead, two_layer_head
 from dhd.model.memory import Memory
 from dhd.model.model import Model
-from dhd.model.network import Network, fresh_network
+from dhd.model.network import Network, Standardise, fresh_network
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd.model.tensor_types import check_weight_types
 
@@ -60,7 +60,9 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
         network = attached_network(modules, architecture, preprocessing)
     else:
         encoder = Encoder(architecture.rebuild(), architecture, preprocessing)
-        network = fresh_network(encoder, statistics.mean.shape[1], classes)
+        width = statistics.mean.shape[1]
+        first = Standardise(torch.zeros(width), torch.ones(width)) if "network.neck.0.mean" in weights else None
+        network = fresh_network(encoder, width, classes, first)
     features = weights["source_head.0.weight"].shape[1]
     target_head = two_layer_head(features, classes) if "target_head.0.weight" in weights else None
     if kind := record["scalar_target_head"]:

@@ -28,6 +28,11 @@ class Network(nn.Module):
         """The same neck and classifier, not copies, without the encoder."""
         return Network(nn.Identity(), self.neck, self.classifier)
 
+    @property
+    def centre(self) -> Tensor | None:
+        """The source's mean embedding, if the neck starts by taking it away."""
+        return next((layer.mean for layer in self.neck.modules() if isinstance(layer, Standardise)), None)
+
     def forget(self) -> None:
         """Draw new weights for all but a pretrained backbone."""
         learnt = [self.neck, self.classifier] if getattr(self.encoder, "pretrained", True) else [self]
@@ -42,6 +47,21 @@ class UnitScale(nn.Module):
         return rows * (rows.square().mean(1, keepdim=True) + 1e-12).rsqrt()
 
 
+class Standardise(nn.Module):
+    """Each entry less the source's mean and times a `scale`, so that a faint signal counts as much as a strong one."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, mean: Tensor, scale: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("scale", scale)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows - self.mean) * self.scale
+
+
 class RowNorm(nn.BatchNorm1d):
     """Batch norm that uses its running statistics on a single row, which has none of its own."""
 
@@ -51,7 +71,7 @@ class RowNorm(nn.BatchNorm1d):
         return super().forward(rows)
 
 
-def fresh_network(encoder: nn.Module, width: int, classes: int) -> Network:
+def fresh_network(encoder: nn.Module, width: int, classes: int, first: Standardise | None = None) -> Network:
     """An untrained bottleneck and classifier behind an encoder whose embeddings are `width` wide."""
-    neck = nn.Sequential(UnitScale(), nn.Linear(width, FEATURES, bias=False), RowNorm(FEATURES), nn.ReLU())
+    neck = nn.Sequential(first or UnitScale(), nn.Linear(width, FEATURES, bias=False), RowNorm(FEATURES), nn.ReLU())
     return Network(encoder, neck, two_layer_head(FEATURES, classes)).eval()

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dhd.diagnostics.displacement import logit_spreads
 from dhd.diagnostics.drift.domains import KnownDomains
 from dhd.diagnostics.drift.margin_rank import QUANTILES, margin_quantiles
-from dhd.diagnostics.outputs import Outputs
+from dhd.model.network import Standardise
+
+_LEAST_SPREAD = 0.01
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class SourceProfile(KnownDomains):
 
     `shares` are the whole source's class shares. The rest is measured on held-out images where
     `held_out` is true, and otherwise on training images, which makes it too optimistic for estimates.
-    `confusion[true, predicted]` holds counts.
+    `confusion[true, predicted]` holds counts. `logit_spreads` are zeros in a model from a version 1 file.
     """
 
     shares: Tensor
@@ -24,22 +27,24 @@ class SourceProfile(KnownDomains):
     confidence_quantiles: Tensor
     margin_quantiles: Tensor
     held_out: Tensor
+    logit_spreads: Tensor
 
     @classmethod
     def measure(
-        cls, shares: Tensor, labels: Tensor, outputs: Outputs, held_out: bool, source: KnownDomains
+        cls, shares: Tensor, labels: Tensor, logits: Tensor, margins: Tensor, held_out: bool, source: KnownDomains
     ) -> "SourceProfile":
-        """From the outputs on some source images, with those images' true `labels`."""
+        """From some source images' true `labels` and `logits`, and the source head's `margins` on some."""
         classes = len(shares)
-        confidence, predicted = outputs.confidence, outputs.predicted
+        confidence, predicted = logits.softmax(1).max(1)
         confusion = (labels * classes + predicted).bincount(minlength=classes**2).view(classes, classes)
         return cls(
             **source.tensors(),
             shares=shares,
             confusion=confusion.int(),
             confidence_quantiles=confidence.quantile(torch.linspace(0, 1, QUANTILES)),
-            margin_quantiles=margin_quantiles(outputs.margins),
+            margin_quantiles=margin_quantiles(margins),
             held_out=torch.tensor(held_out),
+            logit_spreads=logit_spreads(logits, labels),
         )
 
     @property
@@ -79,6 +84,18 @@ class ClassStatistics:
         # One degree of freedom from the pooled variance gives a class of one image a spread too.
         pooled = squares.sum(0) / max(1, len(labels) - int((counts > 0).sum()))
         return cls(mean, ((squares + pooled) / counts.clamp(min=1)[:, None]).sqrt(), counts)
+
+    @property
+    def shares(self) -> Tensor:
+        """Each class's part of those images."""
+        return self.counts / self.counts.sum()
+
+    def standardiser(self, emphasis: Tensor) -> Standardise:
+        """What gives their embeddings a mean of 0, and each entry the deviation `emphasis`."""
+        mean = self.shares @ self.mean
+        spread = (self.shares @ (self.std.square() + (self.mean - mean).square())).sqrt()
+        # An entry that hardly varies in the source would otherwise rule the target.
+        return Standardise(mean, emphasis / spread.clamp(min=_LEAST_SPREAD * float(spread.mean()) + 1e-12))
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         """Synthetic embeddings and their labels, with each class equally likely."""

@@ -30,6 +30,6 @@ class Tuning(StrEnum):
         """What the run's batches pass through. They hold images if it has the backbone, and else embeddings."""
         return network if self.moves_backbone else network.on_embeddings()
 
-    def views(self, augment: Sequence[str], device: torch.device) -> Views:
+    def views(self, network: Network, augment: Sequence[str], device: torch.device) -> Views:
         """How those batches are augmented."""
-        return ImageViews(tuple(augment), device) if self.moves_backbone else EmbeddingViews(device)
+        return ImageViews(tuple(augment), device) if self.moves_backbone else EmbeddingViews(device, network.centre)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from dhd.diagnostics.verdict import Change, Outcome, Verdict
+from dhd.judging.meanings import unreliable
 from dhd.report.content import Content, Number, Tone
 from dhd.report.verdict_words import advice, contradiction
 
@@ -19,6 +20,8 @@ def verdict_summary(verdict: Verdict) -> Content:
     headline, tone = _HEADLINES[verdict.outcome]
     if verdict.outcome == "helped" and contradiction(verdict):
         headline, tone = "Adapting seemed to help, but your labels disagree", "doubtful"
+    elif verdict.outcome == "kept the original" and unreliable(verdict.findings):
+        headline, tone = "Kept the original model, which looks unreliable here", "doubtful"
     by_vote = bool(verdict.findings) and "won" in verdict.findings[0].details
     return Content(
         title="Adaptation report",

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from dhd.judging.meanings import doubts, unreliable
+
 if TYPE_CHECKING:
     from dhd.diagnostics.verdict import Verdict
 
@@ -20,10 +22,19 @@ def contradiction(verdict: "Verdict") -> str | None:
     )
 
 
+def caution(verdict: "Verdict") -> str | None:
+    """What to do where the verdict cannot vouch for the result."""
+    if verdict.outcome == "helped" or verdict.labelled or not doubts(verdict.findings):
+        return None
+    first = "Do not rely on this model for these images yet" if unreliable(verdict.findings) else "To settle it"
+    return f"{first}: label about 50 of them (dhd suggest), and adapt again with --learn-from."
+
+
 def advice(verdict: "Verdict") -> Iterator[str]:
     """What to do next."""
     if verdict.outcome == "kept the original":
         yield "The result has the original's weights, so there is nothing new to deploy."
+        yield from filter(None, [caution(verdict)])
         return
     if warning := contradiction(verdict):
         yield warning
@@ -31,7 +42,9 @@ def advice(verdict: "Verdict") -> Iterator[str]:
         yield "Use the adapted model for images like these."
     elif verdict.labelled:
         yield "Decide between the adapted model and the original by their scores on your labelled images."
-    if not verdict.labelled:
+    if careful := caution(verdict):
+        yield careful
+    elif not verdict.labelled:
         first = "To confirm it" if verdict.outcome == "helped" else "Before you deploy the adapted model"
         yield f"{first}, label about a hundred target images and score both models on them: the verdict used no labels."
     yield SHARPENED

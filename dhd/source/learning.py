@@ -34,8 +34,19 @@ class SourcePlan:
     record: dict[str, Any]
 
 
-def learn_source(model: Model, split: Split, plan: SourcePlan, runtime: Runtime, embeddings: Tensor | None) -> None:
-    """Give `model`, whose network is finished, its source knowledge. `embeddings` are the trained part's, if known."""
+def learn_source(
+    model: Model,
+    split: Split,
+    plan: SourcePlan,
+    runtime: Runtime,
+    embeddings: Tensor | None = None,
+    unseen: Tensor | None = None,
+) -> None:
+    """Give `model`, whose network is finished, its source knowledge.
+
+    `embeddings` are the trained part's, if they are known. If it has `unseen` logits too, from models that had not
+    seen the image, it is scored beside the held-out part.
+    """
     embedder, classes, trained, held = Embedder(model.encoder), len(split.classes), split.trained, split.held
     counts = torch.cat([trained.labels, held.labels]).bincount(minlength=classes)
 
@@ -57,7 +68,11 @@ def learn_source(model: Model, split: Split, plan: SourcePlan, runtime: Runtime,
     outputs, placed = model.observe([scored]), first(trained, max(_FEWEST_PLACED, _PLACED // classes))
     trained_signs = signs(trained[placed], model.observe([embeddings[placed]]))
     domain = source_domain(classes, trained_signs, signs(held, outputs) if len(held) else None)
-    model.profile = SourceProfile.measure(counts / counts.sum(), labels, outputs, len(held) > 0, domain)
+    logits = outputs.logits
+    if unseen is not None:
+        logits = torch.cat([logits, unseen])
+        labels = torch.cat([labels, trained.labels])
+    model.profile = SourceProfile.measure(counts / counts.sum(), labels, logits, outputs.margins, len(held) > 0, domain)
 
     checks = _drawn(model, held, held_embeddings, first(held, int(plan.memory * _CHECK_SHARE)), check=True)
     room = first_of_each_class(trained.labels, plan.memory - checks.labels.bincount(minlength=classes))

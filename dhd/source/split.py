@@ -1,7 +1,6 @@
 """Labelled source images, and the part of them that is held out."""
 
 import statistics
-from collections import Counter
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +10,7 @@ from dhd.data import ImageSet, LabelledImages
 from dhd.data.labels import MAX_CLASSES
 from dhd.data.samples import in_content_order
 from dhd.errors import DhdError
-from dhd.model.memory import first_of_each_class
+from dhd.source.duplicates import duplicate_groups
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _FEWEST_TO_SPARE_ONE = 0.1, 2000, 5
 _SIZE_SAMPLE = 16
@@ -43,29 +42,45 @@ class Part:
         seen = set(map(other.images.digest, range(len(other))))
         return self[torch.tensor([self.images.digest(index) not in seen for index in range(len(self))])]
 
-    def split(self) -> tuple["Part", "Part"]:
-        """The images to train on, and about a tenth of each class to hold out."""
-        counts = self.labels.bincount()
-        share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(self))
-        # Even a rare class needs enough held-out images to show its recall.
-        wanted = torch.maximum(counts * share, (counts * _HELD_OUT_SHARE).clamp(1, 10)).round().long()
-        wanted[counts < _FEWEST_TO_SPARE_ONE] = 0
-        # An image with a twin would be trained on after all.
-        digests = [self.images.digest(index) for index in range(len(self))]
-        copies = Counter(digests)
-        unique = torch.tensor([copies[digest] == 1 for digest in digests])
-        held = torch.zeros(len(self), dtype=torch.bool)
-        held[unique] = first_of_each_class(self.labels[unique], wanted)
-        return self[~held], self[held]
-
 
 @dataclass(frozen=True)
 class Split:
-    """A source's `classes`, the images that its network is `trained` on, and those that are `held` out."""
+    """A source's `classes`, the images that its network is `trained` on, and those that are `held` out.
+
+    Where those are dhd's choice and not the user's, `groups` has the trained images' groups of near copies.
+    """
 
     classes: list[str]
     trained: Part
     held: Part
+    groups: Tensor | None = None
+
+    @classmethod
+    def given(cls, source: LabelledImages, validation: LabelledImages | None, classes: list[str]) -> "Split":
+        """All of the `source`, and the images of `validation` that it lacks."""
+        trained = Part.shuffled(source, classes)
+        return cls(
+            classes, trained, Part.shuffled(validation, classes).unseen_in(trained) if validation else trained[:0]
+        )
+
+    @classmethod
+    def drawn(cls, source: LabelledImages, nearness: float) -> "Split":
+        """About a tenth of each class is held out, in whole groups of near copies. With no `nearness`, in singles."""
+        whole = Part.shuffled(source, source.classes)
+        groups, counts = duplicate_groups(whole.images, whole.labels, nearness), whole.labels.bincount()
+        share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(whole))
+        # Even a rare class needs enough held-out images to show its recall.
+        wanted = torch.maximum(counts * share, (counts * _HELD_OUT_SHARE).clamp(1, 10)).round().long()
+        wanted[counts < _FEWEST_TO_SPARE_ONE] = 0
+        largest = (counts // 2 if nearness else torch.ones_like(counts)).tolist()
+        held = torch.zeros(len(whole), dtype=torch.bool)
+        for first, (size, label) in enumerate(zip(groups.bincount().tolist(), whole.labels.tolist(), strict=False)):
+            if 0 < size <= largest[label] and wanted[label] > 0:
+                held[first] = True
+                wanted[label] -= size
+        held = held[groups]
+        places = (~held).cumsum(0) - 1
+        return cls(source.classes, whole[~held], whole[held], places[groups[~held]])
 
 
 def check_classes(classes: list[str], origin: str) -> None:

@@ -2,8 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import torch
 
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS
 from dhd.data.batch import Feed
@@ -17,9 +19,11 @@ from dhd.model.encoder import Encoder
 from dhd.model.model import Model
 from dhd.model.network import fresh_network
 from dhd.model.tuning import Tuning
-from dhd.source.heads import HEAD_LR
+from dhd.source.heads import HEAD_LR, HeadPlan
 from dhd.source.learning import SourcePlan, learn_source
 from dhd.source.split import Split, typical_size
+from dhd.source.teaching import taught_network
+from dhd.training.identity import data_identity
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
 
@@ -28,77 +32,138 @@ _EPOCHS = 15
 # Unless epochs are given, a run takes 15 of them, within these numbers of steps.
 _STEPS = {Tuning.SMALL: (500, 3500), Tuning.FROZEN: (500, 5000), Tuning.FINE_TUNED: (100, 5000)}
 _SUSPECT_ERROR = 0.05
+# With fewer images than this, a net that starts from nothing carries over to few other domains.
+_ENOUGH_FOR_THE_SMALL_NET = 2000
+_PLAIN = ("affine",)
 
 
 @dataclass(frozen=True)
 class TrainSettings(Schedule):
-    """The source heads are fitted at `head_lr` for `head_epochs`, where 0 means about 5."""
+    """The source heads are fitted at `head_lr` for `head_epochs`, where 0 means about 5.
+
+    With `teacher`, the network behind a frozen backbone copies a logistic regression, and DINOv2's patch tokens are
+    read too. Without it the network learns the labels themselves. `near_copies` is the nearness at which two images
+    stay on one side of the split, and with 0 only exact copies are found.
+    """
 
     lr: float = setting(3e-3, frozen=2e-3, fine_tuned=1e-3)
     backbone_rate: float = setting(1.0, fine_tuned=0.02)
     source_batch: int = setting(64, fine_tuned=32, within=(1, 65536))
     head_lr: float = setting(HEAD_LR)
     head_epochs: int = setting(0)
-
-
-def train_settings(tuning: Tuning, epochs: int | None, changes: Mapping[str, object], images: int) -> TrainSettings:
-    """With a user's `changes`, for a source of that many `images`."""
-    settings, (fewest, most) = TrainSettings.defaults(tuning).updated(changes), _STEPS[tuning]
-    if "target_batch" in changes:
-        raise DhdError("train has no target. Its batch size is source_batch.")
-    if "steps" in changes:
-        if epochs:
-            raise DhdError("Give epochs or steps, not both.")
-        return settings
-    steps = math.ceil((epochs or _EPOCHS) * images / settings.source_batch)
-    return replace(settings, steps=steps if epochs else min(most, max(fewest, steps)))
+    teacher: bool = setting(False, frozen=True)
+    near_copies: float = setting(0.5, within=(0, 1))
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """The network to train. `size` and `augment` are the user's, or None."""
+    """What the user asked for. None leaves a choice to dhd, and `changes` are to the settings."""
 
-    backbone: str
-    tuning: Tuning
+    fine_tune: bool
+    epochs: int | None
+    changes: Mapping[str, object]
     size: tuple[int, int] | None
     conversion: Conversion
     augment: tuple[str, ...] | None
+    scalar_heads: tuple[str, ...]
+    memory: int
+    seed: int
 
-    def encoder(self, split: Split, augment: tuple[str, ...]) -> Encoder:
-        """A new one."""
-        if self.backbone == SMALL:
-            size = self.size or _small_input(typical_size(split.trained.images))
-            module, architecture, preprocessing = small_backbone(size, "colour" in augment)
-        else:
-            module, architecture, preprocessing = pretrained_backbone(self.backbone, self.size)
-        return Encoder(module, architecture, replace(preprocessing, **vars(self.conversion)))
+    def tuning(self, backbone: str) -> Tuning:
+        """What is trained of that `backbone`."""
+        return Tuning.of(backbone != SMALL, self.fine_tune)
+
+    def settings(self, backbone: str, images: int) -> TrainSettings:
+        """For a source of that many `images`."""
+        tuning = self.tuning(backbone)
+        settings, (fewest, most) = TrainSettings.defaults(tuning).updated(self.changes), _STEPS[tuning]
+        settings = replace(settings, teacher=settings.teacher and not tuning.moves_backbone)
+        if "target_batch" in self.changes:
+            raise DhdError("train has no target. Its batch size is source_batch.")
+        if "steps" in self.changes:
+            if self.epochs:
+                raise DhdError("Give epochs or steps, not both.")
+            return settings
+        steps = math.ceil((self.epochs or _EPOCHS) * images / settings.source_batch)
+        return replace(settings, steps=steps if self.epochs else min(most, max(fewest, steps)))
+
+    def identity(self, backbones: Sequence[str], split: Split) -> dict[str, object]:
+        """What decides the result, by which a checkpoint knows its own run."""
+        trained, held, first = split.trained, split.held, backbones[0]
+        return {
+            **{"verb": "train", "source": data_identity(trained.images, trained.labels, split.classes)},
+            **{"held-out images": data_identity(held.images, held.labels.tolist()), "seed": self.seed},
+            **{"backbone": first, "second backbone": backbones[1:], "fine-tuning": self.tuning(first).value},
+            **{"memory": self.memory, "size": self.size, "augment": self.augment, "source heads": self.scalar_heads},
+            **asdict(self.conversion),
+            **asdict(self.settings(first, len(trained))),
+        }
+
+    def default_backbones(self, split: Split) -> list[str]:
+        """Those to try, in order. Few small images get the pretrained one first, if it can be had."""
+        if max(self.size or typical_size(split.trained.images)) > LARGEST_SMALL_SIDE:
+            return [DEFAULT_PRETRAINED]
+        if self.size or self.fine_tune or len(split.trained) + len(split.held) >= _ENOUGH_FOR_THE_SMALL_NET:
+            return [SMALL]
+        try:
+            with torch.random.fork_rng([]):
+                pretrained_backbone(DEFAULT_PRETRAINED, None)
+        except DhdError as error:
+            warnings.warn(f"{error}. So the small net is trained, though the images are few for it.", stacklevel=3)
+            return [SMALL]
+        return [DEFAULT_PRETRAINED, SMALL]
 
 
-def default_backbone(split: Split, size: tuple[int, int] | None) -> str:
-    """The small net for small images."""
-    return SMALL if max(size or typical_size(split.trained.images)) <= LARGEST_SMALL_SIDE else DEFAULT_PRETRAINED
+def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, runtime: Runtime) -> Model:
+    """A model with the first of `backbones`. If that errs much, a later choice that errs clearly less replaces it."""
+    attempts = [(name, augment) for name in backbones for augment in _augmentations(name, blueprint)]
+    best = _attempt(*attempts[0], blueprint, split, runtime)
+    for name, augment in attempts[1:]:
+        error = best.profile.class_error
+        if not best.profile.held_out or error <= _SUSPECT_ERROR:
+            break
+        rival = _attempt(name, augment, blueprint, split, runtime)
+        other = rival.profile.class_error
+        if augment != _PLAIN or blueprint.augment:
+            best = rival if other < error else best
+        elif other <= min(error / 2, error - _SUSPECT_ERROR):
+            best = rival
+            warnings.warn(
+                f"{split.trained.images.origin}: the classes seem to depend on colour or on small details, so only "
+                f"the affine augmentation is used (held-out error {other:.0%}, down from {error:.0%}).",
+                stacklevel=3,
+            )
+    return best
 
 
-def train_model(blueprint: Blueprint, split: Split, settings: Schedule, plan: SourcePlan, runtime: Runtime) -> Model:
-    """A whole model. The small net is trained again with less augmentation if the default seems to hide the classes."""
-    tuning, trained = blueprint.tuning, split.trained
+def _augmentations(backbone: str, blueprint: Blueprint) -> list[tuple[str, ...]]:
+    if blueprint.augment is not None:
+        return [blueprint.augment]
+    return [SMALL_KINDS, _PLAIN] if backbone == SMALL else [PHOTO_KINDS]
 
-    def train_with(augment: tuple[str, ...]) -> Model:
-        encoder = blueprint.encoder(split, augment).to(runtime.device)
-        network = fresh_network(encoder, encoder.measure_width(), len(split.classes)).to(runtime.device)
-        images = Embedder(encoder, tuning).prepare(trained.images)
-        feed = Feed(trained.images.origin, tuning.views(augment, runtime.device), images.samples, trained.labels)
+
+def _attempt(backbone: str, augment: tuple[str, ...], blueprint: Blueprint, split: Split, runtime: Runtime) -> Model:
+    trained, tuning = split.trained, blueprint.tuning(backbone)
+    settings = blueprint.settings(backbone, len(trained))
+    if backbone == SMALL:
+        parts = small_backbone(blueprint.size or _small_input(typical_size(trained.images)), "colour" in augment)
+    else:
+        parts = pretrained_backbone(backbone, blueprint.size, patches=settings.teacher)
+    encoder = Encoder(*parts[:2], replace(parts[2], **vars(blueprint.conversion))).to(runtime.device)
+    width, images, unseen = encoder.measure_width(), Embedder(encoder, tuning).prepare(trained.images), None
+    if settings.teacher:
+        network, unseen = taught_network(encoder, images.embeddings(), split, settings, runtime)
+    else:
+        network = fresh_network(encoder, width, len(split.classes)).to(runtime.device)
+        feed = Feed(
+            trained.images.origin, tuning.views(network, augment, runtime.device), images.samples, trained.labels
+        )
         method = SourceTraining(tuning.trained_part(network), settings, harsh=tuning is not Tuning.FINE_TUNED)
         fit(method, feed, runtime, "Training")
-        model = Model(split.classes, network.eval(), augment=augment)
-        learn_source(model, split, plan, runtime, images.kept)
-        return model
-
-    if blueprint.augment is not None or tuning is not Tuning.SMALL:
-        return train_with(PHOTO_KINDS if blueprint.augment is None else blueprint.augment)
-    model = train_with(SMALL_KINDS)
-    if model.profile.held_out and model.profile.class_error > _SUSPECT_ERROR:
-        return _better(model, train_with(("affine",)), trained.images.origin)
+    model = Model(split.classes, network.eval(), augment=augment)
+    record = {"verb": "train", "settings": asdict(settings), "seed": blueprint.seed, "backbone": tuning.value}
+    heads = HeadPlan(blueprint.scalar_heads, settings.head_lr, settings.head_epochs)
+    learn_source(model, split, SourcePlan(heads, blueprint.memory, record), runtime, images.kept, unseen)
     return model
 
 
@@ -106,16 +171,3 @@ def _small_input(natural: tuple[int, int]) -> tuple[int, int]:
     """The images' own size, scaled so that the longer side is from 28 to 64 pixels."""
     scale = min(max(*natural, _SMALLEST_INPUT), LARGEST_SMALL_SIDE) / max(natural)
     return max(1, round(natural[0] * scale)), max(1, round(natural[1] * scale))
-
-
-def _better(usual: Model, warped_only: Model, origin: str) -> Model:
-    """The second, if the default augmentation clearly hides the classes on held-out source images."""
-    error, plain_error = usual.profile.class_error, warped_only.profile.class_error
-    if plain_error > min(error / 2, error - _SUSPECT_ERROR):
-        return usual
-    warnings.warn(
-        f"{origin}: the classes seem to depend on colour or on small details, so only the affine augmentation "
-        f"is used (held-out error {plain_error:.0%}, against {error:.0%} with the default kinds).",
-        stacklevel=4,
-    )
-    return warped_only

@@ -37,12 +37,10 @@ class Checkpoint:
         check_writable(path)
         self.path = Path(path)
         self._identity = json.loads(json.dumps({**identity, "number of processes": processes.count()}))
-        found = processes.rank() == 0 and self.path.exists()
-        if found and not resume:
+        if not resume and processes.rank() == 0 and self.path.exists():
             warnings.warn(f"{path}: is left from a stopped run. Without resume, this run replaces it.", stacklevel=2)
-        # Other machines may not see the first one's disk.
-        content = processes.collect(self._read() if found and resume else None)[0]
-        self.saved: State | None = None if content is None else self._unpack(content)
+        content = _shared_content(self.path) if resume else None
+        self.saved: State | None = None if content is None else self._checked(content)
         self._written_at, self._cost = time.monotonic(), 0.0
 
     @property
@@ -66,29 +64,20 @@ class Checkpoint:
         self._written_at = time.monotonic()
         self._cost = self._written_at - started
 
-    def _read(self) -> bytes:
-        try:
-            return self.path.read_bytes()
-        except OSError as error:
-            raise DhdError(f"{self.path}: cannot be read ({error.strerror}).") from error
-
-    def _unpack(self, content: bytes) -> State:
-        try:
-            # torch writes checksums, and does not read them.
-            if zipfile.ZipFile(io.BytesIO(content)).testzip():
-                raise zipfile.BadZipFile
-            stored = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-            version, identity, state = stored["version"], stored["identity"], stored["state"]
-        except _DAMAGE as error:
-            raise DhdError(f"{self.path}: is not a checkpoint, or is damaged. Delete it to start again.") from error
-        if version > CHECKPOINT_VERSION:
-            raise DhdError(f"{self.path}: is a checkpoint of a newer dhd. Upgrade dhd.")
+    def _checked(self, content: bytes) -> State:
+        identity, state = _unpacked(self.path, content)
         if changed := _differences(identity, self._identity):
             raise DhdError(
                 f"{self.path}: is from a run that differs in {', '.join(changed)}. "
                 "Repeat that run, or start again without resume."
             )
-        return _from_version_1(state) if version == 1 else state
+        return state
+
+
+def stopped_identity(path: StrPath | None, resume: bool) -> State:
+    """The identity of the run that is to be resumed, or nothing if there is none."""
+    content = _shared_content(Path(path)) if path is not None and resume else None
+    return {} if content is None else _unpacked(Path(str(path)), content)[0]
 
 
 def open_checkpoint(path: StrPath | None, identity: Mapping[str, object], resume: bool) -> Checkpoint | None:
@@ -107,6 +96,29 @@ def fingerprint(parts: Iterable[Tensor | bytes | str]) -> str:
         else:
             digest.update(part if isinstance(part, bytes) else f"{part!r}".encode())
     return digest.hexdigest()[:32]
+
+
+def _shared_content(path: Path) -> bytes | None:
+    """As the first process reads it, since other machines may not see its disk."""
+    try:
+        return processes.collect(path.read_bytes() if processes.rank() == 0 and path.exists() else None)[0]
+    except OSError as error:
+        raise DhdError(f"{path}: cannot be read ({error.strerror}).") from error
+
+
+def _unpacked(path: Path, content: bytes) -> tuple[State, State]:
+    """The identity and the state."""
+    try:
+        # torch writes checksums, and does not read them.
+        if zipfile.ZipFile(io.BytesIO(content)).testzip():
+            raise zipfile.BadZipFile
+        stored = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        version, identity, state = stored["version"], stored["identity"], stored["state"]
+    except _DAMAGE as error:
+        raise DhdError(f"{path}: is not a checkpoint, or is damaged. Delete it to start again.") from error
+    if version > CHECKPOINT_VERSION:
+        raise DhdError(f"{path}: is a checkpoint of a newer dhd. Upgrade dhd.")
+    return identity, _from_version_1(state) if version == 1 else state
 
 
 def _differences(stored: Mapping[str, object], current: Mapping[str, object]) -> list[str]:

@@ -9,7 +9,7 @@ from dhd.model.model import Model
 from dhd.training.checkpoint import fingerprint
 
 
-def data_identity(images: ImageSet, *labels: Tensor | list[str]) -> str:
+def data_identity(images: ImageSet, *labels: Tensor | list[str] | list[int]) -> str:
     """Of the images' content, in order, and of their labels."""
     named = (part if isinstance(part, Tensor) else repr(part) for part in labels)
     return fingerprint(chain(map(images.digest, range(len(images))), named))

@@ -11,6 +11,7 @@ from dhd.data.samples import content_order
 from dhd.data.skipping import check_readable
 from dhd.diagnostics.outputs import Outputs
 from dhd.files import StrPath
+from dhd.judging.rules import BEFORE_THE_WORK, judge
 from dhd.judging.vote_referee import PROBE_IMAGES
 from dhd.methods.settings import Schedule
 from dhd.model.embedder import Prepared
@@ -58,8 +59,12 @@ class OfflineSession(Session):
         self.probe = self.target.first(PROBE_IMAGES)
 
     def train(self) -> Selection:
-        """Run the method, and leave the best of its checkpoints in `model`."""
+        """Run the method, and leave the best of its checkpoints in `model`. A hopeless run is not started."""
         selection = Selection(self.model, self.tuning, lambda step: self._observe(self.probe, step), self.selects)
+        if self.selects and judge(selection.original.evidence, BEFORE_THE_WORK):
+            self.losses = {}
+            self.runtime.journal.finish(dict)  # The caller expects a checkpoint, as after any finished run.
+            return selection
         (feed,), learner = self.feeds(self.target), self.learner(len(self.target))
 
         def observe() -> Outputs:

@@ -78,7 +78,10 @@ class Session:
         stored = memory.images if self.tuning.moves_backbone else memory.embeddings
         remembered = model.statistics.mean[:0] if stored is None else stored, memory.labels
         origin, samples = ("the stream", None) if target is None else (target.images.origin, target.samples)
-        views, used = self.tuning.views(model.augment, self.runtime.device), self.recipe.source != "unused"
+        views, used = (
+            self.tuning.views(model.network, model.augment, self.runtime.device),
+            self.recipe.source != "unused",
+        )
         return [
             Feed(origin, views, rows, labels if used else labels[:0], samples)
             for rows, labels in replayed or [remembered]

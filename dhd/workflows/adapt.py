@@ -9,6 +9,7 @@ from dhd.diagnostics.verdict import Change
 from dhd.errors import check_range
 from dhd.files import StrPath, check_writable
 from dhd.judging import meanings
+from dhd.judging.doubts import DOUBTS
 from dhd.judging.rules import OFFLINE, judge
 from dhd.judging.summary import summarise
 from dhd.model.model import Model
@@ -81,6 +82,7 @@ def adapt(
         outcome = meanings.outcome(findings, session.selects)
         if outcome == "kept the original":
             adapted, chosen = session.original.copy_to(session.runtime.device), selection.original
+            findings = (findings[0], *judge(chosen.evidence, DOUBTS))
         else:
             adapted, chosen = carry_over(session, selection, meanings.trusted(findings))
 

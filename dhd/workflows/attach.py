@@ -20,7 +20,7 @@ from dhd.model.backbones import LARGEST_SMALL_SIDE
 from dhd.model.model import Model
 from dhd.source.heads import HeadPlan, scalar_kinds
 from dhd.source.learning import SourcePlan, learn_source
-from dhd.source.split import Part, Split, check_classes, typical_size
+from dhd.source.split import Split, check_classes, typical_size
 from dhd.training.runtime import Runtime
 
 _POOR_ACCURACY = 0.5
@@ -83,10 +83,8 @@ def attach(
     check_classes(names, origin)
 
     with seeded(seed, runtime.device):
-        trained = Part.shuffled(data, names)
-        held = trained[:0]
-        if validation is not None:
-            held = Part.shuffled(open_labelled(validation, conversion), names).unseen_in(trained)
+        split = Split.given(data, None if validation is None else open_labelled(validation, conversion), names)
+        trained = split.trained
         size = typical_size(trained.images) if size is None else size
         preprocessing = Preprocessing(
             size if isinstance(size, int) and crop else as_pair(size),
@@ -102,7 +100,7 @@ def attach(
         architecture = inspect_modules(modules, Normalise(preprocessing)(example).contiguous(), len(names))
         network = attached_network(modules, architecture, preprocessing).to(runtime.device)
         model, plan = Model(names, network, augment=kinds), SourcePlan(heads, memory, {"verb": "attach", "seed": seed})
-        learn_source(model, Split(names, trained, held), plan, runtime, None)
+        learn_source(model, split, plan, runtime)
         spread = (model.statistics.mean.square() + model.statistics.std.square()).mean().sqrt()
         network.neck.get_buffer("scale").fill_(spread.clamp(min=1e-6))
     _check_order(model, origin)

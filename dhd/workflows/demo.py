@@ -32,7 +32,15 @@ def demo(out: Path, *, seed: int = 0, device: str = "auto", precision: str = "fp
     """Train on printed digits, adapt to handwritten ones without their labels, and export into `out`."""
     check_writable(out, folder=True)
     printed, (handwritten, truth) = printed_digits(_PRINTED, abs(seed)), handwritten_digits()
-    model = train(printed, epochs=_EPOCHS, augment="affine,colour,erase", seed=seed, device=device, precision=precision)
+    model = train(
+        printed,
+        backbone="small",
+        epochs=_EPOCHS,
+        augment="affine,colour,erase",
+        seed=seed,
+        device=device,
+        precision=precision,
+    )
     adapted = adapt(model, handwritten, steps=_STEPS, seed=seed, device=device, precision=precision)
     exported = export(adapted, out)
     served = OnnxModel(exported.files[0], "cpu").evaluate((handwritten, truth), device="cpu")

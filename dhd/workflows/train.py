@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 
 from dhd.data import Data, open_labelled
 from dhd.data.augment import parse_kinds
@@ -15,19 +14,17 @@ from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.model.backbones import SMALL
 from dhd.model.model import Model
-from dhd.model.tuning import Tuning
-from dhd.source.heads import HeadPlan, scalar_kinds
-from dhd.source.learning import SourcePlan
-from dhd.source.split import Part, Split, check_classes
-from dhd.source.training import Blueprint, default_backbone, train_model, train_settings
-from dhd.training.checkpoint import open_checkpoint
-from dhd.training.identity import data_identity
+from dhd.source.heads import scalar_kinds
+from dhd.source.split import Split, check_classes
+from dhd.source.training import Blueprint, train_model
+from dhd.training.checkpoint import open_checkpoint, stopped_identity
 from dhd.training.runtime import Runtime
 
 
 def train(
     source: Data,
     *,
+    validation: Data | None = None,
     backbone: str | None = None,
     fine_tune: bool = False,
     epochs: int | None = None,
@@ -47,9 +44,10 @@ def train(
     """Train on labelled `source` images, and keep what a later `adapt` needs of them.
 
     Args:
-        source: Labelled images. About a tenth is held out, and each class is trained on equally often.
-        backbone: "small", a timm name or a Hugging Face id. The default is "small" for images of up to
-            64 pixels a side, and "facebook/dinov2-small" for larger ones.
+        source: Labelled images. Each class is trained on equally often.
+        validation: Labelled source images to hold out. The default is a tenth of `source`, with its near copies.
+        backbone: "small", a timm name or a Hugging Face id. The default is "facebook/dinov2-small", and "small"
+            for images of up to 64 pixels a side if there are 2,000 of them or if it does better on held-out ones.
         fine_tune: Train a pretrained backbone too, in place of computing its features once.
         epochs: Passes over the source. The default is 15, within a range of steps.
         memory: Images a class to keep in the model. With 0 it holds none.
@@ -61,37 +59,44 @@ def train(
             hrn-dann and hrn-cdan need.
         window: The (low, high) range of 16-bit images that becomes 8 bits. It binds every later step.
         transparency: What shows through: "white", "black", or with "ignore" the stored colours. It binds too.
-        settings: Changes to `lr`, `backbone_rate`, `weight_decay`, `anneal`, `source_batch`, `steps`, `head_lr`
-            and `head_epochs`.
+        settings: Changes to `lr`, `backbone_rate`, `weight_decay`, `anneal`, `source_batch`, `steps`, `head_lr`,
+            `head_epochs`, `teacher` and `near_copies`.
         checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.
         resume: Go on from `checkpoint` if it exists, to the weights of an unbroken run.
         device: A torch device, or "auto".
         precision: "fp32", or "bf16" for mixed precision.
     """
-    runtime, shape = Runtime.choose(device, precision), _parse_size(size)
-    kinds = None if augment is None else parse_kinds(augment)
     check_range("memory", memory, 0)
     check_range("epochs", 1 if epochs is None else epochs, 1)
-    scalar_heads, conversion = scalar_kinds(source_heads), Conversion(parse_window(window), transparency)
-    data = open_labelled(source, conversion)
+    runtime, stopped = Runtime.choose(device, precision), stopped_identity(checkpoint, resume)
+    # A stopped run keeps what was chosen for it. Version 1 had neither a teacher nor near copies.
+    kept = {name: stopped.get(name, 0) for name in ("teacher", "near_copies") if stopped}
+    conversion = Conversion(parse_window(window), transparency)
+    kinds = None if augment is None else parse_kinds(augment)
+    blueprint = Blueprint(
+        fine_tune, epochs, {**kept, **(settings or {})}, _parse_size(size), conversion, kinds,
+        scalar_kinds(source_heads), memory, seed,
+    )  # fmt: skip
+    nearness, data = blueprint.settings(SMALL, 1).near_copies, open_labelled(source, conversion)
     check_classes(data.classes, data.images.origin)
 
     with seeded(seed, runtime.device):
-        split = Split(data.classes, *Part.shuffled(data, data.classes).split())
-        backbone = backbone or default_backbone(split, shape)
-        tuning, trained = Tuning.of(backbone != SMALL, fine_tune), split.trained
-        schedule = train_settings(tuning, epochs, settings or {}, len(trained))
-        # A frozen backbone reads its training images first, and caches what it has done.
-        check_readable(data.images if tuning.moves_backbone else split.held.images)
-        identity = {
-            **{"verb": "train", "source": data_identity(trained.images, trained.labels, split.classes), "seed": seed},
-            **{"backbone": backbone, "fine-tuning": tuning.value, "memory": memory, "size": shape},
-            **{"augment": kinds, "source heads": scalar_heads, "precision": precision, **asdict(conversion)},
-        }
-        runtime = runtime.keeping(open_checkpoint(checkpoint, identity | asdict(schedule), resume))
-        record = {"verb": "train", "settings": asdict(schedule), "seed": seed, "backbone": tuning.value}
-        plan = SourcePlan(HeadPlan(scalar_heads, schedule.head_lr, schedule.head_epochs), memory, record)
-        return train_model(Blueprint(backbone, tuning, shape, conversion, kinds), split, schedule, plan, runtime)
+        if validation is None:
+            split = Split.drawn(data, nearness)
+        else:
+            split = Split.given(data, open_labelled(validation, conversion), data.classes)
+            if not len(split.held):
+                raise DhdError(
+                    f"{split.held.images.origin}: has no image that the source lacks, so it validates nothing."
+                )
+            check_readable(split.held.images)
+            check_readable(data.images)
+        if backbone or "backbone" in stopped:
+            backbones = [backbone] if backbone else [stopped["backbone"], *stopped.get("second backbone", [])]
+        else:
+            backbones = blueprint.default_backbones(split)
+        identity = {**blueprint.identity(backbones, split), "precision": precision}
+        return train_model(backbones, blueprint, split, runtime.keeping(open_checkpoint(checkpoint, identity, resume)))
 
 
 def _parse_size(size: int | tuple[int, int] | str | None) -> tuple[int, int] | None:

@@ -26,7 +26,7 @@ def clusters(counts, wrong):
 def test_the_vote_mends_scattered_errors_whatever_the_shares(counts):
     outputs, labels = clusters(counts, wrong=0.3)
     assert (outputs.predicted == labels).float().mean() < 0.85
-    right = vote(outputs).argmax(1) == labels
+    right = vote(outputs).probabilities.argmax(1) == labels
     assert right.float().mean() > 0.98
     assert all(right[labels == index].float().mean() > 0.8 for index in range(len(counts)))
 
@@ -34,11 +34,11 @@ def test_the_vote_mends_scattered_errors_whatever_the_shares(counts):
 def test_blocks_of_neighbours_give_the_same_answer_on_clear_clusters(monkeypatch):
     outputs, labels = clusters([50] * 6, wrong=0.3)
     monkeypatch.setattr(vote_module, "_BLOCK", 70)
-    assert torch.equal(vote(outputs).argmax(1), labels)
+    assert torch.equal(vote(outputs).probabilities.argmax(1), labels)
 
 
 @pytest.mark.parametrize("count", [1, 2, 20])
 def test_identical_images_give_finite_votes(count):
     logits = torch.tensor([[1e4, 0.0, -1e4]]).expand(count, 3)
     outputs = Outputs(torch.zeros(count, 4), torch.zeros(3, 4), logits, torch.zeros(count), None)
-    assert vote(outputs).tolist() == [[1, 0, 0]] * count
+    assert vote(outputs).probabilities.tolist() == [[1, 0, 0]] * count

@@ -135,7 +135,7 @@ def test_the_default_step(setup, batch, remembered):
     target = network.features(weak_target(batch))
     weak, strong = network.classifier(target).softmax(1), network(batch.target.flip(1).double()).softmax(1)
     task = task_loss(twin, source, torch.cat([imagined_labels, batch.labels]), smoothing=0.1)
-    votes = vote(outputs).double()
+    votes = vote(outputs).probabilities.double()
     information = entropy(weak).mean() + divergence(weak.mean(0, keepdim=True), votes.mean(0))
     confident = weak.amax(1) >= 0.8
     assert 0 < confident.sum() < TARGET

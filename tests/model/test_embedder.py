@@ -60,8 +60,8 @@ def test_nothing_is_kept_of_a_backbone_that_moves(encoder, frozen_model, printed
     prepared = embedder.prepare(images)
     before = prepared.embeddings(), embedder.embed(frozen_model.memory)
     encoder.backbone.model.layernorm.bias.data += 1
-    torch.testing.assert_close(prepared.embeddings(), before[0] + 1)
-    torch.testing.assert_close(embedder.embed(frozen_model.memory), before[1] + 1)
+    torch.testing.assert_close(prepared.embeddings()[:, :48], before[0][:, :48] + 1)
+    torch.testing.assert_close(embedder.embed(frozen_model.memory)[:, :48], before[1][:, :48] + 1)
     assert not (tmp_path / "cache").exists()
 
 

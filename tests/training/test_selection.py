@@ -1,12 +1,17 @@
 """The verdict on checkpoints whose quality is known, because the test makes them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from dhd.data import open_images
+from dhd.diagnostics.verdict import Change
 from dhd.judging import rules
-from dhd.judging.meanings import outcome, sentence
+from dhd.judging.meanings import outcome as outcome_of
+from dhd.judging.meanings import reason as reason_of
+from dhd.judging.vote_referee import VoteReferee
 from dhd.model.embedder import Embedder
 from dhd.model.tuning import Tuning
 from dhd.training.selection import Selection
@@ -25,7 +30,7 @@ def judge(model, handwritten):
             selection.consider(step)
         selection.restore_best()
         findings = rules.judge(selection.best.evidence, rules.OFFLINE)
-        return outcome(findings, selects), sentence(findings[0]).lower(), selection.best.step, trained
+        return outcome_of(findings, selects), reason_of(findings).lower(), selection.best.step, trained
 
     return judge
 
@@ -88,3 +93,22 @@ def test_a_gain_on_the_common_class_does_not_vouch_for_a_rare_one(judge, adapted
     outcome, reason, _, _ = judge(adapted, images=lopsided)
     assert outcome == "kept the original"
     assert "seem to be of the class '3'" in reason
+
+
+@pytest.mark.parametrize(
+    ("second", "chosen"),
+    [({"won": 91}, 2), ({"won": 89}, 1), ({"won": 200, "check_correct": Change(8, 0)}, 1)],
+    ids=["nearly as good", "a point worse", "better but forgetful"],
+)
+def test_a_later_checkpoint_wins_unless_it_is_clearly_worse_or_harmed(second, chosen, model, handwritten, monkeypatch):
+    outputs = model.observe(Embedder(model.encoder).batches(open_images(handwritten[0])))
+    selection = Selection(model, Tuning.SMALL, lambda _: outputs, selects=True)
+    original, tallies = selection.original, {1: {"won": 100}, 2: second}
+
+    def examine(_, step, __):
+        return replace(original, step=step, evidence=replace(original.evidence, images=1000, **tallies[step]))
+
+    monkeypatch.setattr(VoteReferee, "examine", examine)
+    for step in tallies:
+        selection.consider(step)
+    assert selection.best.step == chosen

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import dhd
+from dhd.cli.verdict_text import verdict_text
 from dhd.data.demo_digits import printed_digits
 from dhd.methods.double_head import DoubleHead
 from dhd.model.embedder import Embedder
@@ -67,10 +68,25 @@ def test_more_of_the_source_keeps_the_original(own_modules, printed):
     assert "has not shifted" in verdict.reason
 
 
-def test_a_pretrained_backbone_needs_more_images(frozen_model, handwritten):
-    verdict = dhd.adapt(frozen_model, handwritten[0][:150], steps=4).verdict
+def test_a_refusal_comes_before_the_work(frozen_model, handwritten, monkeypatch):
+    monkeypatch.setattr(DoubleHead, "losses", lambda *_: pytest.fail("A step was taken."))
+    verdict = dhd.adapt(frozen_model, handwritten[0][:49]).verdict
     assert (verdict.outcome, verdict.step) == ("kept the original", 0)
-    assert "takes about 200" in verdict.reason
+    assert "takes about 50" in verdict.reason
+
+
+def test_batch_norm_keeps_the_sources_statistics(model, adapted):
+    assert all(map(torch.equal, model.network.buffers(), adapted.network.buffers()))
+
+
+def test_classes_that_are_never_predicted_are_named_and_leave_the_alarm_on(model, handwritten):
+    blind = model.copy_to(CPU)
+    blind.network.classifier[-1].bias.data[2] = -100
+    result = dhd.adapt(blind, handwritten[0], steps=30)
+    assert result.verdict.outcome != "helped"
+    assert result.verdict.estimated_accuracy is None
+    assert "No image is given the class '2'" in "\n".join(verdict_text(result.verdict))
+    assert result.drift(handwritten[0]).drifted
 
 
 def test_a_loss_that_turns_non_finite_is_an_error(model, handwritten):
@@ -91,9 +107,9 @@ def test_check_images_are_never_replayed(model, handwritten, printed, monkeypatc
         return losses(method, batch)
 
     monkeypatch.setattr(DoubleHead, "losses", spy)
-    dhd.adapt(model, handwritten[0][:8], steps=3, settings={"source_batch": 128})
+    dhd.adapt(model, handwritten[0][:8], steps=3, select=False, settings={"source_batch": 128})
     assert replayed == {image.numpy().tobytes() for image in model.memory.images[~model.memory.check]}
-    dhd.adapt(model, handwritten[0][:8], source=printed, steps=6, settings={"source_batch": 256})
+    dhd.adapt(model, handwritten[0][:8], source=printed, steps=6, select=False, settings={"source_batch": 256})
     assert len(replayed) > 280
     assert not replayed & {image.numpy().tobytes() for image in model.memory.images[model.memory.check]}
 
@@ -159,5 +175,5 @@ def test_a_target_that_clusters_by_site_keeps_the_original():
     model = dhd.attach(torch.nn.Flatten(), classifier, images(400, False), validation=images(200, False))
     target = images(500, True)
     result = dhd.adapt(model, target[0], steps=100)
-    assert "something other than class" in result.verdict.reason
+    assert result.verdict.outcome == "kept the original"
     assert result.evaluate(target).accuracy > 0.97

@@ -3,8 +3,7 @@ import pytest
 import torch
 
 import dhd
-from dhd.data import open_labelled
-from dhd.source.split import Part
+from dhd.data.demo_digits import printed_digits
 
 QUICK = {"epochs": 1, "size": 8, "augment": "affine", "device": "cpu"}
 
@@ -42,14 +41,40 @@ def test_memory_zero_holds_no_image_and_no_name(printed, save_folders, tmp_path,
     assert same_weights(model, dhd.train(folder, **QUICK))
 
 
-def test_no_held_out_image_has_a_copy_among_the_trained(printed):
-    doubled = tuple(np.concatenate([part, part[:250]]) for part in printed)
-    data = open_labelled(doubled)
-    trained, held = (
-        {part.images.digest(i) for i in range(len(part))} for part in Part.shuffled(data, data.classes).split()
-    )
-    assert held
-    assert not held & trained
+def test_validation_images_are_scored_and_never_trained_on(printed):
+    source, validation = (tuple(part[rows] for part in printed) for rows in (slice(200), slice(150, 260)))
+    model = dhd.train(source, validation=validation, **QUICK)
+    unseen = tuple(part[200:260] for part in printed)
+    assert (model.info()["source_images_scored"], model.history[0]["images"]) == (60, 260)
+    assert model.info()["source_accuracy"] == model.evaluate(unseen).accuracy
+    with pytest.raises(dhd.DhdError, match="validates nothing"):
+        dhd.train(source, validation=source, **QUICK)
+
+
+@pytest.mark.parametrize(("steps", "scored"), [(20, 32), (500, 320)])
+def test_a_faithful_copy_of_the_teacher_is_scored_on_the_whole_source(printed, hub_folder, steps, scored):
+    model = dhd.train(printed, backbone=str(hub_folder), settings={"steps": steps, "head_epochs": 1})
+    images, labels = printed_digits(2000, seed=1)
+    fresh = model.evaluate((images[labels < 4], labels[labels < 4])).accuracy
+    assert model.info()["source_images_scored"] == scored
+    assert model.info()["source_accuracy"] == pytest.approx(fresh, abs=1 / scored**0.5)
+
+
+def test_few_small_images_get_the_backbone_that_does_better_on_held_out_ones(printed, hub_folder, monkeypatch):
+    monkeypatch.setattr("dhd.source.training._ENOUGH_FOR_THE_SMALL_NET", 2000)
+    monkeypatch.setattr("dhd.source.training.DEFAULT_PRETRAINED", str(hub_folder))
+    options = {"augment": "none", "settings": {"steps": 60, "head_epochs": 1}}
+    # That backbone's weights are random, which is enough for brightness and not for digits.
+    brightness = printed[0] // 4 + 190 * (printed[1] % 2).astype(np.uint8)[:, None, None], printed[1] % 2
+    assert dhd.train(brightness, **options).info()["backbone"] == "tiny-dino"
+    assert dhd.train(printed, **options).info()["backbone"] == "small"
+
+
+def test_without_the_pretrained_backbone_small_images_still_train(printed, tmp_path, monkeypatch):
+    monkeypatch.setattr("dhd.source.training._ENOUGH_FOR_THE_SMALL_NET", 2000)
+    monkeypatch.setattr("dhd.source.training.DEFAULT_PRETRAINED", str(tmp_path))
+    with pytest.warns(UserWarning, match="So the small net is trained"):
+        assert dhd.train(printed, epochs=1, augment="none").info()["backbone"] == "small"
 
 
 def test_two_images_are_enough(printed):

@@ -46,9 +46,12 @@ def small_backbone(size: tuple[int, int], standardise: bool) -> tuple[nn.Module,
     return architecture.rebuild(), architecture, preprocessing
 
 
-def pretrained_backbone(name: str, size: tuple[int, int] | None) -> tuple[nn.Module, Architecture, Preprocessing]:
+def pretrained_backbone(
+    name: str, size: tuple[int, int] | None, patches: bool = False
+) -> tuple[nn.Module, Architecture, Preprocessing]:
     """A timm or Hugging Face model by name, id or folder, with its own preprocessing.
 
+    With `patches`, a DINOv2 model's embedding has a summary of its patch tokens too.
     Raises `DhdError` if any weight is missing, or if its features would differ from those of its own library.
     """
     name = name if Path(name).is_dir() else name.removeprefix("timm/")
@@ -65,6 +68,8 @@ def pretrained_backbone(name: str, size: tuple[int, int] | None) -> tuple[nn.Mod
         cause = " ".join(str(error).split())[:300] or type(error).__name__
         at_size = f" for {size[0]}x{size[1]} images" if size else ""
         raise DhdError(f"{name}: cannot be loaded as a pretrained vision model{at_size} ({cause})") from error
+    if patches and library == "transformers" and fetched.config["settings"]["model_type"] == "dinov2":
+        fetched.module.patches = fetched.config["conventions"]["patches"] = True  # type: ignore[assignment]
     # A folder's path is this machine's business, not the file's.
     shown = Path(name).resolve().name if Path(name).is_dir() else name
     return fetched.module.eval(), Architecture(library, shown, version(library), fetched.config), fetched.preprocessing
