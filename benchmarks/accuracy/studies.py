@@ -41,7 +41,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no distillation": {"settings": {"distillation": 0}},
     "double-head-paper": {"method": "double-head-paper"},
 }
-HEADS = ("the default", "no source head", "no adversarial loss")
+HEADS = ("the default", "no adversarial loss")
 SABOTAGES: dict[str, dict[str, float]] = {
     "a huge learning rate": {"lr": 0.1},
     "a huge adversarial weight": {"beta": 20, "vote": 0},

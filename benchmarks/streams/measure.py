@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ from filelock import FileLock
 
 import dhd
 from benchmarks.accuracy.domains import DIGITS, domain, shuffled
+from benchmarks.accuracy.studies import DEFAULT
 from benchmarks.streams.studies import Run
 from dhd.data import ImageSet, LabelledImages
 from dhd.model.embedder import Embedder
 
-_EXTRA_SOURCE_IMAGES = 2000
+_EXTRA_SOURCE_IMAGES, _BRIEF_SOURCE_IMAGES = 2000, 600
 
 
 def look_up(stream: dhd.Stream, embeddings: dict[bytes, torch.Tensor]) -> None:
@@ -39,7 +39,7 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
     options = {"method": run.method, "settings": run.settings, "source": sources, "seed": run.seed, "device": "cpu"}
     stream = dhd.Stream(model, **options)
     if looks_up := model.encoder.pretrained and run.method != "tent":
-        known = (_embeddings(run.backbone, data, name, results) for name in run.target.split("+"))
+        known = (_embeddings(model, part.images) for part in parts)
         look_up(stream, {digest: row for rows in known for digest, row in rows.items()})
     started = time.process_time()
     for part in parts:
@@ -55,6 +55,8 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
     if run.final:
         again = [stream.evaluate(part) for part in parts]
         record["one_pass_accuracy"] = sum(one.accuracy * one.n for one in again) / stream.images
+        lower = min(record["online_accuracy"], record["one_pass_accuracy"])
+        record["worst_change"] = lower - record["unadapted_accuracy"]
     if run.final and run.source in DIGITS and run.most is None:
         before, after = (one.evaluate(domain(data, run.source, "test")).accuracy for one in (model, result))
         record["forgotten"] = before - after
@@ -77,16 +79,17 @@ def _parts(run: Run, data: Path) -> list[LabelledImages]:
 
 
 def _source_model(run: Run, data: Path, results: Path) -> dhd.Model:
-    path = results / f"source_{run.backbone.split('/')[-1]}_{run.source}_{run.seed}.dhd"
+    name, source, settings = run.source.replace("/", "-"), domain(data, run.source), {}
+    if run.source_steps:
+        name, settings = f"{name}-{run.source_steps}-steps", {"steps": run.source_steps}
+        source = shuffled(source, run.seed, _BRIEF_SOURCE_IMAGES)
+    path = results / f"source_{run.backbone.split('/')[-1]}_{name}_{run.seed}.dhd"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            dhd.train(domain(data, run.source), backbone=run.backbone, seed=run.seed).save(path)
+            backbone = None if run.backbone == DEFAULT else run.backbone
+            dhd.train(source, backbone=backbone, seed=run.seed, settings=settings).save(path)
     return dhd.load(path)
 
 
-@cache
-def _embeddings(backbone: str, data: Path, name: str, results: Path) -> dict[bytes, torch.Tensor]:
-    """Any source model with that backbone has the same."""
-    model = dhd.load(next(results.glob(f"source_{backbone.split('/')[-1]}_*.dhd")))
-    images = domain(data, name).images
+def _embeddings(model: dhd.Model, images: ImageSet) -> dict[bytes, torch.Tensor]:
     return dict(zip(map(images.digest, range(len(images))), Embedder(model.encoder).embed(images), strict=True))

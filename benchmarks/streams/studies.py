@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 
+from benchmarks.accuracy.studies import DEFAULT, REAL_TASKS
+
 DINO, RESNET = "facebook/dinov2-small", "resnet50.a1_in1k"
 ORDERS = 5
 # The supplement's studies are some seventy runs, so each takes this many MNIST-M images, and one seed.
@@ -31,6 +33,7 @@ class Run:
     order: int | None = None
     final: bool = False
     seed: int = 0
+    source_steps: int | None = None
 
     @property
     def name(self) -> str:
@@ -38,7 +41,7 @@ class Run:
         usual = vars(Run(self.source, self.target)) | {"settings": self.settings, "sources": self.sources}
         changes = {key: value for key, value in vars(self).items() if value != usual[key]} | self.settings
         parts = (f"{key}={str(value).split('/')[-1]}" for key, value in changes.items())
-        return ",".join([f"{self.source}-{self.target}", *parts, *self.sources])
+        return ",".join([f"{self.source}-{self.target}", *parts, *self.sources]).replace("/", "-")
 
     def set(self, **settings: object) -> "Run":
         """The same with more settings."""
@@ -65,6 +68,19 @@ def office(seeds: int) -> Rows:
         for run in runs:
             yield f"{_short(backbone)} {run.source[0].upper()}→{run.target[0].upper()}", _seeded([run], seeds)
         yield f"{_short(backbone)}, mean of six tasks", _seeded(runs, seeds)
+
+
+def real(seeds: int) -> Rows:
+    """Real pairs"""
+    for source, target in REAL_TASKS:
+        title = "`{}` {}→{}".format(*source.split("/"), target.split("/")[1])
+        yield title, _seeded([Run(source, target, DEFAULT, final=True)], seeds)
+
+
+def brief(seeds: int) -> Rows:
+    """Small nets that were trained briefly on 600 USPS images, on 400 of MNIST"""
+    for steps in 30, 100, 1000:
+        yield f"{steps:,} steps", _seeded([Run("usps", "mnist", most=400, final=True, source_steps=steps)], seeds)
 
 
 def awkward(seeds: int) -> Rows:
@@ -128,7 +144,7 @@ def baselines(seeds: int) -> Rows:
         yield f"`{method}`, augmented", [run.set(source_view="strong", target_view="strong", repeats=2)]
 
 
-STUDIES = (digits, office, awkward, orders, default_form, baselines, published_form)
+STUDIES = (digits, office, real, brief, awkward, orders, default_form, baselines, published_form)
 
 
 def _seeded(runs: list[Run], seeds: int) -> list[Run]:

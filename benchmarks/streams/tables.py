@@ -14,6 +14,7 @@ _COLUMNS = {
     "Unadapted": "unadapted_accuracy",
     "Online": "online_accuracy",
     "One-pass": "one_pass_accuracy",
+    "Worst change": "worst_change",
     "Forgotten": "forgotten",
     "Images a second": "images_per_second",
 }
@@ -44,6 +45,8 @@ def _of_whole_seeds(runs: list[Run], records: dict[str, Record]) -> list[Run]:
 
 
 def _cell(runs: list[Run], records: dict[str, Record], key: str) -> str:
+    if key == "worst_change":
+        return f"{100 * min(records[run.name].get(key, np.nan) for run in runs):+.1f}"
     by_seed = defaultdict(list)
     for run in runs:
         if key not in records[run.name]:

@@ -94,6 +94,10 @@ def stream(
 def _text(figures: dict[str, Any]) -> Iterator[str]:
     yield f"Streamed {figures['n']} image{'s' * (figures['n'] != 1)} by {figures['method']}: {figures['outcome']}."
     yield f"Each batch was predicted {figures['predicts']} it was learnt from."
+    if figures["steps_undone"]:
+        yield f"The learning from {figures['steps_undone']} of the batches did harm, and was taken back."
+    if figures["kept_original"]:
+        yield "The saved model has the original's weights."
     if figures["keeps_images"]:
         yield "This method kept a buffer of target images while it ran, in its checkpoints too. The model has none."
     if "online_accuracy" in figures:

@@ -11,7 +11,12 @@ _TOO_FAR = 0.5
 
 def far_shift(evidence: Evidence) -> Finding | None:
     """The domain shows more than the class does, and a classifier is then sure and wrong."""
-    return Finding("far_shift", evidence.far) if evidence.far >= _TOO_FAR else None
+    return Finding("far_shift", evidence.far) if (evidence.far or 0) >= _TOO_FAR else None
+
+
+def unmeasured_shift(evidence: Evidence) -> Finding | None:
+    """A stream of single images cannot tell a new camera from things of no known class."""
+    return Finding("unmeasured_shift", evidence.images) if evidence.far is None else None
 
 
 _MOSTLY_WRONG = 0.5
@@ -19,10 +24,14 @@ _MOSTLY_WRONG = 0.5
 
 def mostly_wrong(evidence: Evidence) -> Finding | None:
     """The vote mends a minority's errors. It starts from the original, and shares a majority's."""
-    if evidence.agreement is None:
-        return None
-    right = min(evidence.agreement.before, 1 if evidence.confident is None else evidence.confident)
-    return Finding("mostly_wrong", right) if right < _MOSTLY_WRONG else None
+    opinions = evidence.confident, evidence.agreement.before if evidence.agreement else None
+    right = min((opinion for opinion in opinions if opinion is not None), default=1.0)
+    return Finding("mostly_wrong", right) if is_mostly_wrong(right) else None
+
+
+def is_mostly_wrong(right: float | None) -> bool:
+    """Whether that chance of being `right` is too low for a model to learn from itself."""
+    return right is not None and right < _MOSTLY_WRONG
 
 
 _MOST_FALL = 0.22
@@ -91,3 +100,4 @@ DOUBTS = (
     *(far_shift, mostly_wrong, lost_confidence, estimators_disagree),
     *(assumed_shares, missing_classes, other_shares, small_target),
 )
+STREAM_DOUBTS = far_shift, mostly_wrong, lost_confidence, unmeasured_shift

@@ -47,7 +47,7 @@ class Evidence:
     circular: bool = False
     overruled: float = 0.0
     strangeness: float = 0.5
-    far: float = 0.0
+    far: float | None = 0.0
     assumed: float = 0.0
     source_shares: Tensor | None = None
     agreement: Change[float] | None = None

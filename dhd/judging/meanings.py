@@ -68,6 +68,7 @@ _DOUBTS = {
     ),
     "missing_classes": Doubt("no image is given the class {classes}: the target lacks it, or the model misses it"),
     "other_shares": Doubt("the predicted class shares are far from the source's, so no accuracy is estimated"),
+    "unmeasured_shift": Doubt("the batches were too small to measure the shift"),
     "small_target": Doubt("{score} images are too few to be sure or to estimate accuracy, which takes {needed}"),
 }
 _MOST_CLASSES_NAMED = 20
@@ -84,6 +85,11 @@ def outcome(findings: Sequence[Finding], selects: bool) -> Outcome:
 def trusted(findings: Sequence[Finding]) -> bool:
     """Whether the run is sound beyond doubt, however little it gained."""
     return _MEANINGS[findings[0].name].trusted and not any(_DOUBTS[one.name].unsettles for one in doubts(findings))
+
+
+def trusted_on_a_stream(findings: Sequence[Finding]) -> bool:
+    """A stream's referee shows no gain, so any doubt counts against it."""
+    return trusted(findings) and not doubts(findings)
 
 
 def doubts(findings: Sequence[Finding]) -> list[Finding]:
@@ -110,7 +116,8 @@ def stream_outcome(findings: Sequence[Finding]) -> str:
     """A few words for a stream's history."""
     if not findings:
         return "saw no images"
-    return _MEANINGS[findings[0].name].on_a_stream.format(score=findings[0].score, **findings[0].details)
+    words = _MEANINGS[findings[0].name].on_a_stream.format(score=findings[0].score, **findings[0].details)
+    return f"{words}, but the model looks unreliable here" if unreliable(findings) else words
 
 
 def _words(finding: Finding) -> str:

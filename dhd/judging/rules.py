@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from dhd.diagnostics.verdict import Finding
-from dhd.judging.doubts import DOUBTS
+from dhd.judging.doubts import DOUBTS, STREAM_DOUBTS
 from dhd.judging.evidence import Evidence
 
 Rule = Callable[[Evidence], Finding | None]
@@ -107,7 +107,7 @@ def no_harm(evidence: Evidence) -> Finding:
 HARM: Sequence[Rule] = (collapse, forgetting)
 BEFORE_THE_WORK: Sequence[Rule] = (too_few_images, no_shift, misleading_clusters)
 OFFLINE: Sequence[Rule] = (*BEFORE_THE_WORK, *HARM, unchecked_rare_class, gain, *DOUBTS)
-STREAM: Sequence[Rule] = (*HARM, too_few_images, no_harm)
+STREAM: Sequence[Rule] = (*HARM, too_few_images, no_harm, *STREAM_DOUBTS)
 
 
 def judge(evidence: Evidence, rules: Sequence[Rule]) -> tuple[Finding, ...]:

@@ -127,7 +127,9 @@ def _differences(stored: Mapping[str, object], current: Mapping[str, object]) ->
 
 
 def _from_version_1(state: State) -> State:
-    """A stream had its referee's counts and its drift's sums in one module, under other names."""
+    """A stream had its referee's counts and its drift's sums in one module, under other names, and no guard."""
+    if "watch" in state:
+        state["trainer"]["guard"], state["referee"] = None, {"recent": torch.zeros(5)}
     renamed = {"calming": "update", "looks": "pixels", "look_products": "pixel_products", "points": "embeddings"}
     for name, sums in state.pop("watch", {}).items():
         first, *path = (renamed.get(word, word) for word in name.split("."))

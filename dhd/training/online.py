@@ -15,7 +15,8 @@ from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Finding
 from dhd.errors import DhdError
 from dhd.judging import meanings
-from dhd.judging.rules import STREAM, judge
+from dhd.judging.doubts import is_mostly_wrong
+from dhd.judging.rules import HARM, STREAM, judge
 from dhd.judging.stream_referee import StreamReferee
 from dhd.methods.streaming.base import StreamMethod, stream_settings
 from dhd.model.embedder import Embedder
@@ -43,9 +44,10 @@ class OnlineSession(Session):
         with self.seeded():
             self.start()
             model, feeds = self.model, self.feeds()
-            self.unadapted, self._referee = model.copy_to(runtime.device), StreamReferee(model)
+            self.unadapted = model.copy_to(runtime.device)
+            self._referee = StreamReferee(self.unadapted)
             self._domains = RunningDomainUpdate(model.profile, self.tuning.moves_backbone)
-            self.method = self.learner()
+            self.method = self.learner(voter=self.unadapted)
             model.peers = getattr(self.method, "peers", model.peers)
             self.trainer = OnlineTrainer(model, self.method, feeds, request.seed, runtime)
         self.tally = Tally(model.classes)
@@ -59,16 +61,21 @@ class OnlineSession(Session):
         """Learn from one batch. Returns its probabilities, and its drift for the model that went in."""
         pixels, inputs = self.embedder.once(images)
         samples = pixels if self.tuning.moves_backbone else inputs.cpu()
-        if self.predicts_first:
+        _, unadapted = self.outputs(self.unadapted, inputs)
+        confidence = self._referee.meet(unadapted)
+        losses: dict[str, float]
+        if self.trainer.guard and is_mostly_wrong(self._referee.mean_confidence):
+            # Learning from its own answers would only entrench them.
+            (logits, outputs), losses = self.outputs(self.model, inputs), {}
+        elif self.predicts_first:
             self.trainer.training_mode(len(images))
             logits, outputs = self.outputs(self.model, inputs)
-            losses = self.trainer.learn(samples)
+            losses = self.trainer.learn(samples, unadapted.predicted, confidence)
         else:
-            losses = self.trainer.learn(samples)
+            losses = self.trainer.learn(samples, unadapted.predicted, confidence)
             logits, outputs = self.outputs(self.model, inputs)
-        _, unadapted = self.outputs(self.unadapted, inputs)
         statistics = pixel_statistics(pixels.permute(0, 3, 1, 2).float())
-        self._referee.see(unadapted, logits.argmax(1))
+        self._referee.see(confidence, unadapted.predicted, logits.argmax(1))
         self._domains.add(unadapted.signs(statistics), outputs.signs(statistics))
         probabilities, drift = logits.softmax(1).numpy(), self.original.profile.drift(unadapted.signs(statistics))
         self.tally.note(probabilities, drift.numpy(), losses)
@@ -84,7 +91,7 @@ class OnlineSession(Session):
         return logits / (1 + len(model.peers)), outputs
 
     def result(self, ensemble: bool) -> Model:
-        """An ordinary model of what has been learnt so far. It sets `findings`."""
+        """What has been learnt so far, or the original if a guarded run did harm. It sets `findings`."""
         self.trainer.check_finite()
         with torch.inference_mode(False):
             model = self.model.copy_to(self.runtime.device)
@@ -94,11 +101,15 @@ class OnlineSession(Session):
                 merge_learners(model)
             if self.tuning.moves_backbone and self.tally.images:
                 model.source.follow(Embedder(model.encoder))
+        step = self.method.steps_done
         if self.tally.images:
-            self.findings = judge(self._referee.evidence(model), STREAM)
-            model.profile = self._domains.result(meanings.trusted(self.findings))
-        outcome = meanings.stream_outcome(self.findings)
-        model.history.append(self.record(self.tally.images, outcome, self.method.steps_done))
+            evidence = self._referee.evidence(model)
+            self.findings = judge(evidence, STREAM)
+            model.profile = self._domains.result(meanings.trusted_on_a_stream(self.findings))
+            if self.trainer.guard and (judge(evidence, HARM) or not step):
+                with torch.inference_mode(False):
+                    model, step = self.original.copy_to(self.runtime.device), 0
+        model.history.append(self.record(self.tally.images, meanings.stream_outcome(self.findings), step))
         return model
 
     def identity(self) -> dict[str, object]:

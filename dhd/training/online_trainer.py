@@ -14,6 +14,7 @@ from dhd.methods.base import Adaptation
 from dhd.methods.streaming.base import StreamMethod
 from dhd.model.model import Model
 from dhd.training.checkpoint import State
+from dhd.training.guard import Guard, watched
 from dhd.training.runtime import Runtime
 from dhd.training.trainer import Trainer
 
@@ -57,24 +58,38 @@ class OnlineTrainer:
         self._orders = [BalancedIndices(feed.labels) for feed in feeds]
         self._batches = self._images = 0
         method.eval()
+        self.guard = None
+        if getattr(method.settings, "guard", False):
+            feed = feeds[0]
+            rows = watched(feed.labels)
+            labels = feed.labels[rows].to(runtime.device)
+            self.guard = Guard([method.network, *model.peers], feed.views.plain(feed.source[rows]), labels)
 
-    def learn(self, samples: Tensor) -> dict[str, float]:
-        """Take the method's steps on target `samples`, and return their losses. It ends in eval mode."""
+    def learn(self, samples: Tensor, classes: Tensor, confidence: Tensor) -> dict[str, float]:
+        """Take the method's steps on target `samples`, and return the losses. It ends in eval mode.
+
+        The guard holds it to the original's `classes` for them, where those have enough `confidence`.
+        """
         method, settings = self._method, self._method.settings
         share = len(samples) / settings.target_batch
         self._batches, self._images = self._batches + 1, self._images + len(samples)
         # Each batch has a seed of its own, so the caller's random numbers between two steps change nothing.
         seed = int(np.random.SeedSequence([self._seed, self._batches]).generate_state(1)[0])
         unset = [name for name, buffer in method._buffers.items() if buffer is None]
+        pace = float(self.guard.pace) if self.guard else 1.0
         with seeded(seed, self._runtime.device):
+            if self.guard:
+                self.guard.before_step()
             for repeat in range(settings.repeats):
                 batch = self._batch(samples, max(_FEWEST_REPLAYED, math.ceil(settings.source_batch * share)))
                 if repeat == 0:
                     self._meet(batch)
                     self.training_mode(len(samples))
-                self._trainer.step(batch, settings.stream_rate(self._images, min(1, share)))
+                self._trainer.step(batch, pace * settings.stream_rate(self._images, min(1, share)))
             # The gradients are the batch's too.
             method.eval().zero_grad()
+            if self.guard:
+                self.guard.after_step(batch.views.plain(samples), classes, confidence)
             if isinstance(method, StreamMethod):
                 with torch.no_grad():
                     method.leave(batch)
@@ -98,12 +113,17 @@ class OnlineTrainer:
             "trainer": self._trainer.state_dict(),
             "pending": [order.pending.clone() for order in self._orders],
             "counts": [self._batches, self._images],
+            "guard": self.guard and self.guard.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
         """Go on from `state_dict`."""
         self._method.resume(state["method"])
         self._trainer.load_state_dict(state["trainer"])
+        if self.guard and state["guard"]:
+            self.guard.load_state_dict(state["guard"])
+        else:  # A stream from version 1 goes on as it began.
+            self.guard = None
         self._batches, self._images = state["counts"]
         for order, pending in zip(self._orders, state["pending"], strict=True):
             order.pending = pending

@@ -4,7 +4,8 @@ import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -21,6 +22,7 @@ from dhd.model.embedder import Embedder, Prepared
 from dhd.model.ensemble import merge_learners
 from dhd.model.model import Model, check_model
 from dhd.model.tuning import Tuning
+from dhd.model.voting import vote_on
 from dhd.training.identity import model_identity
 from dhd.training.runtime import Runtime
 
@@ -87,10 +89,11 @@ class Session:
             for rows, labels in replayed or [remembered]
         ]
 
-    def learner(self, images: int = 0) -> Adaptation:
-        """The method, at work on `model`, for a target of that many `images`."""
+    def learner(self, images: int = 0, voter: Model | None = None) -> Adaptation:
+        """The method, at work on `model`, for a target of that many `images`. Its vote may ask another `voter`."""
         model = self.model
-        learner = self.recipe(Setup.of(model, not self.tuning.moves_backbone, images), self.settings)
+        setup = Setup.of(model, not self.tuning.moves_backbone, images)
+        learner = self.recipe(replace(setup, vote=partial(vote_on, voter or model)), self.settings)
         model.target_head, model.gamma = learner.target_head, learner.gamma
         return learner
 

@@ -11,7 +11,7 @@ from typing import Any
 from dhd.data import LabelledImages
 from dhd.data.skipping import cause_of
 from dhd.errors import DhdError
-from dhd.judging.meanings import trusted
+from dhd.judging.meanings import trusted_on_a_stream
 from dhd.model.model import Model
 from dhd.report.feature_maps import stream_maps
 from dhd.report.stream import report_stream
@@ -74,6 +74,8 @@ class FileStream(Stream):
         """The run's figures as JSON values. Labelled data that can be read `again` gives the one-pass accuracy."""
         figures = {"method": self._session.request.method, "n": self.images, "outcome": model.history[-1]["outcome"]}
         figures |= {"predicts": self.predicts, "keeps_images": self.keeps_images}
+        guard = self._session.trainer.guard
+        figures |= {"steps_undone": int(guard.undone) if guard else 0, "kept_original": not model.history[-1]["step"]}
         if self.scores:
             figures |= asdict(self.scores)
         if isinstance(again, Stored) and again.labels:
@@ -88,7 +90,7 @@ class FileStream(Stream):
         if isinstance(again, Stored):
             with _reading_again("map in the report"):
                 maps = stream_maps(session.unadapted, model, again.images, session.tuning)
-        report_stream(path, model, session.tally, figures, maps, trusted(session.findings))
+        report_stream(path, model, session.tally, figures, maps, trusted_on_a_stream(session.findings))
 
 
 @contextmanager

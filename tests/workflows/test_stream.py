@@ -86,7 +86,8 @@ def test_whether_a_batch_is_predicted_before_or_after(method, frozen_model, hand
 @pytest.mark.parametrize("frozen", [False, True], ids=["small", "frozen"])
 def test_the_result_is_an_ordinary_model(frozen, model, frozen_model, handwritten, tmp_path):
     images = handwritten[0][:24]
-    stream = dhd.Stream(frozen_model if frozen else model, settings={"learners": 3, "warm_up": 0}, device="cpu")
+    settings = {"learners": 3, "warm_up": 0, "guard": False}
+    stream = dhd.Stream(frozen_model if frozen else model, settings=settings, device="cpu")
     online = stream.step(images)
     stream.result(ensemble=True).save(tmp_path / "e.dhd")
     ensemble, merged = dhd.load(tmp_path / "e.dhd"), stream.result()
@@ -214,7 +215,7 @@ def test_slips_get_a_message(model, handwritten, tmp_path):
 
 
 def test_a_stream_that_diverged_gives_no_model_and_no_state(model, handwritten, tmp_path):
-    stream = dhd.Stream(model, settings={"lr": 1e30, "repeats": 3}, device="cpu")
+    stream = dhd.Stream(model, settings={"lr": 1e30, "repeats": 3, "guard": False}, device="cpu")
     for call in lambda: stream.step(handwritten[0][:8]), stream.result, lambda: stream.save(tmp_path / "state"):
         with pytest.raises(dhd.DhdError, match="no longer finite"):
             call()

@@ -10,13 +10,14 @@ docs/streams.md says what the default adds so that it is safe on a stream that i
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from dhd.data.batch import Batch
+from dhd.diagnostics.outputs import Outputs
 from dhd.methods.base import Losses, Setup, Update
 from dhd.methods.information import entropy_and_diversity
 from dhd.methods.registry import register
@@ -30,7 +31,7 @@ from dhd_kernels import consistency_loss
 
 _PAPERS = {"lr": 8e-4, "weight_decay": 5e-4, "source_batch": 64, "repeats": 1, "warm_up": 0, "threshold": 0.95}
 _PAPERS |= {"teaching": 1.0, "entropy": 1.0, "diversity": 0.4, "vote": 0.0, "imagined": 0, "momentum": True}
-_PAPERS |= {"average": False}
+_PAPERS |= {"average": False, "guard": False}
 _AVERAGED_IMAGES_A_CLASS = 2000
 
 
@@ -50,6 +51,7 @@ class CrodoboSettings(StreamSettings):
     vote: float = setting(0.0, frozen=1.0, fine_tuned=1.0)
     imagined: int = setting(10, frozen=32)
     average: bool = setting(True)
+    guard: bool = setting(True)
     paper: bool = setting(False)
 
     def updated(self, changes: Mapping[str, object]) -> Self:
@@ -73,7 +75,8 @@ class Crodobo(StreamMethod):
         self.statistics = setup.statistics
         self.synthetic = 0 if self.source == "unused" else settings.imagined
         self.recent = RecentClasses(setup.classes)
-        self.running_vote = RunningVote(setup.statistics.mean) if settings.vote else None
+        self._vote = setup.vote
+        self.running_vote: RunningVote | None = None
         longest = _AVERAGED_IMAGES_A_CLASS * setup.classes
         self.average = WeightAverage(self.learners, longest) if settings.average else None
         self.replays, self.balance = False, 1.0
@@ -93,7 +96,7 @@ class Crodobo(StreamMethod):
 
     def meet(self, batch: Batch) -> None:
         self.replays = batch.num_source + self.synthetic > 0
-        if self.settings.paper and not self.running_vote:
+        if self.settings.paper and not self.settings.vote:
             return
         # Both start from the first model, so that learners that go wrong cannot vouch for themselves.
         embeddings = self.original.encoder(batch.views.plain(batch.target))
@@ -101,6 +104,15 @@ class Crodobo(StreamMethod):
         self.balance = self.recent.balance(logits.argmax(1))
         if self.running_vote:
             self.votes = self.running_vote(embeddings, logits, self.balance)
+        elif self.settings.vote:
+            features = self.original.neck(embeddings)
+            outputs = Outputs(embeddings, self.statistics.mean, logits, logits[:, 0], features).to(torch.device("cpu"))
+            self.votes = self._vote(outputs).probabilities.to(logits.device)
+
+    def resume(self, progress: Mapping[str, Any]) -> None:
+        if "running_vote.scatter" in progress["state"]:
+            self.running_vote = RunningVote(self.statistics.mean).to(self.recent.counts.device)
+        super().resume(progress)
 
     def leave(self, batch: Batch) -> None:
         self.votes = None
@@ -165,8 +177,9 @@ class Crodobo(StreamMethod):
 
 @dataclass(frozen=True)
 class ContinualSettings(CrodoboSettings):
-    """The vote is off, since it starts from the source's class means."""
+    """The vote and the guard are off, since they rest on the source."""
 
+    guard: bool = setting(False)
     vote: float = setting(0.0)
 
 

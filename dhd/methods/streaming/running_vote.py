@@ -1,4 +1,7 @@
-"""The vote of `dhd.diagnostics.vote` for a stream, from running means in place of the whole target."""
+"""How balanced a stream has been, and the vote with which a stream from a version 1 checkpoint goes on.
+
+No new stream uses that vote, since its sums show the features of the first images.
+"""
 
 import torch
 from torch import Tensor, nn
