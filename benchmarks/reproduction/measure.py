@@ -74,8 +74,7 @@ class Bench:
 
     def _source_model(self, run: Run, source: LabelledImages) -> dhd.Model:
         preset, name = self.preset, run.task[0]
-        # With dhd's defaults these are the accuracy benchmark's source models, under the same names.
-        kind = preset.backbone(name) + f"-{preset.name}" * bool(preset.train)
+        kind = preset.backbone(name) + f"-{preset.name}"
         path = self.results / f"source_{kind}_{name}{'-four-fifths' * (run.figure == 'forgetting')}_{run.seed}.dhd"
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():

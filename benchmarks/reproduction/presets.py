@@ -43,4 +43,7 @@ _PAPER = Preset(
 )
 _SHORT = replace(_PAPER, name="paper-short", train={**_PAPER.train, "epochs": 2}, settings={**_ADAM, "steps": 400})
 
-PRESETS = {preset.name: preset for preset in (Preset("defaults", RESNET), _PAPER, _SHORT)}
+# As in the paper, the source model learns the labels themselves, on a plain random split.
+_DEFAULTS = Preset("defaults", RESNET, train={"settings": {"teacher": False, "near_copies": 0}})
+
+PRESETS = {preset.name: preset for preset in (_DEFAULTS, _PAPER, _SHORT)}

@@ -21,6 +21,7 @@ from torch.nn import functional
 
 from dhd.diagnostics.class_shares import skew
 from dhd.diagnostics.displacement import Displacement, SourceLayout, displacement, ramp
+from dhd.diagnostics.earlier import EarlierImages
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.shift import shift
 
@@ -34,6 +35,8 @@ _CENTRED_CLASSIFIER_WEIGHT, _CENTRED_NEIGHBOUR_WEIGHT, _CLEAR_DISPLACEMENT = 0.1
 _FEW_IMAGES, _FEW_A_CLASS, _LOOSE_CLASSES = 100, 20, 0.1
 # A wider embedding would be whitened harder, until its classes were gone.
 _WHITENED_WIDTH = 384
+# A stream's batch is too small to be whitened as hard.
+_WHITENED_ON_A_STREAM = 64
 _SHARE_WEIGHT_IF_BALANCED, _SHARE_WEIGHT_IF_SKEWED = -0.7, 2.0
 # The first rounds are softened, so that a cluster can change its class as a whole.
 _FIRST_SHARPNESS, _SHARPENING = 0.3, 0.05
@@ -42,6 +45,7 @@ _LANDMARK_IMAGES, _PRIOR_IMAGES = 5.0, 3.0
 # Neighbours are sought within blocks of this many images, which keeps the time linear.
 _BLOCK = 4096
 _MAX_WIDTH = 2048
+_NONE = torch.zeros(1)
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,13 @@ class Vote:
 
 
 @torch.no_grad()
-def vote(*spaces: Outputs, caution: float = 0.0) -> Vote:
-    """From the first's logits, which count more by `caution`, and from where the images lie in all `spaces`."""
+def vote(*spaces: Outputs, caution: float = 0.0, earlier: EarlierImages | None = None) -> Vote:
+    """From the first's logits, which count more by `caution`, and from where the images lie in all `spaces`.
+
+    A stream gives its `earlier` images, which the batch then joins.
+    """
+    if earlier is not None:
+        return _on_a_stream(spaces[0].points, spaces[0].landmarks, spaces[0].logits, 0.0, earlier)
     whitened = zip(*(_whiten(space.points, space.landmarks) for space in spaces), strict=True)
     vectors, landmarks = (functional.normalize(torch.cat(parts, 1)) for parts in whitened)
     logits, (count, classes) = spaces[0].logits, spaces[0].logits.shape
@@ -65,40 +74,59 @@ def vote(*spaces: Outputs, caution: float = 0.0) -> Vote:
 
 
 @torch.no_grad()
-def centred_vote(embeddings: Tensor, classify: Callable[[Tensor], Tensor], source: SourceLayout) -> Vote:
+def centred_vote(
+    embeddings: Tensor, classify: Callable[[Tensor], Tensor], source: SourceLayout, earlier: EarlierImages | None = None
+) -> Vote:
     """For standardised `embeddings`, which are first moved back to the source."""
     moved = displacement(embeddings, classify(embeddings), source)
     embeddings = embeddings - moved.offset
     logits = classify(embeddings)
-    count, classes = logits.shape
-    # Clusters say little where they are few, at home, where even the source's classes form none, and where the
-    # domain shows far more than the class does.
-    trust = _CENTRED_CLASSIFIER_WEIGHT + (classes + _FEW_IMAGES) / count + 2 * _sureness(logits)
-    trust += _LAST_WORD * (1 - ramp(moved.size, 0, _CLEAR_DISPLACEMENT)) ** 2
+    # Clusters say little at home, where even the source's classes form none, and where the domain shows far more
+    # than the class does.
+    trust = _LAST_WORD * (1 - ramp(moved.size, 0, _CLEAR_DISPLACEMENT)) ** 2
     trust += (_LOOSE_CLASSES / source.separation) ** 2 + _LAST_WORD * moved.far**4
+    if earlier is not None:
+        return replace(_on_a_stream(embeddings, source.means, logits, trust, earlier), displacement=moved)
+    count, classes = logits.shape
     company = _CENTRED_NEIGHBOUR_WEIGHT * count / (count + _FEW_A_CLASS * classes)
-    return replace(
-        _settle(*_whiten(embeddings, source.means, _WHITENED_WIDTH), logits, trust, company), displacement=moved
-    )
+    space = _whiten(embeddings, source.means, _WHITENED_WIDTH)
+    return replace(_settle(*space, logits, trust + _usual_trust(logits, count), company), displacement=moved)
 
 
-def _settle(vectors: Tensor, landmarks: Tensor, logits: Tensor, trust: float, neighbour_weight: float) -> Vote:
+def _on_a_stream(rows: Tensor, landmarks: Tensor, logits: Tensor, trust: float, earlier: EarlierImages) -> Vote:
+    """The earlier images' class means take the place of neighbours, of which a batch has too few."""
+    space = _whiten(rows, earlier.means(landmarks, _LANDMARK_IMAGES), _WHITENED_ON_A_STREAM)
+    trust += _usual_trust(logits, len(rows) + float(earlier.images))
+    voted = _settle(*space, logits, trust, 0.0, earlier.counts.cpu())
+    earlier.add(rows, voted.probabilities.argmax(1))
+    return voted
+
+
+def _settle(
+    vectors: Tensor, landmarks: Tensor, logits: Tensor, trust: float, neighbour_weight: float, earlier: Tensor = _NONE
+) -> Vote:
+    """The `landmarks` stand for the `earlier` images of each class too."""
     neighbours, mutual = _neighbours(vectors)
 
     def around(values: Tensor) -> Tensor:
         return functional.embedding_bag(neighbours, values, mode="sum", per_sample_weights=mutual / _NEIGHBOURS)
 
-    vectors = functional.normalize(vectors + around(vectors))
+    vectors = functional.normalize(vectors + around(vectors)) if neighbour_weight else vectors
     skewed = skew(logits.argmax(1), logits.shape[1])
     votes, opinion = logits.softmax(1), (trust + skewed) * logits.log_softmax(1)
     share_weight = (1 - skewed) * _SHARE_WEIGHT_IF_BALANCED + skewed * _SHARE_WEIGHT_IF_SKEWED
     for done in range(_ROUNDS):
-        centres = functional.normalize(votes.T @ vectors + _LANDMARK_IMAGES * landmarks)
-        shares = share_weight * (votes.sum(0) + _PRIOR_IMAGES).log()
+        centres = functional.normalize(votes.T @ vectors + (_LANDMARK_IMAGES + earlier[:, None]) * landmarks)
+        shares = share_weight * (votes.sum(0) + _PRIOR_IMAGES + (1 - skewed) * earlier).log()
         company = _CENTRE_WEIGHT * vectors @ centres.T + neighbour_weight * around(votes)
         sharpness = min(1, _FIRST_SHARPNESS + skewed + _SHARPENING * done)
         votes = (sharpness * (opinion + company + shares)).softmax(1)
     return Vote(votes, logits)
+
+
+def _usual_trust(logits: Tensor, images: float) -> float:
+    """Among a pretrained backbone's embeddings. Few `images` make no clusters."""
+    return _CENTRED_CLASSIFIER_WEIGHT + (logits.shape[1] + _FEW_IMAGES) / images + 2 * _sureness(logits)
 
 
 def _sureness(logits: Tensor) -> float:

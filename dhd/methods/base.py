@@ -108,7 +108,7 @@ class Setup:
     classes: int
     scalar_heads: nn.ModuleDict = field(default_factory=nn.ModuleDict)
     images: int = 0
-    vote: Callable[[Outputs], Vote] = vote
+    vote: Callable[..., Vote] = vote
 
     @classmethod
     def of(cls, model: Model, frozen: bool, images: int = 0) -> "Setup":

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dhd.diagnostics.displacement import SourceLayout, displacement
+from dhd.diagnostics.earlier import EarlierImages
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.vote import Vote, centred_vote, vote
 from dhd.model.model import Model
@@ -14,10 +15,10 @@ from dhd.model.network import Standardise
 _ENOUGH_FOR_CLUSTERS = 200
 
 
-def vote_on(model: Model, outputs: Outputs) -> Vote:
-    """`outputs` are those of `model`'s present weights, on the CPU."""
+def vote_on(model: Model, outputs: Outputs, earlier: EarlierImages | None = None) -> Vote:
+    """`outputs` are those of `model`'s present weights, on the CPU. A stream gives its `earlier` images."""
     if not model.encoder.pretrained:
-        return vote(outputs)
+        return vote(outputs, earlier=earlier)
     standardise, source = standardised_source(model)
     heads, device = model.network.on_embeddings(), model.encoder.device
 
@@ -26,10 +27,11 @@ def vote_on(model: Model, outputs: Outputs) -> Vote:
 
     rows = standardise(outputs.points)
     if model.statistics.mean.min() < 0:
-        return centred_vote(rows, classify, source)
+        return centred_vote(rows, classify, source, earlier)
     # A ReLU's zero says that something is absent, and moving it would make things up. So the move is only measured.
     moved = displacement(rows, outputs.logits, replace(source, logit_spreads=torch.zeros(2)))
-    return replace(vote(outputs, caution=max(0, _ENOUGH_FOR_CLUSTERS / len(rows) - 1)), displacement=moved)
+    caution = max(0, _ENOUGH_FOR_CLUSTERS / len(rows) - 1)
+    return replace(vote(outputs, caution=caution, earlier=earlier), displacement=moved)
 
 
 def standardised_source(model: Model) -> tuple[Standardise, SourceLayout]:

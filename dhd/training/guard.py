@@ -14,7 +14,9 @@ _MOST_WATCHED, _FEWEST_WATCHED = 64, 8
 _MOST_LOSS = 0.05
 # or if it leaves this share of the surer half of the original's answers on the batch changed, and more than one.
 _MOST_CHANGED = 0.1
-_FIRST_PACE, _SLOWER, _FASTER, _SLOWEST = 0.25, 0.25, 1.2, 1e-3
+_SLOWER, _FASTER, _SLOWEST = 0.25, 1.2, 1e-3
+# A backbone that was trained briefly cannot take the full rate, and the harm shows only a few steps later.
+_FIRST_PACE, _FIRST_PACE_ON_EMBEDDINGS = 0.1, 0.5
 
 
 class Guard(nn.Module):
@@ -33,7 +35,7 @@ class Guard(nn.Module):
         self._weights = [weight for learner in learners for weight in learner.parameters() if weight.requires_grad]
         self._before: list[Tensor] = []
         self._first_losses = self._source_losses(torch.arange(len(labels)))
-        self.register_buffer("pace", torch.tensor(_FIRST_PACE))
+        self.register_buffer("pace", torch.tensor(_FIRST_PACE_ON_EMBEDDINGS if inputs.ndim == 2 else _FIRST_PACE))
         self.register_buffer("undone", torch.tensor(0))
 
     def before_step(self) -> None:

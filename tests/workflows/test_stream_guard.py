@@ -60,13 +60,17 @@ def test_foreign_images_do_not_become_familiar(foreign, size, familiar):
     assert ("unreliable" in result.history[-1]["outcome"]) == (foreign > 0 and size > 4)
 
 
-def test_a_checkpoint_holds_no_sum_of_embeddings(frozen_model, handwritten, tmp_path):
-    """Whoever has the first model could take its part from such a sum, and be left with the first images."""
+@pytest.mark.parametrize("count", [1, 2, 12])
+def test_a_checkpoints_sums_show_no_single_image(frozen_model, handwritten, tmp_path, count):
+    """Whoever has the first model can take its part from a sum. What is left must not span an image's embedding."""
     states, width = [], frozen_model.statistics.mean.shape[1]
-    for images in handwritten[0][:9], handwritten[0][9:18]:
-        streamed(frozen_model, images, lr=0, guard=False).save(tmp_path / "state")
-        state = torch.load(tmp_path / "state")["state"]
-        states.append({**state["trainer"]["method"]["state"], **state["referee"]})
-    wide = [name for name, tensor in states[0].items() if width in tensor.shape]
-    assert wide
-    assert [name for name in wide if not torch.equal(states[0][name], states[1][name])] == []
+    stream = dhd.Stream(frozen_model, settings={"lr": 0, "guard": False}, device="cpu")
+    for _ in "before", "after":
+        stream.save(tmp_path / "state")
+        states.append(torch.load(tmp_path / "state")["state"]["trainer"]["method"]["state"])
+        stream.step(handwritten[0][:count])
+    wide = [name for name, tensor in states[0].items() if tensor.shape[-1:] == (width,)]
+    added = torch.cat([(states[1][name] - states[0][name]).view(-1, width) for name in wide])
+    rank = int(torch.linalg.matrix_rank(added, atol=1e-3))
+    assert bool(rank) == (count >= 3)
+    assert rank <= count // 3

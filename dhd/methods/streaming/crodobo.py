@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from dhd.data.batch import Batch
+from dhd.diagnostics.earlier import EarlierImages
 from dhd.diagnostics.outputs import Outputs
 from dhd.methods.base import Losses, Setup, Update
 from dhd.methods.information import entropy_and_diversity
@@ -76,6 +77,7 @@ class Crodobo(StreamMethod):
         self.synthetic = 0 if self.source == "unused" else settings.imagined
         self.recent = RecentClasses(setup.classes)
         self._vote = setup.vote
+        self.earlier = EarlierImages(*setup.statistics.mean.shape) if settings.vote else None
         self.running_vote: RunningVote | None = None
         longest = _AVERAGED_IMAGES_A_CLASS * setup.classes
         self.average = WeightAverage(self.learners, longest) if settings.average else None
@@ -106,12 +108,13 @@ class Crodobo(StreamMethod):
             self.votes = self.running_vote(embeddings, logits, self.balance)
         elif self.settings.vote:
             features = self.original.neck(embeddings)
-            outputs = Outputs(embeddings, self.statistics.mean, logits, logits[:, 0], features).to(torch.device("cpu"))
-            self.votes = self._vote(outputs).probabilities.to(logits.device)
+            margins = logits.new_zeros(len(logits))  # The vote does not read them.
+            outputs = Outputs(embeddings, self.statistics.mean, logits, margins, features).to(torch.device("cpu"))
+            self.votes = self._vote(outputs, earlier=self.earlier).probabilities.to(logits.device)
 
     def resume(self, progress: Mapping[str, Any]) -> None:
         if "running_vote.scatter" in progress["state"]:
-            self.running_vote = RunningVote(self.statistics.mean).to(self.recent.counts.device)
+            self.earlier, self.running_vote = None, RunningVote(self.statistics.mean).to(self.recent.counts.device)
         super().resume(progress)
 
     def leave(self, batch: Batch) -> None:

@@ -41,6 +41,8 @@ def adapt(checkpoint, settings):
 def stream(checkpoint, settings):
     model = source_model()
     settings = {"target_batch": len(IMAGES) // STEPS, "repeats": 1, "warm_up": 1, "lr": 0.01, **settings}
+    # This model is so unsure of these images that the guard would allow no step. Version 1 had none.
+    settings.setdefault("guard", False)
     running = FileStream(model, settings=settings, device="cpu")
     running.consume(Stored.open(IMAGES, model, 0), None, checkpoint, resume=True)
     return running.result()
