@@ -11,7 +11,7 @@ _TOO_FAR = 0.5
 
 def far_shift(evidence: Evidence) -> Finding | None:
     """The domain shows more than the class does, and a classifier is then sure and wrong."""
-    return Finding("far_shift", evidence.far) if (evidence.far or 0) >= _TOO_FAR else None
+    return Finding("far_shift", evidence.far) if evidence.far and evidence.far >= _TOO_FAR else None
 
 
 def unmeasured_shift(evidence: Evidence) -> Finding | None:
