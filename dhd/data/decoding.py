@@ -133,3 +133,12 @@ def _has_fourth_band(image: Image.Image, levels: np.ndarray) -> bool:
 
 def _too_large(origin: str) -> DhdError:
     return DhdError(f"{origin} is over the limit of {MAX_PIXELS:,} pixels an image. Scale it down first.")
+
+
+def check_proportions(height: int, width: int, size: int) -> None:
+    """Refuse an image that resizing to a shorter side of `size` would blow up."""
+    if size * size * max(height, width) > MAX_PIXELS * min(height, width):
+        raise DhdError(
+            f"An image of {width:,} × {height:,} is too thin: with a shorter side of {size} it would be over the limit "
+            f"of {MAX_PIXELS:,} pixels. Cut it up."
+        )

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dhd.data.conversion import WHITE, Conversion
-from dhd.data.decoding import MAX_PIXELS
+from dhd.data.decoding import check_proportions
 from dhd.data.window import Window, parse_window
 from dhd.errors import DhdError
 
@@ -76,7 +76,7 @@ class Preprocessing:
         pixels = images.permute(0, 3, 1, 2).float()
         if isinstance(self.size, int):
             if not (torch.jit.is_tracing() or torch.compiler.is_compiling()):
-                _check_proportions(pixels.shape[2], pixels.shape[3], self.size)
+                check_proportions(pixels.shape[2], pixels.shape[3], self.size)
             pixels = _resize_shorter_side(pixels, self.size, self.interpolation)
         else:
             pixels = functional.interpolate(pixels, self.size, mode=self.interpolation, antialias=True)
@@ -111,14 +111,6 @@ class Normalise(nn.Module):
         if self.grey:
             pixels = (pixels * self.luma).sum(1, keepdim=True)
         return pixels * self.scale + self.shift
-
-
-def _check_proportions(height: int, width: int, size: int) -> None:
-    if size * size * max(height, width) > MAX_PIXELS * min(height, width):
-        raise DhdError(
-            f"An image of {width:,} × {height:,} is too thin: with a shorter side of {size} it would be over the limit "
-            f"of {MAX_PIXELS:,} pixels. Cut it up."
-        )
 
 
 # Both are scripted under tracing, which would otherwise fix the example's proportions in the graph.

@@ -10,6 +10,7 @@ import numpy as np
 import dhd_export
 from dhd.data import ImageSet
 from dhd.data.conversion import WHITE, Conversion
+from dhd.data.decoding import check_proportions
 from dhd.data.window import parse_window
 from dhd.errors import DhdError
 from dhd.files import StrPath
@@ -18,6 +19,7 @@ from dhd.progress import track
 from dhd_export.predictor import CalibratedOutputs
 
 _WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY = "window", "transparency", "drift"
+SHORTER_SIDE_KEY = "shorter_side"
 
 Value = TypeVar("Value")
 
@@ -79,12 +81,18 @@ class OnnxModel(Classifier):
         probabilities, drift = np.empty((len(images), len(self.classes)), np.float32), np.empty(len(images), np.float32)
         review, rows = [], slice(0, 0)
         with export_errors():
-            for batch in self._predictor.batches(map(images.read, track(range(len(images)), "Reading images"))):
+            for batch in self._predictor.batches(self._read(images)):
                 rows = slice(rows.stop, rows.stop + len(batch.drift))
                 probabilities[rows], drift[rows] = batch.probabilities, batch.drift
                 if isinstance(batch, CalibratedOutputs):
                     review.append(batch.review)
         return Answers(probabilities, drift, np.concatenate(review) if review else None)
+
+    def _read(self, images: ImageSet) -> Iterator[np.ndarray]:
+        shorter_side = self._stored(SHORTER_SIDE_KEY, lambda side: int(side or 0))
+        for image in map(images.read, track(range(len(images)), "Reading images")):
+            check_proportions(image.shape[0], image.shape[1], shorter_side)
+            yield image
 
 
 def _checked_reference(reference: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable
 from dhd.model.graphs import DiscriminatorGraph, TaskGraph
 from dhd.model.model import Model, check_model
-from dhd.model.onnx_model import export_errors, serving_metadata
+from dhd.model.onnx_model import SHORTER_SIDE_KEY, export_errors, serving_metadata
 from dhd.report.rule_words import rule_sentences
 
 _MOST_INT8_IMAGES = 256
@@ -40,6 +40,8 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
         warnings.warn("The rule's promises were made for float32. Check them on the int8 file.", stacklevel=2)
     model = model.copy_to(torch.device("cpu"))
     discriminators = DiscriminatorGraph(model).eval()
+    size = model.preprocessing.size
+    resizing = {SHORTER_SIDE_KEY: str(size)} if isinstance(size, int) else {}
     with export_errors():
         return dhd_export.export(
             TaskGraph(model).eval(),
@@ -47,9 +49,9 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
             Path(out),
             format=format,
             classes=model.classes,
-            size=as_pair(model.preprocessing.size),
+            size=as_pair(size),
             discriminator_outputs=discriminators.outputs,
-            metadata={"dhd_version": version("dhd-adapt"), **serving_metadata(model)},
+            metadata={"dhd_version": version("dhd-adapt"), **resizing, **serving_metadata(model)},
             lineage=list(_lineage(model)),
             int8=sample,
         )

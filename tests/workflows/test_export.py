@@ -10,6 +10,7 @@ import torch
 
 import dhd
 from benchmarks.serving.parity import FORMATS, run_bare
+from dhd.model.onnx_model import OnnxModel
 
 pytestmark = pytest.mark.slow
 
@@ -97,6 +98,15 @@ def test_the_outputs_names_and_the_lineage(models, exports, kind):
     card, last = exported.card.read_text(encoding="utf-8"), models[kind].history[-1]
     assert f"{len(models[kind].history)}. {last['verb']} on {last['images']} images" in card
     assert ("in an ensemble of 2" in card) == ("ensemble" in kind)
+
+
+def test_a_thin_image_is_not_blown_up_inside_the_graph(exports):
+    served = OnnxModel(exports["attached, cropping", "onnx"].files[0])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dhd.data.decoding.MAX_PIXELS", 13 * 13 * 100)
+        assert len(served.predict([np.zeros((1, 100, 3), np.uint8)])) == 1
+        with pytest.raises(dhd.DhdError, match="101 × 1 is too thin"):
+            served.predict([np.zeros((1, 101, 3), np.uint8)])
 
 
 def test_mistakes(model, printed, tmp_path):
