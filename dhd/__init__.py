@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dhd.workflows.compare import compare as compare
     from dhd.workflows.export import export as export
     from dhd.workflows.stream import Stream as Stream
+    from dhd.workflows.suggest import suggest as suggest
     from dhd.workflows.theory import theory as theory
     from dhd.workflows.train import train as train
 
@@ -41,6 +42,7 @@ _HOMES = {
     "compare": "workflows.compare",
     "export": "workflows.export",
     "load": "model.loading",
+    "suggest": "workflows.suggest",
     "theory": "workflows.theory",
     "train": "workflows.train",
 }

@@ -21,6 +21,7 @@ from dhd.cli import (
     methods,
     predict,
     stream,
+    suggest,
     train,
 )
 from dhd.errors import DhdError
@@ -32,7 +33,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, train, adapt, stream, calibrate, evaluate, predict, drift, export, compare, methods, info, cache):
+_MAKING = demo, train, adapt, stream, suggest, calibrate
+for module in (*_MAKING, evaluate, predict, drift, export, compare, methods, info, cache):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 

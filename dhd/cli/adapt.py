@@ -23,6 +23,8 @@ def adapt(
     source: Annotated[Path | None, typer.Option(help="Labelled images to replay in place of the memory.")] = None,
     fine_tune: FineTune = False,
     remember: Annotated[int, typer.Option(help="Add this many confident target images a class to the memory.")] = 0,
+    learn_from: options.LearnFrom = None,
+    new_classes: options.NewClasses = False,
     labelled: Annotated[
         Path | None, typer.Option(help="Labelled target images to score before and after. They decide nothing.")
     ] = None,
@@ -45,15 +47,16 @@ def adapt(
     precision: Precision = "fp32",
     as_json: Json = False,
 ) -> None:
-    """Adapt a model to unlabelled images, and say whether that helped."""
+    """Adapt a model to new images, with a few labels or none, and say whether that helped."""
     files = options.reader(root, skip_bad, image_column, label_column)
-    data = [files(path) for path in (target, source, labelled) if path]
+    data = [files(path) for path in (target, source, labelled, *(learn_from or [])) if path]
     options.claim(context, model=model, data=data, new_model=out, files=[checkpoint_of(out), report])
     options.import_plugins(plugins)
     adapted = dhd.adapt(
         options.open_model(model, module), files(target), method=method,
         settings=options.parse_changes(settings), steps=steps, seed=seed, fine_tune=fine_tune, remember=remember,
         source=source and files(source), labelled=labelled and files(labelled),
+        learn_from=list(map(files, learn_from or [])), new_classes=new_classes,
         select=select, report=report, thumbnails=thumbnails, checkpoint=checkpoint_of(out), resume=resume,
         device=device, precision=precision,
     )  # fmt: skip

@@ -39,6 +39,11 @@ Plugins = Annotated[
 Resume = Annotated[
     bool, typer.Option("--resume", help="Go on from the checkpoint that a stopped run left beside --out.")
 ]
+LearnFrom = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="LABELS", help="Labelled target images to learn from. Repeatable."),
+]
+NewClasses = Annotated[bool, typer.Option("--new-classes", help="Add those labels' classes that the model lacks.")]
 Root = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images of a list or a table are.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Name each broken image, and go on without it.")]
 ImageColumn = Annotated[

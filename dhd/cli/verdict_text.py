@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from dhd.cli.output import percent, table
 from dhd.report.text import readable
-from dhd.report.verdict_words import SHARPENED, caution, contradiction
+from dhd.report.verdict_words import SHARPENED, about_labels, caution, contradiction
 
 if TYPE_CHECKING:
     from dhd.diagnostics.metrics import ClassScores, Evaluation
@@ -25,17 +25,30 @@ def verdict_text(verdict: "Verdict") -> Iterator[str]:
     yield from table(
         [
             ("", "before", "after"),
-            (f"Estimated accuracy{error}", *_pair(verdict.estimated_accuracy)),
+            *(_measured(verdict) or [(f"Estimated accuracy{error}", *_pair(verdict.estimated_accuracy))]),
             (f"Source accuracy on {verdict.check_images} check images", *_pair(verdict.source_accuracy)),
             ("Mean drift (0.5 is familiar)", f"{verdict.drift.before:.2f}", f"{verdict.drift.after:.2f}"),
             *((f"Share of class {readable(name)}", percent(before[name]), percent(after[name])) for name in moved),
         ]
     )
+    yield from map(readable, about_labels(verdict))
     if verdict.labelled:
         yield from _labelled(verdict.labelled.before, verdict.labelled.after)
     yield from filter(None, [contradiction(verdict), caution(verdict)])
     if verdict.step:
         yield SHARPENED
+
+
+def _measured(verdict: "Verdict") -> list[tuple[str, ...]]:
+    if not (measured := verdict.measured) or not (intervals := verdict.accuracy_interval):
+        return []
+    before, after = measured.recall.before, measured.recall.after
+    worst = sorted((name for name in after if after[name] is not None), key=lambda name: after[name] or 0)
+    return [
+        (f"Accuracy, measured by {measured.labels} labels", *_pair(measured.accuracy)),
+        ("Its 90% interval", *(" to ".join(map(percent, one)) for one in (intervals.before, intervals.after))),
+        *((f"Recall of {readable(c)}", percent(before[c]), percent(after[c])) for c in worst[:_CLASSES_SHOWN]),
+    ]
 
 
 def _pair(change: "Change[float] | None") -> tuple[str, str]:

@@ -91,3 +91,26 @@ class _Subset(ImageSet):
 
     def _through(self, conversion: Conversion) -> ImageSet:
         return _Subset(self._whole.windowed(conversion), self._indices)
+
+
+class Joined(ImageSet):
+    """Several sets, one after the other, under the names that they have there."""
+
+    def __init__(self, parts: list[ImageSet]) -> None:
+        super().__init__(" and ".join(part.origin for part in parts), parts[0].conversion if parts else PLAIN)
+        self._rows = [(part, index) for part in parts for index in range(len(part))]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def read(self, index: int) -> np.ndarray:
+        part, place = self._rows[index]
+        return part.read(place)
+
+    def name(self, index: int) -> str:
+        part, place = self._rows[index]
+        return part.name(place)
+
+    def digest(self, index: int) -> bytes:
+        part, place = self._rows[index]
+        return part.digest(place)

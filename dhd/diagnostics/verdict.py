@@ -27,6 +27,39 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Suspect:
+    """An `image` whose `label` the other labels and the model contradict, and the class that is `likely` instead."""
+
+    image: str
+    label: str
+    likely: str
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the labels that a run learnt from say of it. None of them scores a model that it trained.
+
+    It assumes that the labels are right, and that their images come from `suggest` for the same model and target or
+    are picked at random.
+
+    Attributes:
+        labels: How many scored it. Those that had taught the original do not.
+        accuracy: On the target, with each label weighted by the images that it stands for.
+        effective_labels: How many evenly drawn labels would say as much.
+        recall: Each class's, or None for one without a label.
+        labels_to_halve: About how many more would halve the interval.
+        suspects: The labels that look wrong, worst first. They were kept.
+    """
+
+    labels: int
+    accuracy: Change[float]
+    effective_labels: float
+    recall: Change[dict[str, float | None]]
+    labels_to_halve: int
+    suspects: tuple[Suspect, ...]
+
+
+@dataclass(frozen=True)
 class Verdict:
     """Whether adapting helped, why, and the evidence. Shares and accuracies go from 0 to 1.
 
@@ -43,6 +76,8 @@ class Verdict:
         estimate_error: That estimate's mean absolute error on the project's benchmarks.
         labelled: True scores, if labelled images were given. They decide nothing.
         findings: What the rules found, as data. The first decided the outcome.
+        measured: What labels say, if the run learnt from some. It is None otherwise, like the next.
+        accuracy_interval: The 90% interval of that accuracy, as (low, high).
     """
 
     outcome: Outcome
@@ -58,3 +93,5 @@ class Verdict:
     estimate_error: float | None
     labelled: Change[Evaluation] | None = None
     findings: tuple[Finding, ...] = ()
+    measured: Measured | None = None
+    accuracy_interval: Change[tuple[float, float]] | None = None

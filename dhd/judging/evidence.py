@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from dhd.diagnostics.verdict import Change
+from dhd.diagnostics.verdict import Change, Measured
 from dhd.model.embedder import Embedder
 from dhd.model.model import Model
 
@@ -31,6 +31,7 @@ class Evidence:
         source_shares: Each class's share of the source.
         agreement: The referee's mean probability for each model's answers.
         confident: The original's accuracy as its confidence suggests, where on the source it was `source_accuracy`.
+        measured: What labels say, by which the adapted model leads by `measured_sigmas` standard deviations.
     """
 
     classes: Sequence[str]
@@ -53,6 +54,8 @@ class Evidence:
     agreement: Change[float] | None = None
     confident: float | None = None
     source_accuracy: float = 1.0
+    measured: Measured | None = None
+    measured_sigmas: float = 0.0
 
     @property
     def gain(self) -> float:

@@ -31,6 +31,7 @@ class Doubt(NamedTuple):
 
 _TALLY = "a label-free vote favours the adapted model on {won} images and the original on {lost}"
 _TOO_SMALL = f"the gain is too small to be sure of: {_TALLY}"
+_LABELS = "of {labels} labelled images, the adapted model alone is right on {mended} and the original on {broken}"
 _MEANINGS = {
     "too_few_images": Meaning(
         "{score} images are too few to tell a gain from a loss, which takes about {needed}", "too few images to judge"
@@ -55,6 +56,12 @@ _MEANINGS = {
     "likely_gain": Meaning(_TOO_SMALL, outcome="unsure"),
     "small_gain": Meaning(_TOO_SMALL, outcome="unsure", trusted=True),
     "clear_gain": Meaning(_TALLY, outcome="helped", trusted=True),
+    "measured_gain": Meaning(_LABELS, outcome="helped", trusted=True),
+    "gain_but_forgot": Meaning(f"it is better here, but forgot some of the source: {_LABELS}", outcome="unsure"),
+    "measured_loss": Meaning(f"the labels show a loss: {_LABELS}"),
+    "measured_alike": Meaning(f"the labels cannot tell the two apart: {_LABELS}", outcome="unsure", trusted=True),
+    "measured_poor": Meaning(f"the labels show no sure gain, and many mistakes: {_LABELS}", outcome="unsure"),
+    "nothing_to_measure": Meaning("every label had taught the original already, so none can judge", outcome="unsure"),
     "no_harm": Meaning("there is no sign of harm", "no sign of harm", outcome="unsure", trusted=True),
 }
 _DOUBTS = {

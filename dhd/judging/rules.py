@@ -98,6 +98,27 @@ def gain(evidence: Evidence) -> Finding:
     return Finding(name, evidence.gain, {"won": evidence.won, "lost": evidence.lost})
 
 
+# One-sided, at 95% and 90%. Below this accuracy a target must not become familiar without a gain.
+_MEASURED_GAIN_SIGMAS, _MEASURED_LOSS_SIGMAS, _POOR = 1.645, -1.282, 0.7
+
+
+def measured_gain(evidence: Evidence) -> Finding:
+    """What the labels show. A gain that they prove is not thrown away for the check images, but it is no success."""
+    if (measured := evidence.measured) is None:
+        return forgetting(evidence) or Finding("nothing_to_measure", 0)
+    accuracy, forgot = measured.accuracy, forgetting(evidence)
+    if evidence.measured_sigmas >= _MEASURED_GAIN_SIGMAS and accuracy.after > accuracy.before:
+        name = "gain_but_forgot" if forgot else "measured_gain"
+    elif forgot:
+        return forgot
+    elif evidence.measured_sigmas <= _MEASURED_LOSS_SIGMAS:
+        name = "measured_loss"
+    else:
+        name = "measured_alike" if accuracy.after >= _POOR else "measured_poor"
+    details = {"labels": measured.labels, "mended": evidence.won, "broken": evidence.lost}
+    return Finding(name, accuracy.after - accuracy.before, details)
+
+
 def no_harm(evidence: Evidence) -> Finding:
     """The most that can be said where no rule objects and the referee cannot show a gain."""
     return Finding("no_harm", evidence.images)
@@ -107,6 +128,7 @@ def no_harm(evidence: Evidence) -> Finding:
 HARM: Sequence[Rule] = (collapse, forgetting)
 BEFORE_THE_WORK: Sequence[Rule] = (too_few_images, no_shift, misleading_clusters)
 OFFLINE: Sequence[Rule] = (*BEFORE_THE_WORK, *HARM, unchecked_rare_class, gain, *DOUBTS)
+WITH_LABELS: Sequence[Rule] = (measured_gain,)
 STREAM: Sequence[Rule] = (*HARM, too_few_images, no_harm, *STREAM_DOUBTS)
 
 

@@ -6,7 +6,8 @@ from typing import TypeVar
 from torch import Tensor
 
 from dhd.diagnostics.class_shares import class_shares
-from dhd.diagnostics.verdict import Change, Finding, Outcome, Verdict
+from dhd.diagnostics.verdict import Change, Finding, Measured, Outcome, Verdict
+from dhd.diagnostics.weighted import interval
 from dhd.judging.evidence import Evidence
 from dhd.judging.meanings import doubts, reason
 from dhd.judging.vote_referee import Candidate
@@ -45,6 +46,8 @@ def summarise(
         estimated_accuracy=estimated,
         estimate_error=None if estimated is None else ESTIMATE_ERROR,
         findings=findings,
+        measured=evidence.measured,
+        accuracy_interval=_intervals(evidence.measured) if evidence.measured else None,
     )
 
 
@@ -57,3 +60,7 @@ def estimate(evidence: Evidence) -> Change[float] | None:
         return None
     unseen = max(0.0, evidence.agreement.before - evidence.confident)
     return Change(evidence.agreement.before - unseen, max(0.0, evidence.agreement.after - unseen))
+
+
+def _intervals(measured: Measured) -> Change[tuple[float, float]]:
+    return Change(*(interval(share, measured.effective_labels) for share in vars(measured.accuracy).values()))

@@ -15,6 +15,7 @@ from dhd.model.backbones.limits import InProportionTo
 from dhd.model.calibration import Calibration
 from dhd.model.encoder import Encoder
 from dhd.model.file import Contents
+from dhd.model.growing import add_outputs
 from dhd.model.heads import ScalarHead, two_layer_head
 from dhd.model.memory import Memory
 from dhd.model.model import Model
@@ -58,6 +59,7 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
     classes = len(record["classes"])
     if modules:
         network = attached_network(modules, architecture, preprocessing)
+        add_outputs(network.classifier, sum(len(stage.get("new_classes", ())) for stage in record["history"]))
     else:
         encoder = Encoder(architecture.rebuild(), architecture, preprocessing)
         width = statistics.mean.shape[1]

@@ -75,6 +75,7 @@ class Content:
         explanations: A line under a score's or a loss's plot, by its name.
         maps: The features in two dimensions.
         shares: The share of each class, [classes].
+        recalls: The recall of each class for which it is known.
         drift: Each image's drift, from 0 to 1, shown as a histogram.
         drift_curves: Mean drift over time. These share one plot.
         changed: Some of the images whose label changed.
@@ -99,6 +100,7 @@ class Content:
     explanations: Mapping[str, str] = field(default_factory=dict)
     maps: Mapping[str, FeatureMap] = field(default_factory=dict)
     shares: Mapping[str, ArrayLike] = field(default_factory=dict)
+    recalls: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     drift: Mapping[str, ArrayLike] = field(default_factory=dict)
     drift_curves: Lines = field(default_factory=dict)
     changed: Sequence[Example] = ()

@@ -20,6 +20,12 @@ def share_rows(shares: Mapping[str, ArrayLike], classes: Sequence[str]) -> dict[
     return {classes[index]: table[index].tolist() for index in shown.tolist()}
 
 
+def recall_rows(recalls: Mapping[str, Mapping[str, float]]) -> dict[str, list[float]]:
+    """Each class's recalls, for the classes that the last of them finds least."""
+    *_, last = recalls.values()
+    return {name: [one[name] for one in recalls.values()] for name in sorted(last, key=last.__getitem__)[:_MOST_SHARES]}
+
+
 @dataclass(frozen=True)
 class Matrices:
     """Confusion matrices over the same classes.

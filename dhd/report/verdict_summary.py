@@ -31,7 +31,16 @@ def verdict_summary(verdict: Verdict) -> Content:
         tone=tone,
         numbers=list(_numbers(verdict)),
         advice=list(advice(verdict)),
+        recalls=_recalls(verdict),
     )
+
+
+def _recalls(verdict: Verdict) -> dict[str, dict[str, float]]:
+    if not verdict.measured:
+        return {}
+    recall = verdict.measured.recall
+    sides = {"Before": recall.before, "After": recall.after} if verdict.step else {"Original": recall.before}
+    return {side: {c: share for c, share in one.items() if share is not None} for side, one in sides.items()}
 
 
 def _numbers(verdict: Verdict) -> Iterator[Number]:
@@ -46,6 +55,10 @@ def _numbers(verdict: Verdict) -> Iterator[Number]:
         yield compared("Measured accuracy", Change(before.accuracy, after.accuracy), note, percent)
         means = Change(before.mean_class_accuracy, after.mean_class_accuracy)
         yield compared("Mean class accuracy", means, "On the same images, with every class counting alike.", percent)
+    if (measured := verdict.measured) and verdict.accuracy_interval:
+        interval = " to ".join(map(rough, verdict.accuracy_interval.after))
+        note = f"By {measured.labels:,} labels, each left out of what it scores. The 90% interval is {interval}."
+        yield compared("Accuracy on the target", measured.accuracy, note, rough)
     if verdict.estimated_accuracy and verdict.estimate_error is not None:
         note = f"Made without labels. Typically {100 * verdict.estimate_error:.0f} points off, and at times far more."
         yield compared("Estimated accuracy", verdict.estimated_accuracy, note, rough)

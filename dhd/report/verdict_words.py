@@ -8,7 +8,8 @@ from dhd.judging.meanings import doubts, unreliable
 if TYPE_CHECKING:
     from dhd.diagnostics.verdict import Verdict
 
-SHARPENED = "Adapting sharpens probabilities: refit any decision threshold that you have set on them."
+_SUSPECTS_NAMED = 10
+SHARPENED = "Adapting sharpens probabilities: refit any decision threshold on them, as dhd calibrate does."
 
 
 def contradiction(verdict: "Verdict") -> str | None:
@@ -30,8 +31,20 @@ def caution(verdict: "Verdict") -> str | None:
     return f"{first}: label about 50 of them (dhd suggest), and adapt again with --learn-from."
 
 
+def about_labels(verdict: "Verdict") -> Iterator[str]:
+    """What to do about the labels that a run learnt from."""
+    if not (measured := verdict.measured):
+        return
+    yield f"About {measured.labels_to_halve:,} more labels would halve the interval (dhd suggest --learn-from)."
+    for one in measured.suspects[:_SUSPECTS_NAMED]:
+        yield f"Check {one.image}: it is labelled {one.label!r}, and looks like {one.likely!r}. The label was kept."
+    if len(measured.suspects) > _SUSPECTS_NAMED:
+        yield f"In all, {len(measured.suspects)} labels look wrong. --json names them all."
+
+
 def advice(verdict: "Verdict") -> Iterator[str]:
     """What to do next."""
+    yield from about_labels(verdict)
     if verdict.outcome == "kept the original":
         yield "The result has the original's weights, so there is nothing new to deploy."
         yield from filter(None, [caution(verdict)])
@@ -44,7 +57,7 @@ def advice(verdict: "Verdict") -> Iterator[str]:
         yield "Decide between the adapted model and the original by their scores on your labelled images."
     if careful := caution(verdict):
         yield careful
-    elif not verdict.labelled:
+    elif not (verdict.labelled or verdict.measured):
         first = "To confirm it" if verdict.outcome == "helped" else "Before you deploy the adapted model"
         yield f"{first}, label about a hundred target images and score both models on them: the verdict used no labels."
     yield SHARPENED

@@ -5,25 +5,25 @@ from dataclasses import replace
 import torch
 
 from dhd.data.samples import FittedImages
-from dhd.diagnostics.drift.tally import measure_domain
+from dhd.diagnostics.drift.tally import FEWEST_IMAGES, measure_domain
 from dhd.diagnostics.drift.updating import DomainUpdate
+from dhd.diagnostics.verdict import Change
 from dhd.judging.vote_referee import Candidate
 from dhd.model.embedder import Prepared
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
 from dhd.source.heads import HeadPlan, fit_source_heads
 from dhd.training.offline import OfflineSession
-from dhd.training.selection import Selection
 
 _CONFIDENT = 0.8
 
 
-def carry_over(session: OfflineSession, selection: Selection, trusted: bool) -> tuple[Model, Candidate]:
+def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) -> tuple[Model, Candidate]:
     """The session's model with its statistics, source heads and drift in line with its weights, and how it is seen.
 
     The target becomes familiar only if the run is `trusted`.
     """
-    model, probe, chosen = session.model, session.probe, selection.best
+    model, probe, chosen = session.model, session.probe, seen.after
     stand_in = probe, chosen.outputs.predicted
     if session.tuning.moves_backbone:
         model.source.follow(session.embedder, stand_in)
@@ -33,10 +33,11 @@ def carry_over(session: OfflineSession, selection: Selection, trusted: bool) -> 
         )
         model.source_head, model.scalar_heads = heads
         chosen = replace(chosen, outputs=model.observe(probe))
-    before, after = (one.outputs.signs(probe.pixel_statistics) for one in (selection.original, chosen))
+    before, after = (one.outputs.signs(probe.pixel_statistics) for one in (seen.before, chosen))
     update = DomainUpdate(model.profile, session.tuning.moves_backbone)
     update.add(before, after)
-    model.profile = update.result(measure_domain(len(model.classes), after) if trusted else None)
+    familiar = trusted and len(probe) >= FEWEST_IMAGES
+    model.profile = update.result(measure_domain(len(model.classes), after) if familiar else None)
     return model, chosen
 
 

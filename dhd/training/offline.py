@@ -3,18 +3,23 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from torch import Tensor
 
-from dhd.data import Data, open_images
+from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled
 from dhd.data.samples import content_order
 from dhd.data.skipping import check_readable
 from dhd.diagnostics.outputs import Outputs
+from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.judging.rules import BEFORE_THE_WORK, judge
 from dhd.judging.vote_referee import PROBE_IMAGES
+from dhd.labelling.given import GivenLabels, open_given
+from dhd.labelling.overlap import marks, unlearnt
 from dhd.methods.settings import Schedule
 from dhd.model.embedder import Prepared
+from dhd.model.growing import check_growable
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
 from dhd.training.checkpoint import open_checkpoint
@@ -28,7 +33,10 @@ _MOST_PASSES, _FEWEST_STEPS = 30, 200
 
 
 class OfflineSession(Session):
-    """`images` are the target's, in the order of their content. The referee sees the first of them, the `probe`."""
+    """`images` are the target's, in the order of their content. The referee sees the first of them, the `probe`.
+
+    `given` are any labels that it may learn from.
+    """
 
     target: Prepared
     probe: Prepared
@@ -38,18 +46,29 @@ class OfflineSession(Session):
         super().__init__(original, request, runtime)
         self.selects = self.recipe.selects if request.select is None else request.select
         images = open_images(target, original.conversion)
+        self.given = self._open_given(images)
         self.settings = settings = self._settings(len(images))
         # Images that no batch would reach are left out, so that a huge target costs no more.
         self.images = images.subset(content_order(images)[: max(PROBE_IMAGES, settings.steps * settings.target_batch)])
         # A frozen backbone reads them all first in any case.
-        for unread in (self.images, *(source.images for source in self.sources)) if self.tuning.moves_backbone else ():
+        labelled = [one.images for one in (*self.sources, self.given) if one]
+        for unread in (self.images, *labelled) if self.tuning.moves_backbone else ():
             check_readable(unread)
+
+    def open_scored(self, data: Data) -> LabelledImages:
+        """Labelled images that only score the run, without any whose label teaches."""
+        labelled, original, given = open_labelled(data, self.original.conversion), self.original, self.given
+        labelled.indices(given.classes if given else original.classes)
+        check_readable(labelled.images)
+        return unlearnt(labelled, [*original.learnt_from, *(marks(given.images) if given else ())])
 
     def keep_progress(self, checkpoint: StrPath | None, resume: bool) -> None:
         """In that file, and with `resume` go on from it."""
         if checkpoint is not None or resume:
             data = {"target": data_identity(self.images), "source": labelled_identity(next(iter(self.sources), None))}
             identity = {**self.identity(), **data, "fine-tuning": self.tuning.value, "select": self.selects}
+            if self.given:
+                identity["labels"] = data_identity(self.given.images, self.given.labels, self.given.classes)
             self.runtime = self.runtime.keeping(open_checkpoint(checkpoint, identity, resume))
 
     def start(self) -> None:
@@ -73,6 +92,20 @@ class OfflineSession(Session):
         self.losses = fit(learner, feed, self.runtime, "Adapting", observe=observe, judge=selection)
         selection.restore_best()
         return selection
+
+    def record(self, images: int, outcome: str, step: int) -> dict[str, Any]:
+        """With the number of any labels, and the classes that they added."""
+        learnt = self.given and {"labels": len(self.given.labels), "new_classes": self.given.new_classes}
+        return super().record(images, outcome, step) | (learnt or {})
+
+    def _open_given(self, target: ImageSet) -> GivenLabels | None:
+        request = self.request
+        if request.new_classes and not request.learn_from:
+            raise DhdError("New classes come from labels. Give those with --learn-from.")
+        given = open_given(request.learn_from, target, self.original, request.new_classes)
+        if given.new_classes:
+            check_growable(self.original)
+        return given if request.learn_from else None
 
     def _observe(self, embeddings: Iterable[Tensor], step: int) -> Outputs:
         # The small net's class means stay: they are read through its neck, which learns from draws around them.

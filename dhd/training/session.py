@@ -37,6 +37,8 @@ class Request:
     seed: int = 0
     fine_tune: bool = False
     select: bool | None = None
+    learn_from: Sequence[Data] = ()
+    new_classes: bool = False
 
 
 class Session:

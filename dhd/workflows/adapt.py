@@ -1,23 +1,27 @@
-"""Adapt a model to unlabelled images."""
+"""Adapt a model to new images, with a few labels or none."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dhd import processes
 from dhd.data import Data
+from dhd.data.several import several
 from dhd.diagnostics.verdict import Change
 from dhd.errors import check_range
 from dhd.files import StrPath, check_writable
 from dhd.judging import meanings
 from dhd.judging.doubts import DOUBTS
-from dhd.judging.rules import OFFLINE, judge
+from dhd.judging.rules import OFFLINE, WITH_LABELS, judge
 from dhd.judging.summary import summarise
+from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
 from dhd.report.adaptation import report_adaptation
 from dhd.source.carrying import carry_over, confident_images
+from dhd.training.loop import Curves
 from dhd.training.offline import OfflineSession
 from dhd.training.runtime import Runtime
-from dhd.training.session import Request, open_known
+from dhd.training.session import Request
+from dhd.training.teaching import teach
 
 
 def adapt(
@@ -31,6 +35,8 @@ def adapt(
     source: Data | None = None,
     fine_tune: bool = False,
     remember: int = 0,
+    learn_from: Data | Sequence[Data] | None = None,
+    new_classes: bool = False,
     labelled: Data | None = None,
     select: bool | None = None,
     report: StrPath | None = None,
@@ -52,7 +58,11 @@ def adapt(
         source: Labelled images to replay in place of the memory.
         fine_tune: Train a pretrained backbone too.
         remember: Add this many confident target images a class to the memory, for later adaptations.
-        labelled: Labelled target images, which are scored before and after and decide nothing.
+        learn_from: A few labelled target images, or a list with those of each round. They teach, and they measure the
+            result if they come from `suggest` for this model and target, or were picked at random.
+        new_classes: Add those labels' classes that the model lacks, in place of refusing them.
+        labelled: Labelled target images, which are scored before and after and decide nothing. Any that are learnt
+            from are left out.
         select: Return the best checkpoint, or the original, in place of the last step. Only the
             default method does so unasked.
         report: An HTML file to write, with the verdict and its evidence.
@@ -67,34 +77,41 @@ def adapt(
     if report is not None:
         check_writable(report)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
-    request = Request(method, changes, [] if source is None else [source], seed, fine_tune, select)
+    sources = [] if source is None else [source]
+    request = Request(method, changes, sources, seed, fine_tune, select, several(learn_from), new_classes)
     session = OfflineSession(model, target, request, Runtime.choose(device, precision))
-    scored = None if labelled is None else open_known(labelled, model)
+    scored = None if labelled is None else session.open_scored(labelled)
     session.keep_progress(checkpoint, resume)
 
+    # Embed, train and judge.
     with session.seeded():
-        # Embed. The target goes first, so that the labels' order cannot reach the last bits of a cached embedding.
         session.start()
-        before = scored and model.evaluate(scored, device=str(session.runtime.device))
-        # Train and judge.
-        selection = session.train()
-        findings = judge(selection.best.evidence, OFFLINE)
+        seen, scores = _train(session)
+        findings = judge(seen.after.evidence, WITH_LABELS if session.given else OFFLINE)
         outcome = meanings.outcome(findings, session.selects)
         if outcome == "kept the original":
-            adapted, chosen = session.original.copy_to(session.runtime.device), selection.original
-            findings = (findings[0], *judge(chosen.evidence, DOUBTS))
+            adapted, chosen = session.original.copy_to(session.runtime.device), seen.before
+            findings = (findings[0], *judge(chosen.evidence, () if session.given else DOUBTS))
         else:
-            adapted, chosen = carry_over(session, selection, meanings.trusted(findings))
+            adapted, chosen = carry_over(session, seen, meanings.trusted(findings))
 
     # Remember, and tell.
     if remember:
         adapted.memory += confident_images(adapted, session.probe, chosen, remember)
     adapted.history.append(session.record(len(session.target), outcome, chosen.step))
-    seen = Change(selection.original, chosen)
-    adapted.verdict = summarise(outcome, findings, Change(model, adapted), seen, session.probe.pixel_statistics)
-    if scored and before:
-        after = adapted.evaluate(scored, device=str(session.runtime.device))
+    models, seen = Change(session.original, adapted), Change(seen.before, chosen)
+    adapted.verdict = summarise(outcome, findings, models, seen, session.probe.pixel_statistics)
+    if scored:
+        before, after = (one.evaluate(scored, device=str(session.runtime.device)) for one in (models.before, adapted))
         adapted.verdict = replace(adapted.verdict, labelled=Change(before, after))
     if report is not None and processes.rank() == 0:
-        report_adaptation(report, session, adapted, seen, selection.scores, labelled=scored, thumbnails=thumbnails)
+        report_adaptation(report, session, adapted, seen, scores, labelled=scored, thumbnails=thumbnails)
     return adapted
+
+
+def _train(session: OfflineSession) -> tuple[Change[Candidate], Curves]:
+    """How the referee sees the original and the trained weights, and its scores along the way."""
+    if session.given:
+        return teach(session, session.given), {}
+    selection = session.train()
+    return Change(selection.original, selection.best), selection.scores

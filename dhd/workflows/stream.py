@@ -1,6 +1,5 @@
 """Adapt a model on images that are predicted, learnt from once, and gone."""
 
-import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -9,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
 
-from dhd.data import Data, Files, LabelledImages, open_images, open_labelled
+from dhd.data import Data, LabelledImages, open_images, open_labelled
 from dhd.data.labels import label_names
+from dhd.data.several import several
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
 from dhd.diagnostics.online import OnlineScores
 from dhd.errors import DhdError
@@ -56,7 +55,7 @@ class Stream:
         device: str = "auto",
         precision: str = "fp32",
     ) -> None:
-        request = Request(method, settings or {}, _several(source), seed, fine_tune)
+        request = Request(method, settings or {}, several(source), seed, fine_tune)
         self._session = session = OnlineSession(model, request, Runtime.choose(device, precision))
         self.predicts = "before" if session.predicts_first else "after"
         self.keeps_images: bool = getattr(session.recipe, "keeps_images", False)
@@ -129,16 +128,3 @@ class Stream:
     @cached_property
     def _identity(self) -> dict[str, object]:
         return self._session.identity()
-
-
-def _several(source: Data | Sequence[Data] | None) -> list[Data]:
-    """A list whose entries are paths, or pairs of many images and their labels, is several sources."""
-    if source is None:
-        return []
-    return list(source) if isinstance(source, list) and all(map(_is_set, source)) else [source]
-
-
-def _is_set(entry: object) -> bool:
-    if isinstance(entry, tuple) and len(entry) == 2:
-        return isinstance(entry[1], list | tuple | range) or getattr(entry[1], "ndim", 0) > 0
-    return isinstance(entry, str | os.PathLike | Files | LabelledImages | Dataset)

@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dhd
+from dhd.cli import options
+from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module, Seed
+from dhd.cli.output import show
+
+_NEXT = {
+    ".csv": "Fill in its label column, and give it to dhd adapt --learn-from.",
+    ".json": "Import the first into a Label Studio project that has the second as its labelling configuration.",
+    ".html": "Open it in a browser, and give the labels.csv that it saves to dhd adapt --learn-from.",
+}
+
+
+def suggest(
+    context: typer.Context,
+    model: ModelFile,
+    target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
+    out: Annotated[
+        Path, typer.Option(metavar="ASK", help="A .csv to fill in, a .json for Label Studio, or an .html page.")
+    ],
+    n: Annotated[int, typer.Option("--n", help="How many images to pick.")] = 50,
+    learn_from: options.LearnFrom = None,
+    new_classes: options.NewClasses = False,
+    seed: Seed = 0,
+    root: options.Root = None,
+    skip_bad: options.SkipBad = False,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
+    module: Module = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Pick the images that are most worth labelling."""
+    from dhd.report.asking import files_of
+
+    files, written = options.reader(root, skip_bad, image_column, label_column), files_of(out)
+    labels = list(map(files, learn_from or []))
+    options.claim(context, model=model, data=[files(target), *labels], files=written)
+    names = dhd.suggest(
+        options.open_model(model, module), files(target), n, out=out, learn_from=labels, new_classes=new_classes,
+        seed=seed, device=device,
+    )  # fmt: skip
+    text = [f"Picked {len(names)} images, and wrote {' and '.join(map(str, written))}.", _NEXT[out.suffix.lower()]]
+    show({"out": out, "n": len(names), "images": names}, text, as_json)

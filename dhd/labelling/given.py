@@ -1,0 +1,109 @@
+"""Opening the labels that a run may learn from."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from dhd.data import Data, Files, ImageSet, LabelledImages, open_labelled
+from dhd.data.columns import Columns
+from dhd.data.image_set import Joined
+from dhd.data.labels import label_names
+from dhd.data.listing_files import LISTING_SUFFIXES, read_listing
+from dhd.data.roots import locate
+from dhd.data.samples import content_order
+from dhd.errors import DhdError
+from dhd.model.model import Model
+
+_MOST_LABELS = 3000
+
+
+@dataclass(frozen=True)
+class GivenLabels:
+    """Each image once, in the order of their content. `labels` index `classes`, which end with `new_classes`.
+
+    `rounds` says which of the sets that were given each image first came in.
+    """
+
+    images: ImageSet
+    labels: Tensor
+    rounds: Tensor
+    classes: list[str]
+    new_classes: list[str]
+
+    def beside(self, probe: ImageSet) -> tuple[ImageSet, Tensor]:
+        """Those that `probe` lacks, and each image's place in the probe followed by those."""
+        places = {probe.digest(index): index for index in reversed(range(len(probe)))}
+        digests = list(map(self.images.digest, range(len(self.images))))
+        others = [index for index, digest in enumerate(digests) if digest not in places]
+        places |= {digests[index]: len(probe) + place for place, index in enumerate(others)}
+        return self.images.subset(others), torch.tensor([places[digest] for digest in digests], dtype=torch.long)
+
+
+def open_given(sets: Sequence[Data], target: ImageSet, model: Model, new_classes: bool) -> GivenLabels:
+    """The labelled part of each of `sets`. Of two labels for one image the later counts, with a warning."""
+    opened = [_of_target(data, target) or open_labelled(data, model.conversion, partly=True) for data in sets]
+    classes = list(model.classes)
+    for labelled in opened:
+        classes += [name for name in labelled.classes if new_classes and name not in classes]
+        try:
+            labelled.indices(classes)
+        except DhdError as error:
+            raise DhdError(f"{error} Mend the spelling, or add them with --new-classes.") from None
+    images = Joined([labelled.images for labelled in opened])
+    names = [name for labelled in opened for name in labelled.labels]
+    rounds = [number for number, labelled in enumerate(opened) for _ in labelled.labels]
+    first: dict[bytes, int] = {}
+    for index in content_order(images):
+        if names[earlier := first.setdefault(images.digest(index), index)] != names[index]:
+            both = f"{names[earlier]!r} and then {names[index]!r}"
+            warnings.warn(f"{images.name(index)!r} is labelled {both}. The later label counts.", stacklevel=1)
+            names[earlier] = names[index]
+    if len(kept := list(first.values())) > _MOST_LABELS:
+        advice = f"A random {_MOST_LABELS:,} are learnt from. With so many, train a new model."
+        warnings.warn(f"{images.origin}: has {len(kept):,} labels. {advice}", stacklevel=1)
+        kept = kept[:_MOST_LABELS]
+    labels = torch.tensor([classes.index(names[index]) for index in kept]).long()
+    return GivenLabels(
+        images.subset(kept), labels, torch.tensor(rounds).long()[kept], classes, classes[len(model.classes) :]
+    )
+
+
+def _of_target(data: Data, target: ImageSet) -> LabelledImages | None:
+    """A table whose files are not where it says, and which names images as `suggest` does: by their target's names."""
+    files = Files(data) if isinstance(data, str | os.PathLike) else data
+    if not isinstance(files, Files):
+        return None
+    path = Path(files.path).expanduser()
+    if path.suffix.lower() not in LISTING_SUFFIXES or not path.is_file():
+        return None
+    with warnings.catch_warnings(record=True) as noted:
+        listing = read_listing(path, Columns(files.image_column, files.label_column))
+        rows = [(entry, label) for entry, label in zip(listing.entries, listing.labels(True), strict=True) if label]
+        beside = locate(path, [entry.path for entry, _ in rows], None)
+    places = {target.name(index): index for index in range(len(target))}
+    # A link for Label Studio begins with the name of the target's own folder.
+    places = {f"{link_folder(target)}{name}": index for name, index in places.items()} | places
+    missing = [entry for entry, _ in rows if entry.path not in places]
+    if len(missing) == len(rows) or all(map(beside.exists, range(len(beside)))) or (missing and files.root):
+        return None
+    for warning in noted:
+        warnings.warn(warning.message, stacklevel=1)
+    if missing:
+        fault = f"{path}, {missing[0].where}: {target.origin} has no image {missing[0].path}."
+        if not files.skip_bad:
+            raise DhdError(f"{fault} --skip-bad goes on without it.")
+        warnings.warn(f"{fault} {len(missing)} such labels are left out.", stacklevel=1)
+    rows = [(entry, label) for entry, label in rows if entry.path in places]
+    images = target.subset(places[entry.path] for entry, _ in rows)
+    images.origin = str(path)
+    return LabelledImages(images, label_names((label for _, label in rows), images.origin))
+
+
+def link_folder(target: ImageSet) -> str:
+    """What stands before an image's name in a link to it: its folder's name, if the target is a folder."""
+    return f"{Path(target.origin).resolve().name}/" if Path(target.origin).is_dir() else ""

@@ -1,0 +1,71 @@
+"""Choose the images that are most worth labelling."""
+
+import warnings
+from collections.abc import Sequence
+
+import torch
+
+from dhd.data import Data, open_images
+from dhd.data.image_set import Joined
+from dhd.data.samples import content_order
+from dhd.data.several import several
+from dhd.devices import resolve_device
+from dhd.errors import DhdError, check_range
+from dhd.files import StrPath
+from dhd.judging.vote_referee import PROBE_IMAGES
+from dhd.labelling.drawing import draw, worth
+from dhd.labelling.given import open_given
+from dhd.labelling.survey import Survey
+from dhd.model.embedder import Embedder
+from dhd.model.ensemble import merge_learners
+from dhd.model.model import Model, check_model
+from dhd.report.asking import Questions, check_form, write_questions
+
+
+def suggest(
+    model: Model,
+    target: Data,
+    n: int = 50,
+    *,
+    out: StrPath | None = None,
+    learn_from: Data | Sequence[Data] | None = None,
+    new_classes: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+) -> list[str]:
+    """The names of `n` images to label, as `predict` gives them, in a random order.
+
+    They are drawn with known chances, which `adapt` allows for if it is given the same model and target.
+
+    Args:
+        model: It is not changed.
+        target: Images of the new domain, whose labels are never read. Of a large one, a random 3,000 are considered.
+        n: How many to pick. A warning says if there are fewer, without near-duplicates.
+        out: A file to write them to: `.csv` to fill in, `.json` for Label Studio, or an `.html` page to label them on.
+        learn_from: The labels so far, or a list with those of each round.
+        new_classes: Whether those may have classes that the model lacks.
+        seed: Of the draw.
+        device: A torch device, or "auto".
+    """
+    check_model(model, "suggest")
+    check_range("n", n, 1)
+    check_range("seed", seed, 0)
+    if out is not None:
+        check_form(out)
+    images = open_images(target, model.conversion)
+    given = open_given(several(learn_from), images, model, new_classes)
+    probe = images.subset(content_order(images)[:PROBE_IMAGES])
+    others, places = given.beside(probe)
+
+    model = model.copy_to(resolve_device(device))
+    merge_learners(model)
+    survey = Survey.of(model, model.observe(Embedder(model.encoder).batches(Joined([probe, others]))))
+    chosen = draw(survey, worth(survey, places, given.labels, len(given.classes)), n, seed)
+    if not chosen:
+        raise DhdError(f"{images.origin}: every image is labelled already, or is a near-duplicate of one that is.")
+    if len(chosen) < n:
+        warnings.warn(f"{images.origin}: has only {len(chosen)} images left that are no near-duplicates.", stacklevel=2)
+    if out is not None:
+        confidence, guesses = survey.vote[torch.tensor(chosen)].max(1)
+        write_questions(out, Questions(probe.subset(chosen), given.classes, guesses.tolist(), confidence.tolist()))
+    return [probe.name(index) for index in chosen]

@@ -1,0 +1,124 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import dhd
+from dhd.cli import app
+from dhd.data.demo_digits import printed_digits
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def attached(own_modules, printed):
+    return dhd.attach(*own_modules, printed, size=12, mean=0.2, std=0.5)
+
+
+@pytest.fixture(scope="module")
+def asked(attached, handwritten):
+    """Which images were suggested."""
+    return np.isin(np.arange(len(handwritten[1])), np.array(dhd.suggest(attached, handwritten[0], 40), int))
+
+
+@pytest.fixture(scope="module")
+def taught(attached, handwritten, asked):
+    with pytest.warns(UserWarning, match="40 of its images are left out"):
+        return dhd.adapt(attached, handwritten[0], learn_from=part(handwritten, asked), labelled=handwritten)
+
+
+def part(data, chosen):
+    return data[0][chosen], data[1][chosen]
+
+
+def test_labels_teach_and_measure_and_the_source_is_kept(attached, taught, handwritten, printed, asked):
+    verdict = taught.verdict
+    before, after = (one.evaluate(part(handwritten, ~asked)) for one in (attached, taught))
+    assert after.accuracy > max(0.85, before.accuracy + 0.1)
+    assert (verdict.outcome, verdict.labelled.after) == ("helped", after)
+    for (low, high), truth in (verdict.accuracy_interval.before, before), (verdict.accuracy_interval.after, after):
+        assert low <= truth.accuracy <= high < low + 0.35
+    assert taught.evaluate(printed).accuracy > attached.evaluate(printed).accuracy - 0.03
+    assert (verdict.measured.labels, list(verdict.measured.recall.after)) == (40, attached.classes)
+
+
+def test_labels_that_have_taught_a_model_never_measure_it(taught, own_modules, handwritten, asked, tmp_path):
+    taught.save(tmp_path / "m.dhd")
+    model, labels = dhd.load(tmp_path / "m.dhd", own_modules), part(handwritten, asked)
+    with pytest.raises(dhd.DhdError, match="cannot measure it"):
+        dhd.calibrate(model, labels)
+    assert dhd.adapt(model, handwritten[0], learn_from=labels, steps=2).verdict.accuracy_interval is None
+    more = part(handwritten, np.flatnonzero(~asked)[:7])
+    assert dhd.adapt(model, handwritten[0], learn_from=[labels, more], steps=2).verdict.measured.labels == 7
+
+
+def test_random_labels_are_not_taken_for_skill(attached, handwritten):
+    labels = handwritten[0][:80], np.random.default_rng(0).integers(4, size=80)
+    verdict = dhd.adapt(attached, handwritten[0], learn_from=labels, select=False).verdict
+    assert verdict.outcome == "unsure"
+    assert verdict.accuracy_interval.after[0] < 0.25
+
+
+def test_a_wrong_label_is_named_and_a_second_label_counts(attached, printed):
+    images, labels = part(printed, slice(40))
+    with pytest.warns(UserWarning, match="'0' is labelled '0' and then '3'"):
+        adapted = dhd.adapt(attached, printed[0], learn_from=[(images, labels), (images[:1], [3])], steps=2)
+    assert [vars(one) for one in adapted.verdict.measured.suspects] == [{"image": "0", "label": "3", "likely": "0"}]
+    assert adapted.info()["labels_learnt"] == 40
+
+
+def test_an_unknown_class_is_taken_for_a_slip(attached, printed):
+    with pytest.raises(dhd.DhdError, match=r"'33' \(nearest: '3'\).*--new-classes"):
+        dhd.adapt(attached, printed[0], learn_from=(printed[0][:2], ["0", "33"]))
+    with pytest.raises(dhd.DhdError, match="--learn-from"):
+        dhd.adapt(attached, printed[0], new_classes=True)
+
+
+@pytest.mark.filterwarnings("ignore:The cdan source head")
+@pytest.mark.parametrize("kind", ["attached", "model"])
+def test_a_new_class_is_learnt_saved_and_adapted_again(kind, own_modules, request, tmp_path):
+    model, (images, labels) = request.getfixturevalue(kind), printed_digits(500, seed=3)
+    data = part((images, labels), labels < 5)
+    options = {"learn_from": part(data, slice(40)), "labelled": part(data, slice(40, None)), "new_classes": True}
+    grown = dhd.adapt(model, data[0], **options)
+    scores = grown.verdict.labelled
+    assert (grown.classes, len(model.classes)) == (list("01234"), 4)
+    assert scores.before.per_class["4"].recall == 0
+    assert min(one.recall for one in scores.after.per_class.values()) > 0.8
+    grown.save(tmp_path / "m.dhd")
+    again = dhd.adapt(dhd.load(tmp_path / "m.dhd", own_modules), data[0], steps=10, select=False)
+    assert again.evaluate(data).per_class["4"].recall > 0.8
+
+
+@pytest.mark.parametrize("options", [{}, {"fine_tune": True}, {"method": "shot"}, {"remember": 1}], ids=str)
+def test_each_kind_of_run_repeats_and_resumes(frozen_model, handwritten, same_weights, options, tmp_path):
+    options = {"learn_from": part(handwritten, slice(70, 90)), "steps": 3, "select": False, **options}
+    first, resumed = (
+        dhd.adapt(frozen_model, handwritten[0][:80], **options, checkpoint=tmp_path / "c", resume=resume)
+        for resume in (False, True)
+    )
+    assert same_weights(first, resumed)
+    assert not torch.equal(first.network.neck[1].weight, frozen_model.network.neck[1].weight)
+    options["learn_from"] = part(handwritten, slice(5))
+    with pytest.raises(dhd.DhdError, match="differs in labels"):
+        dhd.adapt(frozen_model, handwritten[0][:80], **options, checkpoint=tmp_path / "c", resume=True)
+
+
+def test_the_commands(frozen_model, handwritten, save_folders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frozen_model.save("m.dhd")
+    save_folders(tmp_path / "field", *part(handwritten, slice(60)))
+
+    def run(line):
+        return CliRunner().invoke(app, line, catch_exceptions=False).stdout
+
+    names = json.loads(run("suggest m.dhd field --n 20 --out ask.csv --json"))["images"]
+    rows = [f"{name},{name[0].replace('3', 'other') * (at < 15)}" for at, name in enumerate(names)]
+    (tmp_path / "ask.csv").write_text("\n".join(["image,label", *rows]))
+    line = "adapt m.dhd field --learn-from ask.csv --new-classes --steps 2 --out n.dhd"
+    intervals = json.loads(run(f"{line} --json"))["verdict"]["accuracy_interval"]
+    assert [0 <= low < high <= 1 for low, high in (intervals["before"], intervals["after"])] == [True, True]
+    assert "Accuracy, measured by 15 labels" in run(f"{line} --no-select --report r.html")
+    assert "more labels would halve" in (tmp_path / "r.html").read_text()
