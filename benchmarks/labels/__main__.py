@@ -23,15 +23,15 @@ def runs(draws: int, curve_draws: int) -> Iterator[tuple[tuple[str, str], list[t
     for task in REAL:
         yield task, [("with_labels", "suggested", 50, seed) for seed in range(draws)]
         yield task, [("without_labels", 0), *(("regression", 50, seed) for seed in range(draws)), ("promises", 50, 0)]
-    for task in REAL:
+        yield task, [("teachers_alone", 50, 25)]
         yield task, [("with_labels", "a tenth wrong", 50, seed) for seed in range(draws)]
     for task in OFFICE:
         yield task, [("with_labels", "suggested", 62, 0)]
     for seed in range(curve_draws):
         for task in REAL:
             yield task, [("with_labels", how, count, seed) for how in ("suggested", "random") for count in COUNTS]
-    for task in REAL:
-        yield task, [("forgetting", 50, 0)]
+        for task in REAL:
+            yield task, [("forgetting", 50, seed)]
 
 
 def main() -> None:
@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="The folder with shifts/ and office31/.")
     parser.add_argument("work", type=Path, help="A folder for the source models and the results so far.")
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--curve-draws", type=int, default=2)
+    parser.add_argument("--curve-draws", type=int, default=1)
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--no-runs", action="store_true", help="Only show the results so far.")
     options = parser.parse_args()

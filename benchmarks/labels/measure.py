@@ -1,17 +1,25 @@
-"""One run of each kind, through the public interface. A run's own labels never score it."""
+"""One run of each kind, by the product's own code. A run's own labels never score it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 from sklearn.linear_model import LogisticRegression
 
 import dhd
 from benchmarks.accuracy.domains import domain, split_fifth
 from dhd.data import LabelledImages
+from dhd.diagnostics.verdict import Change
+from dhd.diagnostics.weighted import interval
+from dhd.judging.label_referee import LabelReferee
 from dhd.labelling.deciding import Promises
+from dhd.labelling.drawing import draw, worth
+from dhd.labelling.given import open_given
+from dhd.labelling.survey import Survey
+from dhd.labelling.teacher import taught
 from dhd.model.calibration import Decision
 from dhd.model.embedder import Embedder
 
@@ -83,6 +91,28 @@ class Task:
             "named": len(named),
             "named rightly": len(named & {given.images.name(index) for index in range(wrong)}),
         }
+
+    def teachers_alone(self, count: int, draws: int) -> dict:
+        """Many cheap runs for the interval, by `adapt`'s own steps, with each teacher in place of its network."""
+        model, labelled = self.model, self.labelled
+        outputs, truth = (
+            model.observe(Embedder(model.encoder).batches(labelled.images)),
+            labelled.indices(model.classes),
+        )
+        survey, classes, none = Survey.of(model, outputs), len(model.classes), torch.zeros(0, dtype=torch.long)
+        values, runs = worth(survey, none, none, classes), []
+        for seed in range(100, 100 + draws):
+            picked = draw(survey, values, count, seed)
+            given = open_given([labelled.subset(picked)], labelled.images, model, new_classes=False)
+            places = given.beside(labelled.images)[1]
+            teacher = taught(survey, places, given.labels, classes)
+            referee = LabelReferee.of(given, places, model, outputs.predicted, Change(survey, survey))
+            seen = Change(outputs, replace(outputs, logits=teacher))
+            measured, others = referee.examine(1, seen, teacher, 0, Change(0, 0)).evidence.measured, self.others(picked)
+            run = {side: (one.predicted.numpy() == truth)[others].mean() for side, one in vars(seen).items()}
+            ends = {side: interval(share, measured.effective_labels) for side, share in vars(measured.accuracy).items()}
+            runs.append({**run, "intervals": ends})
+        return {"runs": runs}
 
     def regression(self, count: int, seed: int) -> dict:
         """Logistic regression on the whole source and random labels, on the embeddings that the model sees."""

@@ -65,6 +65,7 @@ def _intervals(rows: list[dict]) -> Iterator[str]:
     suggested, random = (_of(rows, "with_labels", how) for how in ("suggested", "random"))
     groups = {"All": suggested + random, "Suggested": suggested, "Random": random}
     groups["50 suggested"] = _of(rows, "with_labels", "suggested", 50)
+    groups["50 suggested, teachers alone"] = [run for row in _of(rows, "teachers_alone") for run in row["runs"]]
     lines = {}
     for name, runs in groups.items():
         lines[name] = [len(runs)]

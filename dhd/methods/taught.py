@@ -12,7 +12,8 @@ from dhd.data.batch import Batch, mix
 from dhd.methods.base import Losses, Method, Setup
 from dhd.methods.settings import Schedule
 
-_TEMPERATURE, _KEEPING, _PASSES = 2.0, 1.5, 10
+_TEMPERATURE, _KEEPING = 2.0, 1.5
+_PASSES, _EFFORT_IF_NEW = 10, 3
 # How far a target embedding goes towards its strong view.
 _DISTORTION = 0.5
 
@@ -27,9 +28,10 @@ class TaughtSchedule(Schedule):
     target_batch: int = 64
 
     @classmethod
-    def for_a_target(cls, images: int) -> "TaughtSchedule":
-        """Long enough to pass over it several times."""
-        return cls(steps=max(cls.steps, _PASSES * images // cls.target_batch))
+    def for_a_target(cls, images: int, new_classes: bool) -> "TaughtSchedule":
+        """Long enough to pass over it several times. A new class's logit has much further to go."""
+        effort = _EFFORT_IF_NEW if new_classes else 1
+        return cls(steps=max(effort * cls.steps, _PASSES * images // cls.target_batch), lr=effort * cls.lr)
 
 
 class Taught(Method):

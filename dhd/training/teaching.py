@@ -1,5 +1,7 @@
 """An offline run with labels: they make a teacher, the network copies it, and they judge the result."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -80,8 +82,9 @@ def _adapt_without_labels(session: OfflineSession) -> int:
 def _copy_teacher(session: OfflineSession, target: Tensor, probabilities: Tensor, new_classes: bool, done: int) -> int:
     """Train all behind the backbone, with the source replayed. Returns the steps run, with those `done` before."""
     model, runtime = session.model, session.runtime
-    asked = "steps" in session.request.changes
-    settings = TaughtSchedule(steps=session.settings.steps) if asked else TaughtSchedule.for_a_target(len(target))
+    settings = TaughtSchedule.for_a_target(len(target), new_classes)
+    if "steps" in session.request.changes:
+        settings = replace(settings, steps=session.settings.steps)
     (replayed,) = session.feeds()
     source = replayed.source if len(replayed.labels) else target[:0]
     if session.tuning.moves_backbone and len(replayed.labels):

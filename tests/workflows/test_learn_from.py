@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def attached(own_modules, printed):
-    return dhd.attach(*own_modules, printed, size=12, mean=0.2, std=0.5)
+    return dhd.attach(*own_modules, printed, size=12, mean=[0.2] * 3, std=[0.5] * 3)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_a_new_class_is_learnt_saved_and_adapted_again(kind, own_modules, reques
     model, (images, labels) = request.getfixturevalue(kind), printed_digits(500, seed=3)
     data = part((images, labels), labels < 5)
     options = {"learn_from": part(data, slice(40)), "labelled": part(data, slice(40, None)), "new_classes": True}
-    grown = dhd.adapt(model, data[0], **options)
+    grown = dhd.adapt(model, data[0], steps=100 if kind == "model" else None, **options)
     scores = grown.verdict.labelled
     assert (grown.classes, len(model.classes)) == (list("01234"), 4)
     assert scores.before.per_class["4"].recall == 0
