@@ -16,7 +16,7 @@ from dhd.training import loop
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
-PAGES = "guide", "existing-model", "long-runs", "compare", "report", "streams", "drift"
+PAGES = "guide", "existing-model", "long-runs", "compare", "report", "streams", "drift", "labels"
 FOLDERS = "studio", "field", "field-labelled", "checked", "new", "today"
 DEFECTS = "good", "scratch", "dent"
 
@@ -29,6 +29,8 @@ def workplace(model, printed, save_folders, tmp_path, monkeypatch):
         save_folders(tmp_path / "photos" / name, images, labels)
     for name in "train", "val":
         save_folders(tmp_path / "photos" / name, images[:6], DEFECTS * 2)
+    rows = [f"{label}/{index}.png,{label}\n" for index, label in enumerate(labels[:20])]
+    (tmp_path / "labels.csv").write_text("".join(["image,label\n", *rows]))
     for name in "model", "studio", "field":
         model.save(tmp_path / f"{name}.dhd")
     start = loop._Run.__init__
@@ -50,6 +52,7 @@ def run_command(line, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*source accuracy is only")
+@pytest.mark.filterwarnings("ignore:.*(are left out|images left|goes to review)")
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_a_page(page, workplace, model, monkeypatch):
     names, ran = {"dhd": dhd, "model": model}, 0

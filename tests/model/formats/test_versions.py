@@ -24,6 +24,7 @@ def fields(paths):
     return names
 
 
+@pytest.mark.filterwarnings("ignore:The result loses")
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_a_file_of_any_version_predicts_as_it_did_and_can_be_adapted(path):
     expected = json.loads(path.with_suffix(".json").read_text())
@@ -31,9 +32,11 @@ def test_a_file_of_any_version_predicts_as_it_did_and_can_be_adapted(path):
     predictions = model.predict(images)
     np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], atol=1e-4)
     np.testing.assert_allclose(predictions.drift, expected["drift"], atol=1e-3)
+    assert np.array_equal(predictions.review, expected.get("review"))
     assert expected["info"].items() <= describe_file(path).items()
     assert model.info() == {**describe_file(path), "format_version": FORMAT_VERSION}
     assert len(dhd.adapt(model, images, steps=2).history) == len(model.history) + 1
+    assert dhd.adapt(model, images, learn_from=(images[:3], [0, 1, 2]), steps=2).verdict.measured
 
 
 def test_nothing_is_written_that_these_files_lack(model, adapted, frozen_model, tmp_path):

@@ -39,17 +39,18 @@ def small(source, target):
 
 
 def timm(source, target):
-    """No memory, and a target head."""
+    """No memory, a class that came from labels, and a target head."""
     import timm
 
     create = timm.create_model
     with mock.patch.object(timm, "create_model", lambda name, pretrained, **options: create(name, **options)):
         model = dhd.train(source, backbone="test_efficientnet", size=16, epochs=10, memory=0)
+    model = dhd.adapt(model, target, learn_from=(target[:3], ["0", "1", "new"]), new_classes=True, select=False)
     return dhd.adapt(model, target, steps=5, select=False)
 
 
 def transformers(source, target):
-    """The memory's embeddings, and peers that share the backbone."""
+    """The memory's embeddings, peers that share the backbone, and a rule for review."""
     from transformers import BitImageProcessor, Dinov2Config, Dinov2Model
 
     with tempfile.TemporaryDirectory() as parent:
@@ -57,7 +58,8 @@ def transformers(source, target):
         config = Dinov2Config(hidden_size=12, num_hidden_layers=1, num_attention_heads=2, image_size=12, patch_size=6)
         Dinov2Model(config).save_pretrained(folder)
         BitImageProcessor(crop_size={"height": 12, "width": 12}).save_pretrained(folder)
-        return streamed(dhd.train(source, backbone=str(folder), epochs=10, memory=5), target)
+        model = streamed(dhd.train(source, backbone=str(folder), epochs=10, memory=5), target)
+    return dhd.calibrate(model, source, error=0.2, recall={"0": 0.9})
 
 
 def attached(source, target):
@@ -82,6 +84,7 @@ def main():
         model = dhd.load(path, own_modules)
         predictions = model.predict(images)
         expected = {key: np.round(getattr(predictions, key).tolist(), 6).tolist() for key in ("probabilities", "drift")}
+        expected |= {} if predictions.review is None else {"review": predictions.review.tolist()}
         expected |= {"info": model.info(), "images": [image.tolist() for image in images]}
         path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
