@@ -25,6 +25,7 @@ def runs(draws: int, curve_draws: int) -> Iterator[tuple[tuple[str, str], list[t
         yield task, [("without_labels", 0), *(("regression", 50, seed) for seed in range(draws)), ("promises", 50, 0)]
         yield task, [("teachers_alone", 50, 25)]
         yield task, [("with_labels", "a tenth wrong", 50, seed) for seed in range(draws)]
+    yield REAL[0], [("seconds",)]
     for task in OFFICE:
         yield task, [("with_labels", "suggested", 62, 0)]
     for seed in range(curve_draws):

@@ -1,5 +1,8 @@
 """One run of each kind, by the product's own code. A run's own labels never score it."""
 
+import os
+import subprocess
+import sys
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -131,6 +134,18 @@ class Task:
         given = self.labelled.subset(task.pick("suggested", count, seed))
         adapted = dhd.adapt(task.model, self.labelled.images, learn_from=given, seed=seed)
         return {"before": task.model.evaluate(held).accuracy, "after": adapted.evaluate(held).accuracy}
+
+    def seconds(self) -> dict:
+        """The CPU time of a round's two commands on one thread, start-up included, once the features are cached."""
+        table, target, times = self.work / "ask.csv", self.labelled.images.origin, {}
+        commands = {"suggest": ["--out", table], "adapt": ["--learn-from", table, "--out", self.work / "adapted.dhd"]}
+        for verb, flags in commands.items():
+            start, line = sum(os.times()[2:4]), [sys.executable, "-m", "dhd", verb, self.path, target, *flags]
+            subprocess.run(line, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"}, stdout=sys.stderr)
+            times[verb] = sum(os.times()[2:4]) - start
+            names = [row.partition(",")[0] for row in table.read_text().splitlines()[1:]]
+            table.write_text("".join(["image,label\n", *(f"{name},{Path(name).parent}\n" for name in names)]))
+        return times
 
     def promises(self, count: int, seed: int) -> dict:
         """After adapting, half of the other images calibrate and half check, in each of `SPLITS` ways."""

@@ -103,3 +103,5 @@ def _others(real: list[dict], office: list[dict]) -> Iterator[str]:
     yield f"Of 5 wrong labels {found:.1f} are named, among {named:.1f}. Of 50 right ones {alarms:.1f} are."
     lost = [100 * (row["before"] - row["after"]) for row in _of(real, "forgetting")] or [np.nan]
     yield f"Forgetting: {np.mean(lost):.1f} points on average, and at most {max(lost):.1f}."
+    for row in _of(real, "seconds"):
+        yield f"A round on {row['task']}: suggest {row['suggest']:.1f} s and adapt {row['adapt']:.1f} s of CPU time."
