@@ -25,7 +25,8 @@ def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) 
     """
     model, probe, chosen = session.model, session.probe, seen.after
     stand_in = probe, chosen.outputs.predicted
-    if session.tuning.moves_backbone:
+    # A run with labels has done so before it taught, and may have added classes that the memory lacks.
+    if session.tuning.moves_backbone and not session.given:
         model.source.follow(session.embedder, stand_in)
     if session.recipe.replaces_network and (examples := model.source.examples(session.embedder, stand_in)):
         heads = fit_source_heads(
