@@ -17,18 +17,22 @@ class ImageSet(ABC):
     """Images in a fixed order, read on demand, with no labels.
 
     `origin` says where they came from, for messages: a path, or words such as "the array".
-    `conversion` makes 8-bit RGB of those that are deeper or transparent.
+    `window`, or a whole `conversion`, makes 8-bit RGB of those that are deeper or transparent.
     """
 
-    def __init__(self, origin: str, conversion: Conversion = PLAIN) -> None:
+    def __init__(self, origin: str, window: ConversionLike = None) -> None:
         self.origin = origin
-        self.conversion = conversion
+        self.conversion = Conversion.of(window)
         self._digests: dict[int, bytes] = {}
 
     @property
     def window(self) -> Window | None:
         """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
         return self.conversion.window
+
+    @window.setter
+    def window(self, window: Window | None) -> None:
+        self.conversion = Conversion(window, self.conversion.transparency)
 
     @abstractmethod
     def __len__(self) -> int:
@@ -52,9 +56,9 @@ class ImageSet(ABC):
         """A view of these images, in this order, under the names they have here."""
         return _Subset(self, [int(index) for index in indices])
 
-    def windowed(self, conversion: ConversionLike) -> "ImageSet":
+    def windowed(self, window: ConversionLike) -> "ImageSet":
         """The same images through a window, or a whole conversion. The default leaves them as they are."""
-        wanted = Conversion.of(conversion)
+        wanted = Conversion.of(window)
         return self if wanted in (PLAIN, self.conversion) else self._through(wanted)
 
     def _through(self, conversion: Conversion) -> "ImageSet":

@@ -8,7 +8,7 @@ from torch.nn.functional import one_hot
 
 # scikit-learn's 1 / C for each unit of the rows' total variance: C is 0.05 for 384 standardised entries.
 _PENALTY = 20 / 384
-_ITERATIONS, _FOLDS = 60, 5
+_ITERATIONS, _FOLDS, _AT_ONCE = 60, 5, 4096
 
 
 class Logistic(NamedTuple):
@@ -24,17 +24,21 @@ class Logistic(NamedTuple):
 @torch.no_grad()
 def fit_logistic(rows: Tensor, labels: Tensor, classes: int) -> Logistic:
     """By L-BFGS, with every class counting alike."""
-    wanted = one_hot(labels, classes).to(rows)
     weights = (1 / (classes * labels.bincount(minlength=classes)))[labels, None]
     # Two classes have one free direction, and not two.
     penalty = _PENALTY * float(rows.var(0, correction=0).sum()) / len(labels) * (2 if classes == 2 else 1)
     model = Logistic(rows.new_zeros(rows.shape[1], classes), rows.new_zeros(classes))
 
     def loss() -> Tensor:
-        logs = model(rows).log_softmax(1)
-        errors = weights * (logs.exp() - wanted)
-        model.slopes.grad, model.bias.grad = rows.T @ errors + penalty * model.slopes, errors.sum(0)
-        return penalty * model.slopes.square().sum() / 2 - (weights * wanted * logs).sum()
+        total = penalty * model.slopes.square().sum() / 2
+        model.slopes.grad, model.bias.grad = penalty * model.slopes, torch.zeros_like(model.bias)
+        for some, wanted, weight in zip(*(part.split(_AT_ONCE) for part in (rows, labels, weights)), strict=True):
+            logs = model(some).log_softmax(1)
+            errors = weight * (logs.exp() - one_hot(wanted, classes))
+            model.slopes.grad += some.T @ errors
+            model.bias.grad += errors.sum(0)
+            total -= (weight * logs.gather(1, wanted[:, None])).sum()
+        return total
 
     torch.optim.LBFGS(model, max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe").step(loss)
     return model

@@ -24,7 +24,7 @@ _MOSTLY_WRONG = 0.5
 
 def mostly_wrong(evidence: Evidence) -> Finding | None:
     """The vote mends a minority's errors. It starts from the original, and shares a majority's."""
-    opinions = evidence.confident, evidence.agreement.before if evidence.agreement else None
+    opinions = evidence.estimate, evidence.agreement.before if evidence.agreement else None
     right = min((opinion for opinion in opinions if opinion is not None), default=1.0)
     return Finding("mostly_wrong", right) if is_mostly_wrong(right) else None
 
@@ -39,9 +39,9 @@ _MOST_FALL = 0.22
 
 def lost_confidence(evidence: Evidence) -> Finding | None:
     """So far from the source, confidence no longer says how often the model is right."""
-    if evidence.confident is None or evidence.source_accuracy - evidence.confident <= _MOST_FALL:
+    if evidence.estimate is None or evidence.source_accuracy - evidence.estimate <= _MOST_FALL:
         return None
-    return Finding("lost_confidence", evidence.source_accuracy - evidence.confident)
+    return Finding("lost_confidence", evidence.source_accuracy - evidence.estimate)
 
 
 _MOST_APART = 0.2
@@ -49,9 +49,9 @@ _MOST_APART = 0.2
 
 def estimators_disagree(evidence: Evidence) -> Finding | None:
     """The original is sure of many answers that the vote contradicts."""
-    if evidence.confident is None or evidence.agreement is None:
+    if evidence.estimate is None or evidence.agreement is None:
         return None
-    apart = evidence.confident - evidence.agreement.before
+    apart = evidence.estimate - evidence.agreement.before
     return Finding("estimators_disagree", apart) if apart > _MOST_APART else None
 
 
@@ -96,8 +96,13 @@ def small_target(evidence: Evidence) -> Finding | None:
     return Finding("small_target", evidence.images, {"needed": _FEWEST_TO_BE_SURE}) if few else None
 
 
+def no_scale(evidence: Evidence) -> Finding | None:
+    """Confidence means something only beside that of the same network on held-out source images."""
+    return Finding("no_scale", evidence.images) if evidence.estimate is None else None
+
+
 DOUBTS = (
     *(far_shift, mostly_wrong, lost_confidence, estimators_disagree),
-    *(assumed_shares, missing_classes, other_shares, small_target),
+    *(assumed_shares, missing_classes, other_shares, small_target, no_scale),
 )
 STREAM_DOUBTS = far_shift, mostly_wrong, lost_confidence, unmeasured_shift

@@ -31,6 +31,7 @@ class Evidence:
         source_shares: Each class's share of the source.
         agreement: The referee's mean probability for each model's answers.
         confident: The original's accuracy as its confidence suggests, where on the source it was `source_accuracy`.
+        scaled: Whether enough held-out source images stand behind those two.
         measured: What labels say, by which the adapted model leads by `measured_sigmas` standard deviations.
     """
 
@@ -53,9 +54,15 @@ class Evidence:
     source_shares: Tensor | None = None
     agreement: Change[float] | None = None
     confident: float | None = None
+    scaled: bool = True
     source_accuracy: float = 1.0
     measured: Measured | None = None
     measured_sigmas: float = 0.0
+
+    @property
+    def estimate(self) -> float | None:
+        """`confident`, where it can be believed."""
+        return self.confident if self.scaled else None
 
     @property
     def gain(self) -> float:

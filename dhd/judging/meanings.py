@@ -76,6 +76,9 @@ _DOUBTS = {
     "missing_classes": Doubt("no image is given the class {classes}: the target lacks it, or the model misses it"),
     "other_shares": Doubt("the predicted class shares are far from the source's, so no accuracy is estimated"),
     "unmeasured_shift": Doubt("the batches were too small to measure the shift"),
+    "no_scale": Doubt(
+        "no accuracy is estimated, since the model has been adapted before or has too few held-out source images", False
+    ),
     "small_target": Doubt("{score} images are too few to be sure or to estimate accuracy, which takes {needed}"),
 }
 _MOST_CLASSES_NAMED = 20

@@ -74,6 +74,8 @@ class StreamReferee(nn.Module):
             check_images=int(result.memory.check.sum()),
             check_correct=Change(self._correct_at_first, check_correct(result)),
             far=0.0 if not original.encoder.pretrained else far / voted if 2 * voted > images else None,
-            confident=right / images if images and original.as_profiled else None,
+            # An earlier adaptation has only made it surer, so a fall still counts.
+            confident=right / images if images else None,
+            scaled=original.profile.trustworthy,
             source_accuracy=original.profile.accuracy,
         )

@@ -31,7 +31,7 @@ def summarise(
     def shares(_: Model, one: Candidate) -> dict[str, float]:
         return dict(zip(classes, class_shares(one.outputs.predicted, len(classes)).tolist(), strict=True))
 
-    estimated = estimate(evidence) if models.before.profile.held_out and not doubts(findings) else None
+    estimated = None if doubts(findings) else estimate(evidence)
     checks = evidence.check_images
     return Verdict(
         outcome=outcome,

@@ -57,6 +57,7 @@ class VoteReferee:
             assumed=first.displacement.assumed if first.displacement else 0.0,
             source_shares=profile.shares,
             confident=confident if model.as_profiled else None,
+            scaled=profile.trustworthy,
             source_accuracy=profile.accuracy,
         )
         self.original = Candidate(0, outputs, votes, known)

@@ -51,7 +51,7 @@ class SourceKnowledge:
     def follow(self, embedder: Embedder, stand_in: tuple[Prepared, Tensor] | None = None) -> None:
         """After the backbone has moved, measure the class statistics again on the `examples`."""
         if self.statistics and (examples := self.examples(embedder, stand_in)):
-            self.statistics = ClassStatistics.measure(*examples, len(self.statistics.counts))
+            self.statistics = self.statistics.measured_again(*examples)
 
 
 class Known(Generic[Value]):

@@ -11,6 +11,7 @@ from dhd.diagnostics.drift.margin_rank import QUANTILES, margin_quantiles
 from dhd.model.network import Standardise
 
 _LEAST_SPREAD = 0.01
+_FEWEST_SCORED, _LEAST_PRESENT = 20, 0.8
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ class SourceProfile(KnownDomains):
         return int(self.confusion.diagonal().sum()) / self.n
 
     @property
+    def trustworthy(self) -> bool:
+        """Whether those images were held out, and are enough, from enough of the classes, to stand for the source."""
+        present = float(self.shares[self.confusion.sum(1) > 0].sum())
+        return bool(self.held_out) and self.n >= _FEWEST_SCORED and present >= _LEAST_PRESENT
+
+    @property
     def class_error(self) -> float:
         """One minus the mean recall of the classes among them."""
         return 1 - float((self.confusion.diagonal() / self.confusion.sum(1)).nanmean())
@@ -96,6 +103,14 @@ class ClassStatistics:
         spread = (self.shares @ (self.std.square() + (self.mean - mean).square())).sqrt()
         # An entry that hardly varies in the source would otherwise rule the target.
         return Standardise(mean, emphasis / spread.clamp(min=_LEAST_SPREAD * float(spread.mean()) + 1e-12))
+
+    def measured_again(self, embeddings: Tensor, labels: Tensor) -> "ClassStatistics":
+        """For a backbone that has moved. A class with no example moves as the others have on average."""
+        new = self.measure(embeddings, labels, len(self.counts))
+        seen = new.counts > 0
+        for field, moved in (new.mean, self.mean + (new.mean - self.mean)[seen].mean(0)), (new.counts, self.counts):
+            field[~seen] = moved[~seen]
+        return new
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         """Synthetic embeddings and their labels, with each class equally likely."""

@@ -31,7 +31,7 @@ _SMALLEST_INPUT = 28
 _EPOCHS = 15
 # Unless epochs are given, a run takes 15 of them, within these numbers of steps.
 _STEPS = {Tuning.SMALL: (500, 3500), Tuning.FROZEN: (500, 5000), Tuning.FINE_TUNED: (100, 5000)}
-_SUSPECT_ERROR = 0.05
+_SUSPECT_ERROR, _FEWEST_TO_CHOOSE = 0.05, 30
 # With fewer images than this, a net that starts from nothing carries over to few other domains.
 _ENOUGH_FOR_THE_SMALL_NET = 2000
 _PLAIN = ("affine",)
@@ -115,7 +115,7 @@ class Blueprint:
 
 
 def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, runtime: Runtime) -> Model:
-    """A model with the first of `backbones`. If that errs much, a later choice that errs clearly less replaces it."""
+    """A model with the first of `backbones`. If that errs much, a later one that halves the error replaces it."""
     attempts = [(name, augment) for name in backbones for augment in _augmentations(name, blueprint)]
     best = _attempt(*attempts[0], blueprint, split, runtime)
     for name, augment in attempts[1:]:
@@ -124,15 +124,17 @@ def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, ru
             break
         rival = _attempt(name, augment, blueprint, split, runtime)
         other = rival.profile.class_error
-        if augment != _PLAIN or blueprint.augment:
-            best = rival if other < error else best
-        elif other <= min(error / 2, error - _SUSPECT_ERROR):
-            best = rival
+        if other > min(error / 2, error - (_SUSPECT_ERROR if augment == _PLAIN else 0)):
+            continue
+        if rival.profile.n < _FEWEST_TO_CHOOSE and best.encoder.pretrained:
+            break
+        if augment == _PLAIN and not blueprint.augment:
             warnings.warn(
-                f"{split.trained.images.origin}: the classes seem to depend on colour or on small details, so only "
-                f"the affine augmentation is used (held-out error {other:.0%}, down from {error:.0%}).",
+                f"{split.trained.images.origin}: the classes seem to depend on colour or on small details, so the "
+                f"small net gets the affine augmentation alone (held-out error {other:.0%}, down from {error:.0%}).",
                 stacklevel=3,
             )
+        best = rival
     return best
 
 

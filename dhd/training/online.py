@@ -64,8 +64,7 @@ class OnlineSession(Session):
         _, unadapted = self.outputs(self.unadapted, inputs)
         confidence = self._referee.meet(unadapted)
         losses: dict[str, float]
-        if self.trainer.guard and is_mostly_wrong(self._referee.mean_confidence):
-            # Learning from its own answers would only entrench them.
+        if self._paused:
             (logits, outputs), losses = self.outputs(self.model, inputs), {}
         elif self.predicts_first:
             self.trainer.training_mode(len(images))
@@ -104,13 +103,20 @@ class OnlineSession(Session):
         step = self.method.steps_done
         if self.tally.images:
             evidence = self._referee.evidence(model)
-            self.findings = judge(evidence, STREAM)
+            paused = [Finding("mostly_wrong", self._referee.mean_confidence or 0)] if self._paused else []
+            self.findings = (*judge(evidence, STREAM), *paused)
             model.profile = self._domains.result(meanings.trusted_on_a_stream(self.findings))
             if self.trainer.guard and (judge(evidence, HARM) or not step):
                 with torch.inference_mode(False):
                     model, step = self.original.copy_to(self.runtime.device), 0
         model.history.append(self.record(self.tally.images, meanings.stream_outcome(self.findings), step))
         return model
+
+    @property
+    def _paused(self) -> bool:
+        """A backbone that learns from its own unsure answers only entrenches them."""
+        guarded = self.trainer.guard is not None and self.tuning.moves_backbone
+        return guarded and is_mostly_wrong(self._referee.mean_confidence)
 
     def identity(self) -> dict[str, object]:
         """With the sources."""

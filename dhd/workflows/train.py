@@ -1,6 +1,7 @@
 """Train a classifier on a labelled source."""
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 from dhd.data import Data, open_labelled
@@ -88,6 +89,10 @@ def train(
             if not len(split.held):
                 raise DhdError(
                     f"{split.held.images.origin}: has no image that the source lacks, so it validates nothing."
+                )
+            if absent := [name for at, name in enumerate(split.classes) if at not in split.held.labels]:
+                warnings.warn(
+                    f"{split.held.images.origin}: lacks {len(absent)} class(es), such as {absent[0]!r}.", stacklevel=2
                 )
             check_readable(split.held.images)
             check_readable(data.images)

@@ -106,8 +106,8 @@ THREE = {"classes": ["cat", "dog", "owl"], "source_shares": counts([0.5, 0.49, 0
         ("far_shift", {"far": 0.49}, {"far": 0.5}, "unsure", "looks unreliable"),
         (
             "mostly_wrong",
-            {"confident": None, "agreement": Change(0.5, 1)},
-            {"confident": None, "agreement": Change(0.49, 1)},
+            {"confident": 0.6, "source_accuracy": 0.6, "agreement": Change(0.5, 1)},
+            {"confident": 0.6, "source_accuracy": 0.6, "agreement": Change(0.49, 1)},
             "unsure",
             "looks unreliable",
         ),
@@ -119,6 +119,7 @@ THREE = {"classes": ["cat", "dog", "owl"], "source_shares": counts([0.5, 0.49, 0
             "helped",
             "looks unreliable",
         ),
+        ("no_scale", {}, {"scaled": False, "confident": 0.1}, "helped", "too few held-out"),
         ("assumed_shares", {"assumed": 0.25}, {"assumed": 0.26}, "unsure", "use the original"),
         (
             "missing_classes",

@@ -24,3 +24,11 @@ def test_imagined_embeddings_follow_their_classes_and_skip_an_empty_one():
         rows = imagined[classes == label]
         np.testing.assert_allclose(rows.mean(0), 5 * label, atol=0.25)
         np.testing.assert_allclose(rows.std(0), 1 + label, rtol=0.07)
+
+
+def test_a_class_with_no_example_moves_with_the_others():
+    rows, labels = torch.arange(12.0).view(6, 2), torch.arange(6) // 2
+    before = ClassStatistics.measure(rows, labels, 3)
+    after = before.measured_again(rows[:4] + 5, labels[:4])
+    assert torch.equal(after.mean, before.mean + 5)
+    assert after.counts.tolist() == [2, 2, 2]

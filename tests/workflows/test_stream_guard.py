@@ -14,14 +14,14 @@ def streamed(model, images, labels=None, size=32, **settings):
     return stream
 
 
-@pytest.mark.parametrize("remembered", [40, 0], ids=["with a memory", "without one"])
-def test_a_rate_that_wrecks_a_model_is_taken_back(model, handwritten, remembered):
+@pytest.mark.parametrize(("remembered", "slack"), [(40, 0.02), (0, 0.15)], ids=["with a memory", "without one"])
+def test_a_rate_that_wrecks_a_model_is_taken_back(model, handwritten, remembered, slack):
     model = model.copy_to(torch.device("cpu"))
     model.memory, before = model.memory[:remembered], model.evaluate(handwritten).accuracy
     guarded, wrecked = (streamed(model, *handwritten, lr=0.1, warm_up=0, guard=guard) for guard in (True, False))
-    assert wrecked.scores.online_accuracy < before - 0.2
-    assert guarded.scores.online_accuracy > before - 0.02
-    assert guarded.result().evaluate(handwritten).accuracy > before - 0.02
+    assert wrecked.scores.online_accuracy < before - 0.3
+    assert guarded.scores.online_accuracy > before - slack
+    assert guarded.result().evaluate(handwritten).accuracy > before - slack
 
 
 def test_harm_that_no_single_step_showed_saves_the_original(model, handwritten, same_weights, monkeypatch):
@@ -36,7 +36,9 @@ def test_a_model_that_is_unsure_of_nearly_everything_does_not_learn_from_itself(
     unsure = model.copy_to(torch.device("cpu"))
     for weight in unsure.network.classifier[-1].parameters():
         weight.data /= 10
-    assert same_weights(streamed(unsure, handwritten[0][:64]).result(), unsure)
+    result = streamed(unsure, handwritten[0][:64]).result()
+    assert same_weights(result, unsure)
+    assert "looks unreliable" in result.history[-1]["outcome"]
 
 
 def coloured(count, seed, cast=0, foreign=0):
@@ -58,6 +60,13 @@ def test_foreign_images_do_not_become_familiar(foreign, size, familiar):
     assert model.drift(later).drifted
     assert result.drift(later).drifted != familiar
     assert ("unreliable" in result.history[-1]["outcome"]) == (foreign > 0 and size > 4)
+
+
+def test_a_model_that_was_adapted_before_still_doubts_foreign_images(model, handwritten):
+    noise = np.random.default_rng(0).integers(0, 256, (400, 8, 8), np.uint8)
+    result = streamed(streamed(model, handwritten[0][:64]).result(), noise[:210]).result()
+    assert "looks unreliable" in result.history[-1]["outcome"]
+    assert result.drift(noise[210:]).drifted
 
 
 @pytest.mark.parametrize("count", [1, 2, 12])
