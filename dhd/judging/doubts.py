@@ -19,14 +19,24 @@ def unmeasured_shift(evidence: Evidence) -> Finding | None:
     return Finding("unmeasured_shift", evidence.images) if evidence.far is None else None
 
 
-_MOSTLY_WRONG = 0.5
+_MOSTLY_WRONG, _OFTEN_WRONG = 0.5, 0.75
 
 
 def mostly_wrong(evidence: Evidence) -> Finding | None:
     """The vote mends a minority's errors. It starts from the original, and shares a majority's."""
-    opinions = evidence.estimate, evidence.agreement.before if evidence.agreement else None
-    right = min((opinion for opinion in opinions if opinion is not None), default=1.0)
+    right = _lower_opinion(evidence)
     return Finding("mostly_wrong", right) if is_mostly_wrong(right) else None
+
+
+def often_wrong(evidence: Evidence) -> Finding | None:
+    """The more errors show, the more are hidden: whole clusters that both estimators take for another class."""
+    right = _lower_opinion(evidence)
+    return Finding("often_wrong", right) if _MOSTLY_WRONG <= right < _OFTEN_WRONG else None
+
+
+def _lower_opinion(evidence: Evidence) -> float:
+    opinions = evidence.estimate, evidence.agreement.before if evidence.agreement else None
+    return min((opinion for opinion in opinions if opinion is not None), default=1.0)
 
 
 def is_mostly_wrong(right: float | None) -> bool:
@@ -102,7 +112,7 @@ def no_scale(evidence: Evidence) -> Finding | None:
 
 
 DOUBTS = (
-    *(far_shift, mostly_wrong, lost_confidence, estimators_disagree),
+    *(far_shift, mostly_wrong, often_wrong, lost_confidence, estimators_disagree),
     *(assumed_shares, missing_classes, other_shares, small_target, no_scale),
 )
 STREAM_DOUBTS = far_shift, mostly_wrong, lost_confidence, unmeasured_shift

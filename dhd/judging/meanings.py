@@ -67,6 +67,7 @@ _MEANINGS = {
 _DOUBTS = {
     "far_shift": Doubt("the images have moved further from the source than its classes lie apart", unreliable=True),
     "mostly_wrong": Doubt("most of its answers seem to be wrong", unreliable=True),
+    "often_wrong": Doubt("over a quarter of its answers seem to be wrong", unsettles=False, unreliable=True),
     "lost_confidence": Doubt("it is far less sure than on its source", unsettles=False, unreliable=True),
     "estimators_disagree": Doubt("it is sure of many answers that the vote contradicts", False, unreliable=True),
     "assumed_shares": Doubt(

@@ -111,15 +111,22 @@ THREE = {"classes": ["cat", "dog", "owl"], "source_shares": counts([0.5, 0.49, 0
             "unsure",
             "looks unreliable",
         ),
-        ("lost_confidence", {"confident": 0.74}, {"confident": 0.72}, "helped", "looks unreliable"),
+        (
+            "lost_confidence",
+            {"confident": 0.78, "source_accuracy": 0.99},
+            {"confident": 0.76, "source_accuracy": 0.99},
+            "helped",
+            "looks unreliable",
+        ),
         (
             "estimators_disagree",
-            {"agreement": Change(0.71, 1)},
-            {"agreement": Change(0.69, 1)},
+            {"confident": 0.99, "agreement": Change(0.8, 1)},
+            {"confident": 0.99, "agreement": Change(0.78, 1)},
             "helped",
             "looks unreliable",
         ),
         ("no_scale", {}, {"scaled": False, "confident": 0.1}, "helped", "too few held-out"),
+        ("often_wrong", {"agreement": Change(0.75, 1)}, {"agreement": Change(0.74, 1)}, "helped", "looks unreliable"),
         ("assumed_shares", {"assumed": 0.25}, {"assumed": 0.26}, "unsure", "use the original"),
         (
             "missing_classes",
@@ -145,7 +152,7 @@ THREE = {"classes": ["cat", "dog", "owl"], "source_shares": counts([0.5, 0.49, 0
     ],
 )
 def test_a_doubt_starts_at_its_threshold_and_is_put_in_words(name, innocent, guilty, outcome, words):
-    assert not meanings.doubts(rules.judge(replace(SOUND, **innocent), rules.OFFLINE))
+    assert name not in [finding.name for finding in rules.judge(replace(SOUND, **innocent), rules.OFFLINE)]
     findings = rules.judge(replace(SOUND, **guilty), rules.OFFLINE)
     assert [finding.name for finding in findings] == ["clear_gain", name]
     assert (meanings.outcome(findings, selects=True), meanings.trusted(findings)) == (outcome, outcome == "helped")
