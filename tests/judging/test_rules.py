@@ -121,7 +121,7 @@ THREE = {"classes": ["cat", "dog", "owl"], "source_shares": counts([0.5, 0.49, 0
         (
             "estimators_disagree",
             {"confident": 0.99, "agreement": Change(0.8, 1)},
-            {"confident": 0.99, "agreement": Change(0.78, 1)},
+            {"confident": 0.99, "overruled": 0, "agreement": Change(0.78, 1)},
             "helped",
             "looks unreliable",
         ),
