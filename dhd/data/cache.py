@@ -20,6 +20,8 @@ from dhd.errors import DhdError
 
 # DHD_CACHE may be a folder that holds other things too. Ours are features and `compare`'s runs, named by digests.
 _PLACES = ("*.sqlite", "*.sqlite-journal", "comparisons/*.json")
+# An entry is keyed by a file's bytes. Raise this when the same bytes come to give other pixels.
+_DECODING_VERSION = 2
 _DIGEST = re.compile(r"[0-9a-f]{16,}")
 # Checksums have a table of their own, since releases that write none share the file.
 _TABLES = ("embeddings (digest BLOB UNIQUE, embedding BLOB)", "checksums (digest BLOB UNIQUE, checksum INTEGER)")
@@ -64,7 +66,7 @@ class EmbeddingCache:
     """
 
     def __init__(self, key: str) -> None:
-        self.path = cache_folder() / f"{key}.sqlite"
+        self.path = cache_folder() / f"{key}{_DECODING_VERSION:02x}.sqlite"
         self.usable = True
 
     def get(self, digests: Sequence[bytes]) -> dict[bytes, np.ndarray]:

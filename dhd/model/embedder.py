@@ -24,7 +24,7 @@ _BATCH_PIXELS = {"cpu": 8 * 224 * 224}
 _ACCELERATOR_BATCH_PIXELS = 64 * 224 * 224
 _MAX_BATCH, _KEPT_AT_ONCE = 256, 4096
 # Part of the cache's key. Change it when `pixel_statistics` changes.
-_PIXEL_STATISTICS_VERSION = "look 1"
+_PIXEL_STATISTICS_VERSION = 1
 
 _Reader = tuple[Callable[[Tensor], Tensor], EmbeddingCache | None]
 
@@ -89,7 +89,9 @@ class Embedder:
         return self.encoder, EmbeddingCache(self.encoder.digest()) if self._cached else None
 
     def _statistics(self) -> _Reader:
-        key = hashlib.sha256(f"{self.encoder.preprocessing}{_PIXEL_STATISTICS_VERSION}".encode()).hexdigest()[:32]
+        key = hashlib.sha256(
+            f"{self.encoder.preprocessing}pixel statistics {_PIXEL_STATISTICS_VERSION}".encode()
+        ).hexdigest()[:32]
         return pixel_statistics, EmbeddingCache(key) if self._cached else None
 
     def _read(self, images: ImageSet | Samples, *readers: _Reader) -> Iterator[list[Tensor]]:
