@@ -26,7 +26,8 @@ def workplace(model, printed, save_folders, tmp_path, monkeypatch):
     """A folder with the images and models that the pages name."""
     images, labels = (part[:60] for part in printed)
     for name in FOLDERS:
-        save_folders(tmp_path / "photos" / name, images, labels)
+        # calibrate refuses images that the model was trained on.
+        save_folders(tmp_path / "photos" / name, images ^ (name == "checked"), labels)
     for name in "train", "val":
         save_folders(tmp_path / "photos" / name, images[:6], DEFECTS * 2)
     rows = [f"{label}/{index}.png,{label}\n" for index, label in enumerate(labels[:20])]

@@ -13,6 +13,8 @@ def several(given: Data | Sequence[Data] | None) -> list[Data]:
     """A list whose entries are paths, or pairs of many images and their labels, is several sets."""
     if given is None:
         return []
+    if isinstance(given, tuple) and all(isinstance(entry, str | os.PathLike | Files) for entry in given):
+        return list(given)
     return list(given) if isinstance(given, list) and all(map(_is_set, given)) else [given]
 
 

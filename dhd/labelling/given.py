@@ -89,7 +89,14 @@ def _of_target(data: Data, target: ImageSet) -> LabelledImages | None:
     # A link for Label Studio begins with the name of the target's own folder.
     places = {f"{link_folder(target)}{name}": index for name, index in places.items()} | places
     missing = [entry for entry, _ in rows if entry.path not in places]
-    if len(missing) == len(rows) or all(map(beside.exists, range(len(beside)))) or (missing and files.root):
+    are_beside = all(map(beside.exists, range(len(beside))))
+    for index, (entry, _) in enumerate(rows) if are_beside and not missing else ():
+        if beside.digest(index) != target.digest(places[entry.path]):
+            raise DhdError(
+                f"{path}, {entry.where}: {entry.path} is one image beside the table, and another in {target.origin}. "
+                "For the target's, move the table. For the others, write their full paths."
+            )
+    if len(missing) == len(rows) or are_beside or (missing and files.root):
         return None
     for warning in noted:
         warnings.warn(warning.message, stacklevel=1)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from dhd.data import ImageSet, LabelledImages
 from dhd.errors import DhdError
+from dhd.model.model import Model
 
 _MARK_BYTES = 8
 
@@ -25,3 +26,20 @@ def unlearnt(labelled: LabelledImages, learnt: Collection[str]) -> LabelledImage
     count = len(labelled.labels) - len(kept)
     warnings.warn(f"{origin}: {count} of its images are left out, since their labels teach the model.", stacklevel=1)
     return labelled.subset(kept)
+
+
+def untaught(source: LabelledImages, given: ImageSet) -> LabelledImages:
+    """A `source` to replay, without the `given` images. Their labels could not referee a run that replayed them."""
+    known = set(marks(given))
+    if not (kept := [index for index, mark in enumerate(marks(source.images)) if mark not in known]):
+        raise DhdError(f"{source.images.origin}: has only the images of --learn-from. Leave out the source.")
+    return source.subset(kept)
+
+
+def check_unseen(images: ImageSet, model: Model) -> None:
+    """Refuse the images that `model` was trained on, which it knows by those that are in its memory."""
+    trained = {image.numpy().tobytes() for image in model.memory.replayed.of_source.images}
+    for index in range(len(images)) if trained else ():
+        if model.preprocessing.fit(images.read(index)).numpy().tobytes() in trained:
+            advice = "Give labelled images that it has never seen."
+            raise DhdError(f"{images.origin}: the model was trained on {images.name(index)!r}. {advice}")

@@ -5,7 +5,9 @@ import csv
 import hashlib
 import io
 import json
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -13,6 +15,8 @@ from xml.etree import ElementTree
 
 from dhd.data import ImageSet
 from dhd.data.cells import as_text
+from dhd.data.columns import Columns
+from dhd.data.listing_files import LISTING_SUFFIXES, read_listing
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable, replacing
 from dhd.labelling.given import link_folder
@@ -44,11 +48,21 @@ class Questions:
 
 
 def check_form(path: StrPath) -> None:
-    """Refuse a name that is of no form, or cannot be written."""
+    """Refuse a name that is of no form, cannot be written, or holds somebody's labels."""
     if Path(path).suffix.lower() not in _FORMS:
         raise DhdError(f"{path}: the name must end in .csv, in .json for Label Studio, or in .html for a page.")
     for file in files_of(path):
         check_writable(file)
+    if _holds_labels(Path(path)):
+        raise DhdError(f"{path}: holds labels, which would be lost. Give this round another name.")
+
+
+def _holds_labels(path: Path) -> bool:
+    if path.suffix.lower() not in LISTING_SUFFIXES or not path.is_file():
+        return False
+    with suppress(DhdError), warnings.catch_warnings(action="ignore"):
+        return any(read_listing(path, Columns(None, None)).labels(True))
+    return False
 
 
 def files_of(path: StrPath) -> list[Path]:

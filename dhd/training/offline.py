@@ -1,6 +1,7 @@
 """A run on a target that can be read again and again."""
 
 import math
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from dhd.files import StrPath
 from dhd.judging.rules import BEFORE_THE_WORK, judge
 from dhd.judging.vote_referee import PROBE_IMAGES
 from dhd.labelling.given import GivenLabels, open_given
-from dhd.labelling.overlap import marks, unlearnt
+from dhd.labelling.overlap import marks, unlearnt, untaught
 from dhd.methods.settings import Schedule
 from dhd.model.embedder import Prepared
 from dhd.model.growing import check_growable
@@ -44,9 +45,11 @@ class OfflineSession(Session):
 
     def __init__(self, original: Model, target: Data, request: Request, runtime: Runtime) -> None:
         super().__init__(original, request, runtime)
-        self.selects = self.recipe.selects if request.select is None else request.select
+        self.selects = (self.recipe.selects or bool(request.learn_from)) if request.select is None else request.select
         images = open_images(target, original.conversion)
         self.given = self._open_given(images)
+        if self.given:
+            self.sources = [untaught(source, self.given.images) for source in self.sources]
         self.settings = settings = self._settings(len(images))
         # Images that no batch would reach are left out, so that a huge target costs no more.
         self.images = images.subset(content_order(images)[: max(PROBE_IMAGES, settings.steps * settings.target_batch)])
@@ -60,6 +63,10 @@ class OfflineSession(Session):
         labelled, original, given = open_labelled(data, self.original.conversion), self.original, self.given
         labelled.indices(given.classes if given else original.classes)
         check_readable(labelled.images)
+        if any(set(marks(source.images)) & set(marks(labelled.images)) for source in self.sources):
+            warnings.warn(
+                f"{labelled.images.origin}: has images of the source, which flatters its score.", stacklevel=1
+            )
         return unlearnt(labelled, [*original.learnt_from, *(marks(given.images) if given else ())])
 
     def keep_progress(self, checkpoint: StrPath | None, resume: bool) -> None:

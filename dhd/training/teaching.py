@@ -34,7 +34,8 @@ def teach(session: OfflineSession, given: GivenLabels) -> Change[Candidate]:
     Labels never move a backbone, since cross-fitting would then take a whole run for each fold.
     """
     others, places = given.beside(session.probe.images)
-    probe, new_classes = len(session.probe), bool(given.new_classes)
+    # A run that kept the original has added its new classes, and has not learnt them.
+    probe, new_classes = len(session.probe), bool(given.new_classes) or not session.model.statistics.counts.all()
 
     def look() -> tuple[Tensor, Outputs, Survey]:
         embeddings = torch.cat([session.probe.embeddings(), *(one.cpu() for one in session.embedder.batches(others))])

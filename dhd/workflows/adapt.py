@@ -64,7 +64,7 @@ def adapt(
         labelled: Labelled target images, which are scored before and after and decide nothing. Any that are learnt
             from are left out.
         select: Return the best checkpoint, or the original, in place of the last step. Only the
-            default method does so unasked.
+            default method, and a run with `learn_from`, do so unasked.
         report: An HTML file to write, with the verdict and its evidence.
         thumbnails: Whether that page may show target images.
         checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.

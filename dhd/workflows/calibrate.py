@@ -1,12 +1,13 @@
 """Give a model honest probabilities, and a rule for when not to answer."""
 
+import warnings
 from collections.abc import Mapping
 
 from dhd.data import Data, open_labelled
 from dhd.devices import resolve_device
 from dhd.files import StrPath, check_writable
 from dhd.labelling.deciding import Promises
-from dhd.labelling.overlap import marks, unlearnt
+from dhd.labelling.overlap import check_unseen, marks, unlearnt
 from dhd.model.model import Model, check_model
 from dhd.report.calibration import report_calibration
 
@@ -41,9 +42,13 @@ def calibrate(
         check_writable(report)
     labelled = unlearnt(open_labelled(labels, model.conversion, partly=True), model.learnt_from)
     # A copy of an image is no further evidence.
-    labelled = labelled.subset(list({mark: index for index, mark in enumerate(marks(labelled.images))}.values()))
+    last = {mark: index for index, mark in enumerate(marks(labelled.images))}
+    if len(set(zip(marks(labelled.images), labelled.labels, strict=True))) > len(last):
+        warnings.warn(f"{labelled.images.origin}: gives an image two labels. The later one counts.", stacklevel=2)
+    labelled = labelled.subset(list(last.values()))
     truth = labelled.indices(model.classes)
     promises.check_enough(truth, labelled.images.origin)
+    check_unseen(labelled.images, model)
 
     calibrated = model.copy_to(resolve_device(device))
     logits, _ = calibrated._logits_and_drift(labelled.images)

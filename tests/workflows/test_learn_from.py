@@ -8,6 +8,9 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 from dhd.data.demo_digits import printed_digits
+from dhd.training.offline import OfflineSession
+from dhd.training.runtime import Runtime
+from dhd.training.session import Request
 
 pytestmark = pytest.mark.slow
 
@@ -123,3 +126,18 @@ def test_the_commands(frozen_model, handwritten, save_folders, tmp_path, monkeyp
     assert [0 <= low < high <= 1 for low, high in (intervals["before"], intervals["after"])] == [True, True]
     assert "Accuracy, measured by 15 labels" in run(f"{line} --no-select --report r.html")
     assert "more labels would halve" in (tmp_path / "r.html").read_text()
+
+
+def test_labels_in_the_source_too_are_not_replayed(attached, handwritten):
+    labels = handwritten[0][:20], handwritten[1][:20]
+    source = handwritten[0][:50], handwritten[1][:50]
+    session = OfflineSession(
+        attached, handwritten[0], Request("dann", {}, [source], learn_from=[labels]), Runtime.choose()
+    )
+    assert len(session.sources[0].labels) == 30
+    assert session.selects
+
+
+def test_training_images_cannot_calibrate(model, printed):
+    with pytest.raises(dhd.DhdError, match="the model was trained on"):
+        dhd.calibrate(model, printed, error=0.1)

@@ -74,10 +74,13 @@ def test_images_without_files_are_known_again_by_their_place(model, handwritten,
     assert read_back(tmp_path / "ask.json", open_images(images), model).keys() == set(names)
 
 
-def test_files_beside_a_table_come_before_the_targets_of_the_same_name(model, save_folders, printed, tmp_path):
+def test_a_name_beside_the_table_and_in_the_target_has_to_be_spelt_out(model, save_folders, printed, tmp_path):
     target = open_images(save_folders(tmp_path / "field", printed[0][:1], "0"))
     beside = open_images(save_folders(tmp_path / "other", printed[0][1:2], "0"))
     (tmp_path / "other" / "l.csv").write_text("image,label\n0/0.png,1\n")
+    with pytest.raises(dhd.DhdError, match="one image beside the table, and another in"):
+        open_given([tmp_path / "other" / "l.csv"], target, model, False)
+    (tmp_path / "other" / "l.csv").write_text(f"image,label\n{tmp_path}/other/0/0.png,1\n")
     assert open_given([tmp_path / "other" / "l.csv"], target, model, False).images.digest(0) == beside.digest(0)
     (tmp_path / "l.csv").write_text("image,label\n0/0.png,1\n0/9.png,1\n")
     with pytest.raises(dhd.DhdError, match=r"line 3: .* has no image 0/9\.png"):
@@ -96,3 +99,15 @@ def test_too_few_images_and_bad_arguments(model, handwritten, tmp_path):
     ):
         with pytest.raises(dhd.DhdError, match=message):
             dhd.suggest(model, images, **options)
+
+
+def test_a_filled_table_is_not_overwritten(model, handwritten, save_folders, tmp_path):
+    target, table = save_folders(tmp_path / "field", handwritten[0][:20], ["x"] * 20), tmp_path / "ask.csv"
+    for _ in "first", "again, while it is empty":
+        dhd.suggest(model, target, 4, out=table)
+    fill_table(table, "0123")
+    filled = table.read_bytes()
+    with pytest.raises(dhd.DhdError, match="holds labels"):
+        dhd.suggest(model, target, 4, out=table)
+    assert table.read_bytes() == filled
+    assert len(dhd.suggest(model, target, 2, learn_from=(table, table))) == 2

@@ -59,7 +59,7 @@ def transformers(source, target):
         Dinov2Model(config).save_pretrained(folder)
         BitImageProcessor(crop_size={"height": 12, "width": 12}).save_pretrained(folder)
         model = streamed(dhd.train(source, backbone=str(folder), epochs=10, memory=5), target)
-    return dhd.calibrate(model, source, error=0.2, recall={"0": 0.9})
+    return dhd.calibrate(model, three_classes(*printed_digits(1000, seed=2)), error=0.2, recall={"0": 0.9})
 
 
 def attached(source, target):
