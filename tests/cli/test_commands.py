@@ -12,6 +12,8 @@ from torchvision.transforms import v2
 import dhd
 from dhd.cli import main
 
+pytestmark = pytest.mark.slow
+
 FACTORY = """
 import torch, torchvision
 
@@ -46,7 +48,6 @@ def files(tmp_path, model, printed, handwritten, save_folders):
     np.savez(tmp_path / "target.npz", images=handwritten[0], labels=handwritten[1])
 
 
-@pytest.mark.slow
 def test_the_whole_job(run, files, tmp_path):
     trained = run("train source --out new/m.dhd --epochs 1 --size 12x10 --augment affine,flip --memory 3 --json")
     assert (trained["images"], trained["augment"]) == (12, ["affine", "flip"])
@@ -116,7 +117,6 @@ def test_a_mistake_is_one_message_and_writes_nothing(run, files, printed, save_f
 
 
 @pytest.mark.filterwarnings("ignore:.*source accuracy is only")
-@pytest.mark.slow
 def test_a_torchvision_resnet_attaches_then_adapts_and_exports(run, files, tmp_path, printed):
     (tmp_path / "my_resnet.py").write_text(FACTORY)
     namespace = {}
@@ -146,7 +146,6 @@ def test_help_and_onnx_prediction_import_no_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.slow
 def test_the_demo(run, tmp_path):
     result = run("demo --out shown --json")
     assert result["accuracy_before"] + 0.05 < result["accuracy_after"] >= 0.85

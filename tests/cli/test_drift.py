@@ -8,6 +8,8 @@ import dhd
 from dhd.cli import main
 from dhd.data.demo_digits import printed_digits
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, model, handwritten):
@@ -71,7 +73,6 @@ def test_a_mistake_is_named_and_writes_nothing(drift, folder, line, message):
     assert {path.name: path.stat().st_mtime_ns for path in folder.iterdir()} == before
 
 
-@pytest.mark.slow
 def test_an_onnx_file_gives_the_same_answer(drift, adapted, handwritten, folder):
     # Three domains, of which one has lost signals to training.
     three = adapted.accept(handwritten[0] // 2)

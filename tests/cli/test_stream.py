@@ -15,6 +15,8 @@ from dhd.cli import main
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.prediction_log import PredictionLog
 
+pytestmark = pytest.mark.slow
+
 SMALL = "--set target_batch=8 --set source_batch=4"
 
 

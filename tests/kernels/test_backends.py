@@ -17,6 +17,7 @@ def python(code, **environment):
     return subprocess.run(command, env={**os.environ, **environment}, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_environment_forces_an_instruction_set_and_the_import_is_light():
     code = (
         "import sys, dhd_kernels;"

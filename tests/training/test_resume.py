@@ -11,6 +11,8 @@ from dhd.training import checkpoint
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.trainer import Trainer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stop_every(monkeypatch):
@@ -56,7 +58,6 @@ def test_adapt(method, frozen, model, frozen_model, handwritten, stop_every, sam
     assert resumed.verdict == unbroken.verdict
 
 
-@pytest.mark.slow
 def test_the_best_checkpoint_from_before_a_stop_is_not_lost(
     model, handwritten, stop_every, same_weights, tmp_path, monkeypatch
 ):

@@ -12,6 +12,8 @@ import dhd
 from dhd.cli import app
 from dhd.methods.registry import METHODS
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 from dhd.methods import register
 from dhd.methods.replay import Replay

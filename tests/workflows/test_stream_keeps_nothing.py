@@ -13,6 +13,8 @@ from torch.nn.functional import normalize
 import dhd
 from dhd.methods import METHODS
 
+pytestmark = pytest.mark.slow
+
 STREAMING = sorted(name for name, recipe in METHODS.items() if "stream" in recipe.verbs)
 OPAQUE = (type, types.ModuleType, types.FunctionType)
 

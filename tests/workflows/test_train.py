@@ -23,6 +23,7 @@ def test_accelerates_precision_changes_nothing_and_is_named(printed, same_weight
         assert same_weights(dhd.train(printed, **QUICK), plain)
 
 
+@pytest.mark.slow
 def test_the_seed_and_the_content_decide_the_weights(printed, same_weights):
     state = torch.get_rng_state()
     first = dhd.train(printed, **QUICK)
@@ -60,6 +61,7 @@ def test_a_faithful_copy_of_the_teacher_is_scored_on_the_whole_source(printed, h
     assert model.info()["source_accuracy"] == pytest.approx(fresh, abs=1 / scored**0.5)
 
 
+@pytest.mark.slow
 def test_few_small_images_get_the_backbone_that_does_better_on_held_out_ones(printed, hub_folder, monkeypatch):
     monkeypatch.setattr("dhd.source.training._ENOUGH_FOR_THE_SMALL_NET", 2000)
     monkeypatch.setattr("dhd.source.training.DEFAULT_PRETRAINED", str(hub_folder))
@@ -94,6 +96,7 @@ def test_classes_that_are_colours_turn_the_colour_augmentation_off():
     assert model.evaluate((images, labels)).accuracy == 1
 
 
+@pytest.mark.slow
 def test_a_frozen_backbone_keeps_its_weights_and_a_fine_tuned_one_does_not(frozen_model, printed, hub_folder):
     from transformers import AutoModel
 

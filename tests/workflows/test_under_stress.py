@@ -12,6 +12,8 @@ import dhd
 from dhd.cli.output import show
 from dhd.model.onnx_model import OnnxModel
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_nan_is_never_a_result(model, printed, tmp_path, capsys):
     broken, data = model.copy_to(torch.device("cpu")), tuple(part[:4] for part in printed)
