@@ -1,9 +1,13 @@
 """The few images that a model keeps of the domains it has seen."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
+
+from dhd.data import ImageSet
+from dhd.data.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,12 @@ class Memory:
         """The fields that are present, by name."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
+
+    def holds(self, images: ImageSet, preprocessing: Preprocessing) -> Iterator[bool]:
+        """For each of `images`, whether it is one of these once it has the network's size."""
+        own = {image.numpy().tobytes() for image in self.images}
+        for index in range(len(images)):
+            yield bool(own) and preprocessing.fit(images.read(index)).numpy().tobytes() in own
 
     @property
     def replayed(self) -> "Memory":

@@ -116,10 +116,8 @@ class Session:
     def _without_check_images(self, source: LabelledImages) -> LabelledImages:
         """The source that the model came from holds its check images too, and nothing may train on those."""
         memory, images = self.model.memory, source.images
-        if not (checks := {image.numpy().tobytes() for image in memory.images[memory.check]}):
-            return source
-        fitted = (self.model.preprocessing.fit(images.read(index)) for index in range(len(images)))
-        if not (kept := [index for index, image in enumerate(fitted) if image.numpy().tobytes() not in checks]):
+        checks = memory[memory.check].holds(images, self.model.preprocessing)
+        if not (kept := [index for index, is_check in enumerate(checks) if not is_check]):
             raise DhdError(f"{images.origin}: has only the model's check images, which are never replayed.")
         return source.subset(kept)
 
