@@ -21,6 +21,10 @@ def drift(
     model: AnyModelFile,
     data: Annotated[Path, typer.Argument(help=f"Images: {DATA_FORMS}.")],
     top: Annotated[int, typer.Option(metavar="N", help="How many of the least familiar images to list.")] = 10,
+    false_alarms: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="The share of familiar sets that may raise the alarm. Default: about 0.01."),
+    ] = None,
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help=f"Exit with status {DRIFTED_STATUS} if the images have drifted.")
     ] = False,
@@ -45,7 +49,7 @@ def drift(
     options.claim(context, model=model, data=[files(data)], new_model=accept)
     classifier = open_classifier(model, module, device)
     images = open_images(files(data), classifier.conversion)
-    result = classifier.drift(images, top=top, device=device)
+    result = classifier.drift(images, top=top, false_alarms=false_alarms, device=device)
     text = list(_text(result))
     if accept:
         assert isinstance(classifier, dhd.Model)
@@ -54,7 +58,7 @@ def drift(
         text.append(f"{saved(accept, accepted.info())} Images like these are familiar to it.")
     say_provider(classifier)
     show(result, text, as_json)
-    if as_json and result.threshold >= 1:
+    if as_json and result.too_few:
         warnings.warn(f"{_TOO_FEW}.", stacklevel=1)
     if fail_on_drift and result.drifted:
         raise typer.Exit(DRIFTED_STATUS)
@@ -68,9 +72,10 @@ def _text(result: "dhd.Drift") -> Iterator[str]:
         ]
         yield from table([("least familiar", "drift"), *rows])
     mean = f"the mean drift of {result.n} image{'s' * (result.n != 1)} is {result.score:.2f}"
-    if result.threshold >= 1:
+    if result.too_few:
         yield f"{_TOO_FEW}: {mean}, where 0.5 is familiar."
-    elif result.drifted:
-        yield f"Drifted: {mean}, and familiar ones stay under {result.threshold:.2f}."
     else:
-        yield f"Not drifted: {mean}, and the alarm starts at {result.threshold:.2f}."
+        yield f"{'Drifted' if result.drifted else 'Not drifted'}: {mean}, against a limit of {result.threshold:.2f}."
+        yield f"{result.unfamiliar_share:.0%} of them are unfamiliar, where 5% is usual."
+    if result.causes:
+        yield f"What has changed: {', '.join(result.causes)}."

@@ -27,7 +27,7 @@ def verdict_text(verdict: "Verdict") -> Iterator[str]:
             ("", "before", "after"),
             *(_measured(verdict) or [(f"Estimated accuracy{error}", *_pair(verdict.estimated_accuracy))]),
             (f"Source accuracy on {verdict.check_images} check images", *_pair(verdict.source_accuracy)),
-            ("Mean drift (0.5 is familiar)", f"{verdict.drift.before:.2f}", f"{verdict.drift.after:.2f}"),
+            ("Mean drift (0.5 is familiar)", *map(_drift, vars(verdict.drift).values())),
             *((f"Share of class {readable(name)}", percent(before[name]), percent(after[name])) for name in moved),
         ]
     )
@@ -49,6 +49,10 @@ def _measured(verdict: "Verdict") -> list[tuple[str, ...]]:
         ("Its 90% interval", *(" to ".join(map(percent, one)) for one in (intervals.before, intervals.after))),
         *((f"Recall of {readable(c)}", percent(before[c]), percent(after[c])) for c in worst[:_CLASSES_SHOWN]),
     ]
+
+
+def _drift(mean: float) -> str:
+    return "-" if math.isnan(mean) else f"{mean:.2f}"
 
 
 def _pair(change: "Change[float] | None") -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """Predictions as a CSV file that is safe to open in a spreadsheet."""
 
 import csv
+import math
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import TextIO
@@ -20,7 +21,7 @@ def write_predictions(
 ) -> None:
     """Write the columns image, label, confidence, drift and any `review`, then `p_<class>` for any `probabilities`.
 
-    Open `stream` with `newline=""`. Names and labels are written by `as_text`.
+    Open `stream` with `newline=""`. Names and labels are written by `as_text`, and NaN as an empty cell.
     """
     header = ["image", "label", "confidence", "drift", *["review"] * (review is not None)]
     if probabilities is not None:
@@ -37,4 +38,4 @@ def write_predictions(
 
 
 def _numbers(values: Iterable[float]) -> list[str]:
-    return [f"{float(value):.6g}" for value in values]
+    return ["" if math.isnan(value) else f"{float(value):.6g}" for value in values]

@@ -93,8 +93,8 @@ class Model(Classifier):
 
     @property
     def drift_reference(self) -> dict[str, Any]:
-        """How many images the least well measured of the familiar domains was calibrated on."""
-        return {"images": round(float(self.profile.calibration_images.min()))}
+        """How many images the least well measured of the familiar domains was calibrated on, if there is any."""
+        return {"images": round(float(self.profile.calibration_images.min())) if self.profile.domains else None}
 
     @property
     def features(self) -> int:

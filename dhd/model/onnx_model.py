@@ -96,6 +96,6 @@ class OnnxModel(Classifier):
 
 
 def _checked_reference(reference: Any) -> dict[str, Any]:
-    if not reference["images"] > 0:
+    if reference["images"] is not None and not reference["images"] > 0:
         raise ValueError
     return reference

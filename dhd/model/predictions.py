@@ -28,7 +28,8 @@ class Predictions:
     """One row for each of `images`, in the data's order.
 
     `probabilities` has a column for each of `classes`. `drift` goes from 0 to 1, and higher is less
-    familiar. `review` is true where a calibrated model does not answer, and is None for any other model.
+    familiar; it is NaN from a model that knows no domain. `review` is true where a calibrated model does not answer,
+    and is None for any other model.
     """
 
     images: list[str]
@@ -38,7 +39,7 @@ class Predictions:
     review: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        finite = np.isfinite(self.probabilities).all(1) & np.isfinite(self.drift)
+        finite = np.isfinite(self.probabilities).all(1) & (np.isfinite(self.drift) | np.isnan(self.drift).all())
         if not finite.all():
             name = self.images[finite.argmin()]
             raise DhdError(f"The model's outputs for {name} are not finite. Its weights are damaged, or overflow.")
@@ -99,12 +100,27 @@ class Classifier(ABC):
         labels = labelled.indices(self.classes)
         return evaluate_probabilities(self.predict(labelled.images, device=device).probabilities, labels, self.classes)
 
-    def drift(self, data: Data, *, top: int = 10, device: str = "auto") -> Drift:
-        """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images."""
+    def drift(self, data: Data, *, top: int = 10, false_alarms: float | None = None, device: str = "auto") -> Drift:
+        """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images.
+
+        `false_alarms` is the share of familiar sets that may raise the alarm, which is about 0.01 unless given.
+        """
+        return self._drift(data, top, false_alarms, device)[0]
+
+    def _drift(self, data: Data, top: int, false_alarms: float | None, device: str) -> tuple[Drift, Predictions]:
+        """The verdict, and the predictions behind it."""
         check_range("top", top, 0)
+        if false_alarms is not None:
+            check_range("false_alarms", false_alarms, 1e-9, 0.5)
         reference = self.drift_reference
-        predictions = self.predict(data, device=device)
-        return judge(predictions.images, predictions.drift, predictions.probabilities.argmax(1), reference, top)
+        if not reference["images"]:
+            raise DhdError(
+                "This model has seen no images, so none is familiar to it and drift cannot be measured. "
+                "Adapt it first, or attach it with --source."
+            )
+        seen = self.predict(data, device=device)
+        predicted = seen.probabilities.argmax(1)
+        return judge(seen.images, seen.drift, predicted, reference, top, self.classes, false_alarms), seen
 
     @abstractmethod
     def _classify(self, images: ImageSet, device: str) -> Answers:

@@ -21,7 +21,7 @@ _CONFIDENT = 0.8
 def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) -> tuple[Model, Candidate]:
     """The session's model with its statistics, source heads and drift in line with its weights, and how it is seen.
 
-    The target becomes familiar only if the run is `trusted`.
+    The target becomes familiar only if the run is `trusted`, or no domain is known yet.
     """
     model, probe, chosen = session.model, session.probe, seen.after
     stand_in = probe, chosen.outputs.predicted
@@ -37,9 +37,18 @@ def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) 
     before, after = (one.outputs.signs(probe.pixel_statistics) for one in (seen.before, chosen))
     update = DomainUpdate(model.profile, session.tuning.moves_backbone)
     update.add(before, after)
-    familiar = trusted and len(probe) >= FEWEST_IMAGES
+    familiar = (trusted or not model.profile.domains) and len(probe) >= FEWEST_IMAGES
     model.profile = update.result(measure_domain(len(model.classes), after) if familiar else None)
     return model, chosen
+
+
+def keep_original(session: OfflineSession, seen: Candidate) -> Model:
+    """A copy of the model that went in. If it knows no domain, the target as it has `seen` it becomes the first."""
+    model, probe = session.original.copy_to(session.runtime.device), session.probe
+    if not model.profile.domains and len(probe) >= FEWEST_IMAGES:
+        first = measure_domain(len(model.classes), seen.outputs.signs(probe.pixel_statistics))
+        model.profile = model.profile.joined(first)
+    return model
 
 
 def confident_images(model: Model, probe: Prepared, chosen: Candidate, count: int) -> Memory:

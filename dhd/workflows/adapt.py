@@ -16,7 +16,7 @@ from dhd.judging.summary import summarise
 from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
 from dhd.report.adaptation import report_adaptation
-from dhd.source.carrying import carry_over, confident_images
+from dhd.source.carrying import carry_over, confident_images, keep_original
 from dhd.training.loop import Curves
 from dhd.training.offline import OfflineSession
 from dhd.training.runtime import Runtime
@@ -90,7 +90,7 @@ def adapt(
         findings = judge(seen.after.evidence, WITH_LABELS if session.given else OFFLINE)
         outcome = meanings.outcome(findings, session.selects)
         if outcome == "kept the original":
-            adapted, chosen = session.original.copy_to(session.runtime.device), seen.before
+            adapted, chosen = keep_original(session, seen.before), seen.before
             findings = (findings[0], *judge(chosen.evidence, () if session.given else DOUBTS))
         else:
             adapted, chosen = carry_over(session, seen, meanings.trusted(findings))

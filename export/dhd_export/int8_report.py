@@ -27,7 +27,7 @@ class Int8Report:
         trial_images: How many others the next three are measured on.
         agreement: The share of them that keep their label.
         difference: The largest difference in probability.
-        drift_shift: By how much their mean drift rises.
+        drift_shift: By how much their mean drift rises. It is NaN for a model that knows no domain.
         float32_bytes, int8_bytes: The files' sizes.
         float32_ms, int8_ms: The latency for one image of the model's own size, on one thread of this CPU.
     """
@@ -44,11 +44,11 @@ class Int8Report:
 
     def summary(self) -> list[str]:
         """The figures, in sentences."""
+        drift = "" if np.isnan(self.drift_shift) else f", and its mean drift by {self.drift_shift:+.3f}"
         return [
             f"int8, calibrated on {self.calibration_images} images, gives float32's label on {self.agreement:.1%} "
             f"of {self.trial_images} others.",
-            f"There its probabilities differ by at most {self.difference:.2g}, "
-            f"and its mean drift by {self.drift_shift:+.3f}.",
+            f"There its probabilities differ by at most {self.difference:.2g}{drift}.",
             f"Size: {self.int8_bytes / 1e6:.2f} MB, against {self.float32_bytes / 1e6:.2f} MB.",
             f"Latency for one image on one thread: {self.int8_ms:.2f} ms, against {self.float32_ms:.2f} ms "
             f"({self.float32_ms / self.int8_ms:.1f}× as fast).",
@@ -81,7 +81,7 @@ def compare(
     rows = [[predictor.predict([image]) for predictor in predictors] for image in trial]
     exact, rounded = (np.concatenate([row[side].probabilities for row in rows]) for side in (0, 1))
     drift_shift = np.mean([row[1].drift - row[0].drift for row in rows])
-    if not np.isfinite(rounded.sum() + drift_shift):
+    if not np.isfinite(rounded.sum()) or np.isfinite(drift_shift) != np.isfinite(rows[0][0].drift[0]):
         raise ExportError("its outputs are not finite in int8")
     float32_ms, int8_ms = _latencies(predictors, timed)
     return Int8Report(

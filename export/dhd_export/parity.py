@@ -50,6 +50,9 @@ def check_parity(graph: Graph, exported: Callable[[Tensor], Sequence[Tensor]]) -
         for name, ours, theirs in zip(graph.outputs, expected, actual, strict=True):
             if ours.shape != theirs.shape:
                 raise ExportError(f"`{name}` has shape {list(theirs.shape)}, not {list(ours.shape)}, {where}")
+            # A model that knows no domain has no drift.
+            if name == DRIFT and ours.isnan().all() and theirs.isnan().all():
+                continue
             if not (ours.isfinite().all() and theirs.isfinite().all()):
                 raise ExportError(f"`{name}` is not finite {where}")
             difference = float((ours.float() - theirs.float()).abs().max())

@@ -61,6 +61,7 @@ def test_accepting_writes_a_model_that_knows_both_domains(drift):
     ("line", "message"),
     [
         ("m.dhd old.npz --top -1", "top"),
+        ("m.dhd old.npz --false-alarms 0", "false_alarms must be from"),
         ("m.dhd missing.npz", "missing.npz"),
         ("m.dhd one.npz --accept x.dhd", "one.npz: a domain takes at least 50 images"),
         ("m.dhd new.npz --accept new.npz", "new.npz"),
@@ -82,5 +83,6 @@ def test_an_onnx_file_gives_the_same_answer(drift, adapted, handwritten, folder)
     for name, drifted in ("old", False), ("new", False), ("inverted", True):
         ours, theirs = (drift(f"{file} {name}.npz --top 1000 --json") for file in ("three.dhd", "deploy/model.onnx"))
         assert theirs.pop("least_familiar") == pytest.approx(ours.pop("least_familiar"), abs=1e-3)
+        assert [theirs.pop(key) for key in ("causes", "class_shares")] == [ours.pop("causes"), ours.pop("class_shares")]
         assert theirs == pytest.approx(ours, abs=1e-4)
         assert ours["drifted"] is drifted

@@ -6,6 +6,9 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from dhd.diagnostics.drift.margin_rank import QUANTILES
+from dhd.diagnostics.drift.pixel_statistics import PIXEL_STATISTICS
+
 # From the one that no training changes to the one that every training does.
 SIGNALS = ("pixels", "embedding", "margin")
 # The top of the scale is kept for images beyond every familiar one, so that they too are in order.
@@ -48,12 +51,29 @@ class KnownDomains:
     score_quantiles: Tensor
     calibration_images: Tensor
 
+    @staticmethod
+    def none(classes: int, width: int) -> "KnownDomains":
+        """No domain at all, for a model that has seen no image. `width` is that of `Signs.embeddings`."""
+        pixels, signals = PIXEL_STATISTICS, len(SIGNALS)
+        shapes = (classes, pixels), (pixels, pixels), (classes, width), (classes, signals), (signals,)
+        return KnownDomains(*(torch.zeros(0, *shape) for shape in (*shapes, (signals, QUANTILES), ())))
+
+    @property
+    def domains(self) -> int:
+        """How many there are."""
+        return len(self.calibration_images)
+
     def tensors(self) -> dict[str, Tensor]:
         """The tensors above, by name."""
         return {field.name: getattr(self, field.name) for field in fields(KnownDomains)}
 
     def drift(self, signs: Signs) -> Tensor:
-        """[n]: the share of a domain's images that look more familiar, for the domain in which that is least."""
+        """[n]: the share of a domain's images that look more familiar, for the domain in which that is least.
+
+        It is NaN where no domain is known.
+        """
+        if not self.domains:
+            return torch.full_like(signs.margins, torch.nan)
         scores = score(self.standardised(signs), self.signal_weights[:, None] > 0)[:, :, None]
         quantiles = self.score_quantiles[:, -1:]
         lower, upper = quantiles[:, :, :-1], quantiles[:, :, 1:]

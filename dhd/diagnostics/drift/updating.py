@@ -30,7 +30,7 @@ def source_domain(classes: int, trained: Signs, held: Signs | None) -> KnownDoma
 
 
 class DomainUpdate(nn.Module, Generic[Known]):
-    """What a run does to the `known` domains. Its target joins them only if the run is trusted.
+    """What a run does to the `known` domains. Its target joins them if the run is trusted, or as the first.
 
     Otherwise the target has to stay about as strange as it was, so sums are kept of how much the run has calmed it.
     """
@@ -48,6 +48,8 @@ class DomainUpdate(nn.Module, Generic[Known]):
 
     def add(self, before: Signs, after: Signs) -> None:
         """Count target images, as the original and the adapted model see them."""
+        if not self.known.domains:
+            return
         self.images += len(after.predicted)
         self.drift += (self.known.drift(before) - self._lasting.drift(after)).sum()
         self.signals += (self.known.standardised(before) - self.known.standardised(after)).sum(1)
@@ -77,10 +79,10 @@ class RunningDomainUpdate(nn.Module, Generic[Known]):
         if self.tally.placed.sum() >= FEWEST_IMAGES:
             self.tally.calibrate(after)
         # The source's directions stand in for the stream's: a rare class's sum would be one image's features.
-        self.tally.place(after._replace(embeddings=self.update.known.directions[0, after.predicted]))
+        self.tally.place(after._replace(embeddings=self.update.known.directions[:1].sum(0)[after.predicted]))
         self.update.add(before, after)
 
     def result(self, trusted: bool) -> Known:
         """The adapted model's domains, with the stream's recent images among them if the run is `trusted`."""
-        measured = trusted and self.tally.calibrated.sum() >= FEWEST_IMAGES
+        measured = (trusted or not self.update.known.domains) and self.tally.calibrated.sum() >= FEWEST_IMAGES
         return self.update.result(self.tally.domain() if measured else None)
