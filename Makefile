@@ -28,7 +28,7 @@ format: .venv/installed
 	$(BIN)/clang-format -i $(NATIVE)
 
 # Python sources are used in place, so only the extension and the dependencies call for a new install.
-.venv/installed: pyproject.toml CMakeLists.txt $(filter csrc/%,$(NATIVE))
+.venv/installed: pyproject.toml CMakeLists.txt csrc/cuda/toolkit.cmake $(filter csrc/%,$(NATIVE))
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@
