@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dhd.data.distortions import Severity, distort, random_colours, random_warps
+from dhd.devices import send
 from dhd.errors import DhdError, did_you_mean
 
 KINDS = ("affine", "flip", "colour", "invert", "erase")
@@ -61,7 +62,7 @@ class ImageViews:
     device: torch.device
 
     def plain(self, samples: Tensor) -> Tensor:
-        return samples.to(self.device, non_blocking=True).permute(0, 3, 1, 2).float()
+        return send(samples, self.device).permute(0, 3, 1, 2).float()
 
     def weak(self, samples: Tensor) -> Tensor:
         return self._send(distort(samples, random_warps(samples, self.kinds, _WEAK_WARP)))
@@ -80,7 +81,7 @@ class ImageViews:
         return self._send(distort(samples, warps, random_colours(len(samples), self.kinds, severity)))
 
     def _send(self, pixels: Tensor) -> Tensor:
-        return pixels.to(self.device, non_blocking=True)
+        return send(pixels, self.device)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class EmbeddingViews:
     centre: Tensor | None = None
 
     def plain(self, samples: Tensor) -> Tensor:
-        return samples.to(self.device, non_blocking=True)
+        return send(samples, self.device)
 
     weak = warped = plain
 

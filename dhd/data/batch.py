@@ -9,6 +9,7 @@ from torch import Tensor
 from dhd import processes
 from dhd.data.augment import Views
 from dhd.data.samples import BalancedIndices, Samples, ShuffledIndices
+from dhd.devices import send
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Batches(Iterator[Batch]):
             order.draw(count * processes.share_of(size)).tensor_split(count)[processes.rank()]
             for order, size in self._draws.values()
         )
-        labels, places = (part.to(self._device, non_blocking=True) for part in (feed.labels[chosen], indices))
+        labels, places = (send(part, self._device) for part in (feed.labels[chosen], indices))
         return Batch(feed.source[chosen], labels, self._target[indices], places, feed.views)
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -98,4 +99,4 @@ class Batches(Iterator[Batch]):
 def mix(inputs: Tensor) -> Tensor:
     """Each input blended with up to half of its neighbour in the batch."""
     weights = torch.rand(len(inputs), *[1] * (inputs.ndim - 1)) / 2
-    return inputs.lerp(inputs.roll(1, 0), weights.to(inputs, non_blocking=True))
+    return inputs.lerp(inputs.roll(1, 0), send(weights.to(inputs.dtype), inputs.device))

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy, kl_div
 
 from dhd import processes
 from dhd.data.batch import Batch, mix
+from dhd.devices import send
 from dhd.diagnostics.outputs import Outputs
 from dhd.methods.base import Losses, Setup, Stage
 from dhd.methods.double_head_paper import DoubleHeadPaper, HeadSettings
@@ -78,7 +79,7 @@ class DoubleHead(DoubleHeadPaper):
         weights, views = self.settings, batch.views
         # Embeddings drawn from the class statistics stand in for the source beside the memory, or without one.
         drawn = self.statistics.sample(processes.share_of(weights.imagined))
-        synthetic, synthetic_labels = (part.to(batch.labels.device, non_blocking=True) for part in drawn)
+        synthetic, synthetic_labels = (send(part, batch.labels.device) for part in drawn)
         labels = torch.cat([synthetic_labels, batch.labels])
         # Mixtures lie between the classes, where the original's boundaries are.
         mixed, mixed_synthetic = mix(views.warped(batch.source)), mix(synthetic)

@@ -44,7 +44,8 @@ class Relabelling(Adaptation):
         self.network.forget()
 
     def refresh(self, outputs: Outputs) -> None:
-        self.labels = self.relabel(outputs.logits.double().log_softmax(1))
+        # On the CPU, since Apple's GPUs have no float64.
+        self.labels = self.relabel(outputs.logits.cpu().double().log_softmax(1)).to(outputs.logits.device)
 
     def relabel(self, log_probabilities: Tensor) -> Tensor:
         """A class, or a probability for each class, for every target image."""

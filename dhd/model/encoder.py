@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dhd.data.preprocessing import Normalise, Preprocessing
+from dhd.devices import exact_float32
 from dhd.errors import DhdError
 from dhd.model.backbones import ATTACHED, SMALL, Architecture
 from dhd.model.backbones.pooled import PATCH_WEIGHTS
@@ -25,7 +26,8 @@ class Encoder(nn.Module):
         self.eval()
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.backbone(self.normalise(pixels)).reshape(pixels.shape[0], -1)
+        with exact_float32(pixels.device):
+            return self.backbone(self.normalise(pixels)).reshape(pixels.shape[0], -1)
 
     @property
     def device(self) -> torch.device:

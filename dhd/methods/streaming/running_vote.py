@@ -84,7 +84,10 @@ class RunningVote(nn.Module):
     def _tamed(self, rows: Tensor) -> Tensor:
         """What comes out of a ReLU is mostly near zero with a few spikes, which would decide every distance."""
         rows = rows.clamp(min=0).sqrt() if self.rectified else rows
-        return functional.adaptive_avg_pool1d(rows, min(rows.shape[1], _MAX_WIDTH))
+        if rows.shape[1] <= _MAX_WIDTH:
+            return rows
+        # Apple's GPUs pool only by a whole factor.
+        return functional.adaptive_avg_pool1d(rows.cpu(), _MAX_WIDTH).to(rows.device)
 
     def _unit(self, rows: Tensor) -> Tensor:
         return functional.normalize(self._tamed(rows) - self.origin)
