@@ -5,6 +5,7 @@ import gc
 import signal
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -36,6 +37,23 @@ app = typer.Typer(
 _MAKING = demo, train, adapt, stream, suggest, calibrate
 for module in (*_MAKING, evaluate, predict, drift, export, compare, methods, info, cache):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"dhd {version('dhd-adapt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Only declares the options that come before a command."""
 
 
 def main() -> None:

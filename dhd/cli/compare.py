@@ -28,7 +28,8 @@ def compare(
     model: ModelFile,
     target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
     methods: Annotated[
-        str, typer.Option(metavar="A,B,C", help="From `dhd methods`. Settings may follow a name: mdd:margin=2.")
+        str,
+        typer.Option(metavar="A,B,C", help="Any of `dhd methods`. Settings may follow a name: mdd:margin=2."),
     ],
     labelled: Annotated[
         Path | None, typer.Option(help="Labelled target images, for the accuracy. They decide nothing.")
@@ -97,4 +98,5 @@ def _helped(row: dict[str, Any], seeds: int) -> str:
     if row["seeds"] is None:
         return "-"
     failed = seeds - row["seeds"]
-    return f"{row['helped']} of {seeds}" + f", {failed} failed" * bool(failed)
+    helped = "-" if row["helped"] is None else f"{row['helped']} of {seeds}"
+    return helped + f", {failed} failed" * bool(failed)

@@ -6,25 +6,24 @@ import typer
 
 from dhd.cli.options import Json
 from dhd.cli.output import percent, show
+from dhd.report.provenance_words import evidence_sentences, origin_sentence
 from dhd.report.rule_words import rule_sentences
 
 _CLASSES_SHOWN = 40
 
 
 def info(
-    model: Annotated[Path | None, typer.Argument(metavar="[M.dhd]", help="A model file.")] = None, as_json: Json = False
+    model: Annotated[
+        Path | None, typer.Argument(metavar="[MODEL]", help="A .dhd file, or an exported model.onnx.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Show what a model file holds, or else the installation and its back ends."""
-    if model is None:
-        from dhd.workflows.info import describe_installation
+    """Show what a model file is and holds, or else the installation and its back ends."""
+    from dhd.workflows.info import info as describe
 
-        facts = describe_installation()
-        show(facts, _installation_text(facts), as_json)
-    else:
-        from dhd.model.file import describe_file
-
-        facts = describe_file(model)
-        show(facts, _model_text(facts), as_json)
+    facts = describe(model)
+    text = _installation_text if model is None else _export_text if "exported" in facts else _model_text
+    show(facts, text(facts), as_json)
 
 
 def source_accuracy(facts: dict[str, Any]) -> str:
@@ -34,10 +33,11 @@ def source_accuracy(facts: dict[str, Any]) -> str:
 
 
 def _model_text(facts: dict[str, Any]) -> Iterator[str]:
-    classes, preprocessing = facts["classes"], facts["preprocessing"]
+    yield origin_sentence(facts)
+    preprocessing = facts["preprocessing"]
     height, width = preprocessing["crop"] or preprocessing["size"]
     yield f"Backbone: {facts['backbone']}, on {height}x{width} images. Format version {facts['format_version']}."
-    yield f"{len(classes)} classes: {', '.join(classes[:_CLASSES_SHOWN])}{', ...' * (len(classes) > _CLASSES_SHOWN)}"
+    yield _classes_text(facts["classes"])
     yield f"Augmentation: {', '.join(facts['augment']) or 'none'}. Source heads: {', '.join(facts['source_heads'])}."
     if window := preprocessing.get("window"):
         yield f"Of 16-bit images it reads the range {window[0]} to {window[1]}."
@@ -55,6 +55,23 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
         result = f", by {stage['method']}: {stage['outcome']}" if "outcome" in stage else ""
         first = f" {source_accuracy(facts)}" * (number == 1)
         yield f"{number}. {stage['verb']} on {stage['images']} images{seed}{result}.{first}"
+    yield from _evidence_text(facts)
+
+
+def _export_text(facts: dict[str, Any]) -> Iterator[str]:
+    yield origin_sentence(facts)
+    yield _classes_text(facts["classes"])
+    if facts["source_accuracy"] is not None:
+        yield source_accuracy(facts)
+    yield from _evidence_text(facts)
+
+
+def _classes_text(classes: list[str]) -> str:
+    return f"{len(classes)} classes: {', '.join(classes[:_CLASSES_SHOWN])}{', ...' * (len(classes) > _CLASSES_SHOWN)}"
+
+
+def _evidence_text(facts: dict[str, Any]) -> Iterator[str]:
+    yield from evidence_sentences(facts)
     if facts["calibration"]:
         yield from rule_sentences(facts["calibration"])
 

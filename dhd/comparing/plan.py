@@ -8,6 +8,7 @@ from dhd.methods import method_named
 from dhd.methods.base import Adaptation
 from dhd.methods.registry import check_needs
 from dhd.methods.settings import Schedule
+from dhd.methods.streaming.base import stream_kind, stream_settings
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
 
@@ -16,7 +17,10 @@ UNADAPTED = "(unadapted)"
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the table. `title` is the user's own text, and `schedule` the defaults with `changes` made."""
+    """One row of the table. `title` is the user's own text, and `schedule` the defaults with `changes` made.
+
+    A method that `adapt` cannot run `streams` over the target.
+    """
 
     title: str
     method: str
@@ -24,6 +28,7 @@ class Entry:
     changes: dict[str, object]
     schedule: Schedule
     replays_source: bool
+    streams: bool
 
 
 def plan_entries(
@@ -49,13 +54,15 @@ def _entry(title: str, shared: Mapping[str, object], model: Model, tuning: Tunin
         raise DhdError(f"{title}: a method's own settings follow its name between colons, as in mdd:margin=2:lr=3e-4.")
     if broken := [pair for pair in pairs if "=" not in pair]:
         raise DhdError(f"{title}: a method's own setting is written NAME:KEY=VALUE, and {broken[0]!r} has no value.")
-    recipe = method_named(method)
+    recipe = method_named(method, None)
+    streams = "adapt" not in recipe.verbs
+    kind = stream_kind(recipe) if streams else recipe.Settings
     replays_source = has_source and recipe.source != "unused"
     check_needs(method, model.source, replays_source)
-    changes = {field.name: shared[field.name] for field in fields(recipe.Settings) if field.name in shared}
+    changes = {field.name: shared[field.name] for field in fields(kind) if field.name in shared}
     changes |= {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
     try:
-        schedule = recipe.Settings.defaults(tuning).updated(changes)
+        schedule = stream_settings(recipe, tuning, changes) if streams else kind.defaults(tuning).updated(changes)
     except DhdError as error:
         raise DhdError(f"{title}: {error}") from None
-    return Entry(title, method, recipe, changes, schedule, replays_source)
+    return Entry(title, method, recipe, changes, schedule, replays_source, streams)

@@ -37,6 +37,7 @@ class Contest:
     tuning: Tuning
     runtime: Runtime
     adapt: Callable[..., Model]
+    stream: Callable[..., Model]
 
     def identity(self) -> dict[str, object]:
         """All that decides the scores of every run. The replayed source is apart, since some methods ignore it."""
@@ -49,8 +50,7 @@ class Contest:
 
     def scores(self, model: Model) -> Record:
         """What any model's predictions show."""
-        probe, device = self.target.subset(range(min(len(self.target), PROBE_IMAGES))), str(self.runtime.device)
-        probabilities = torch.from_numpy(model.predict(probe, device=device).probabilities)
+        probabilities, device = self._probabilities(model), str(self.runtime.device)
         record = {"im": im_score(probabilities), "bnm": bnm(probabilities), "snd": snd(probabilities)}
         if self.labelled is not None:
             scores = model.evaluate(self.labelled, device=device)
@@ -81,9 +81,13 @@ class Contest:
         kept.keep(identity, record)
         return record
 
+    def _probabilities(self, model: Model) -> torch.Tensor:
+        probe = self.target.subset(range(min(len(self.target), PROBE_IMAGES)))
+        return torch.from_numpy(model.predict(probe, device=str(self.runtime.device)).probabilities)
+
     def _prepare(self, entry: Entry) -> None:
         """Do the work that all runs share, or else the first one's time would include it."""
-        if not self.tuning.moves_backbone:
+        if not (self.tuning.moves_backbone or entry.streams):
             reached = range(min(len(self.target), entry.schedule.steps * entry.schedule.target_batch))
             Embedder(self.model.encoder).prepare(self.target.subset(reached))
             if self.source is not None and entry.replays_source:
@@ -91,15 +95,18 @@ class Contest:
         _warm_up(self.runtime.device)
 
     def _run(self, entry: Entry, seed: int) -> Record:
-        """Adapt and score. Under `before` are the verdict's figures for the model that went in."""
+        """Adapt and score. Under `before` are the verdict's figures for the model that went in. A stream has none."""
         started = time.perf_counter()
-        adapted = self.adapt(
+        adapted = (self.stream if entry.streams else self.adapt)(
             self.model, self.target, method=entry.method, settings=entry.changes, seed=seed,
             source=self.source if entry.replays_source else None, fine_tune=self.tuning is Tuning.FINE_TUNED,
             device=str(self.runtime.device), precision=self.runtime.precision,
         )  # fmt: skip
         seconds, verdict = time.perf_counter() - started, adapted.verdict
-        assert verdict is not None
+        if verdict is None:
+            before, after = (self._probabilities(model).argmax(1) for model in (self.model, adapted))
+            outcome, changed = adapted.history[-1]["outcome"], float((before != after).float().mean())
+            return {"outcome": outcome, "changed": changed, "seconds": seconds, **self.scores(adapted)}
         pairs = {"estimated_accuracy": verdict.estimated_accuracy, "check_accuracy": verdict.source_accuracy}
         return {
             **{"outcome": verdict.outcome, "changed": verdict.changed, "seconds": seconds, **self.scores(adapted)},

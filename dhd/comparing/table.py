@@ -2,6 +2,7 @@
 
 import csv
 import statistics
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,8 @@ class Comparison:
 
     Attributes:
         rows: The unadapted model, then each method: its `method`, the number of `seeds` that finished, how many of
-            them `helped` by their verdict, and each score's mean with its standard deviation as `<score>_std`.
+            them `helped` by their verdict (None for a stream, which cannot show a gain), and each score's mean with its
+            standard deviation as `<score>_std`.
         runs: Each run's `method`, `seed`, `outcome` and scores, and the `error` that stopped it, if any.
     """
 
@@ -40,9 +42,9 @@ class Comparison:
             writer.writerows({**row, "method": as_text(row["method"])} for row in self.rows)
 
 
-def tabulate(unadapted: Record, records: dict[tuple[str, int], Record]) -> Comparison:
-    """From the scores of the model that went in, and each run's by its method and seed."""
-    before = next(record["before"] for record in records.values() if "before" in record)
+def tabulate(unadapted: Record, records: dict[tuple[str, int], Record], streams: Collection[str] = ()) -> Comparison:
+    """From the scores of the model that went in, and each run's by its method and seed. `streams` have no verdict."""
+    before = next((record["before"] for record in records.values() if "before" in record), {})
     runs: list[Record] = []
     for (method, seed), record in records.items():
         if "source_accuracy" in record:
@@ -51,7 +53,7 @@ def tabulate(unadapted: Record, records: dict[tuple[str, int], Record]) -> Compa
     rows = [{"method": UNADAPTED, "seeds": None, "helped": None, **_summary([unadapted | before])}]
     for method in dict.fromkeys(run["method"] for run in runs):
         finished = [run for run in runs if run["method"] == method and run["error"] is None]
-        helped = sum(run["outcome"] == "helped" for run in finished)
+        helped = None if method in streams else sum(run["outcome"] == "helped" for run in finished)
         rows.append({"method": method, "seeds": len(finished), "helped": helped, **_summary(finished)})
     return Comparison(rows, runs)
 

@@ -18,18 +18,20 @@ def write_predictions(
     probabilities: Iterable[Iterable[float]] | None = None,
     classes: Sequence[str] | None = None,
     review: Iterable[bool] | None = None,
+    header: bool = True,
 ) -> None:
     """Write the columns image, label, confidence, drift and any `review`, then `p_<class>` for any `probabilities`.
 
     Open `stream` with `newline=""`. Names and labels are written by `as_text`, and NaN as an empty cell.
     """
-    header = ["image", "label", "confidence", "drift", *["review"] * (review is not None)]
+    columns = ["image", "label", "confidence", "drift", *["review"] * (review is not None)]
     if probabilities is not None:
         if classes is None:
             raise ValueError("`probabilities` needs `classes`, which name its columns.")
-        header += [as_text(f"p_{name}") for name in classes]
+        columns += [as_text(f"p_{name}") for name in classes]
     writer = csv.writer(stream)
-    writer.writerow(header)
+    if header:
+        writer.writerow(columns)
     rows = zip(names, labels, confidence, drift, strict=True)
     shares = repeat(()) if probabilities is None else probabilities
     flags = repeat(()) if review is None else (("true" if flag else "false",) for flag in review)

@@ -1,5 +1,6 @@
 """What a `.dhd` file holds: one JSON record, and groups of tensors. docs/file-format.md describes it."""
 
+import hashlib
 import json
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from dhd.files import StrPath
 from dhd.model.container import Record, read_container, write_container
 from dhd.model.memory import Memory
 from dhd.model.profile import SourceProfile
+from dhd.model.provenance import ID_DIGITS, provenance
 
 _STORED_AS = {"profile.pixel_means": "profile.look_means", "profile.pixel_whitening": "profile.look_whitening"}
 
@@ -44,11 +46,28 @@ class Contents(NamedTuple):
         }
         write_container(path, self.record, tensors)
 
+    def id(self) -> str:
+        """A digest of what the model computes and what it was made from, and not of the day or of any score.
+
+        It reads only what every version of the format has, so a file keeps its id in later releases.
+        """
+        record, history = self.record, self.record["history"]
+        choices = [record[key] for key in ("classes", "preprocessing", "calibration")]
+        digest = hashlib.sha256(json.dumps([*choices, provenance(history)["parent"]], sort_keys=True).encode())
+        weights = [tensor for _, tensor in sorted(self.groups["weights"].items())]
+        others = self.groups.get("memory", {}).get("images"), self.groups.get("profile", {}).get("pixel_means")
+        for tensor in (*weights, *(one for one in others if one is not None)):
+            digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:ID_DIGITS]
+
     def summary(self) -> dict[str, Any]:
         """What `Model.info` returns."""
         record, architecture = self.record, self.record["architecture"]
         memory, profile = Memory(**self.groups["memory"]), SourceProfile(**self.groups["profile"])
         summary = {
+            "id": self.id(),
+            **provenance(record["history"]),
+            "dhd_version": record["dhd_version"],
             **{key: record[key] for key in ("format_version", "classes", "preprocessing", "augment", "history")},
             "calibration": record["calibration"],
             "labels_learnt": len(record["learnt_from"]),

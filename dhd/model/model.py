@@ -32,6 +32,7 @@ from dhd.model.memory import Memory
 from dhd.model.network import Network
 from dhd.model.predictions import Answers, Classifier
 from dhd.model.profile import ClassStatistics, SourceProfile
+from dhd.model.provenance import stamp
 from dhd_kernels import margin
 
 _MOST_ACCEPTED = 3000
@@ -74,6 +75,11 @@ class Model(Classifier):
     def source(self) -> SourceKnowledge:
         """All that it knows of its source."""
         return SourceKnowledge()
+
+    @property
+    def id(self) -> str:
+        """Twelve hex digits that follow from its content, and that its file, its exports and its children carry."""
+        return self._contents().id()
 
     @property
     def encoder(self) -> Encoder:
@@ -140,7 +146,7 @@ class Model(Classifier):
         twin = self.copy_to(resolve_device(device))
         signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images)), strict=True)))
         twin.profile = twin.profile.joined(measure_domain(len(self.classes), signs))
-        twin.history.append({"verb": "accept", "seed": None, "images": len(images)})
+        twin.history.append({"verb": "accept", "seed": None, "images": len(images), **stamp(self.id)})
         return twin
 
     @torch.no_grad()

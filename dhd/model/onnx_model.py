@@ -1,8 +1,10 @@
 """An exported `model.onnx` behind the interface of a `Model`. Imports no torch."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,11 +17,17 @@ from dhd.data.window import parse_window
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.predictions import Answers, Classifier
+from dhd.model.provenance import ID_DIGITS
 from dhd.progress import track
 from dhd_export.predictor import CalibratedOutputs
 
 _WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY = "window", "transparency", "drift"
-SHORTER_SIDE_KEY = "shorter_side"
+SHORTER_SIDE_KEY, ABOUT_KEY, VERSION_KEY = "shorter_side", "about", "dhd_version"
+# What an export repeats of its model's `info`, and the day on which it was `exported`.
+ABOUT = (
+    *("id", "parent", "date", "exported", "last_verdict", "measured", "calibration"),
+    *("source_accuracy", "source_images_scored", "held_out"),
+)
 
 Value = TypeVar("Value")
 
@@ -50,6 +58,17 @@ class OnnxModel(Classifier):
     def provider(self) -> str:
         """The execution provider that really loaded."""
         return self._predictor.provider
+
+    @property
+    def id(self) -> str:
+        """That of the model that was exported. An earlier release recorded none, so the file's digest stands in."""
+        return self.info()["id"]
+
+    def info(self) -> dict[str, Any]:
+        """What the file says about itself, as JSON values. What an earlier release did not record is None."""
+        about = self._stored(ABOUT_KEY, lambda about: dict.fromkeys(ABOUT) | (about or {}))
+        about["id"] = about["id"] or hashlib.sha256(Path(self._path).read_bytes()).hexdigest()[:ID_DIGITS]
+        return {**about, VERSION_KEY: self._predictor.metadata.get(VERSION_KEY), "classes": list(self.classes)}
 
     @property
     def conversion(self) -> Conversion:

@@ -14,6 +14,7 @@ from dhd.model.embedder import Embedder
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
 from dhd.model.profile import ClassStatistics, SourceProfile
+from dhd.model.provenance import stamp
 from dhd.source.heads import HeadPlan, fit_source_heads
 from dhd.source.split import Part, Split
 from dhd.training.runtime import Runtime
@@ -77,7 +78,7 @@ def learn_source(
     checks = _drawn(model, held, held_embeddings, first(held, int(plan.memory * _CHECK_SHARE)), check=True)
     room = first_of_each_class(trained.labels, plan.memory - checks.labels.bincount(minlength=classes))
     model.memory = _drawn(model, trained, embeddings, room, check=False) + checks
-    model.history.append({**plan.record, "images": int(counts.sum()), "memory": plan.memory})
+    model.history.append({**plan.record, "images": int(counts.sum()), "memory": plan.memory, **stamp(None)})
 
 
 def _drawn(model: Model, part: Part, embeddings: Tensor, chosen: Tensor, check: bool) -> Memory:

@@ -1,6 +1,5 @@
 """A stream's predictions as CSV, each batch flushed as it is made."""
 
-import io
 import os
 import sys
 import zlib
@@ -8,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dhd.data import write_predictions
 from dhd.errors import DhdError
+from dhd.model.prediction_rows import csv_rows
 from dhd.model.predictions import Predictions
 
 STANDARD_STREAM = Path("-")
@@ -27,12 +26,8 @@ class PredictionLog:
 
     def write(self, predictions: Predictions) -> None:
         """Add rows, after the header if they are the first."""
-        text = io.StringIO(newline="")
-        write_predictions(text, predictions.images, predictions.labels, predictions.confidence, predictions.drift)
-        content = text.getvalue().encode(errors="surrogateescape")
         length, checksum = self.mark
-        if length:
-            content = content.partition(b"\n")[2]
+        content = csv_rows(predictions, header=not length)
         with self._explained():
             if self._path == STANDARD_STREAM:
                 sys.stdout.buffer.write(content)

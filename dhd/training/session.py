@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import torch
@@ -21,6 +21,7 @@ from dhd.methods.registry import check_needs
 from dhd.model.embedder import Embedder, Prepared
 from dhd.model.ensemble import merge_learners
 from dhd.model.model import Model, check_model
+from dhd.model.provenance import stamp
 from dhd.model.tuning import Tuning
 from dhd.model.voting import vote_on
 from dhd.training.identity import model_identity
@@ -55,6 +56,7 @@ class Session:
     def __init__(self, original: Model, request: Request, runtime: Runtime) -> None:
         check_model(original, self.verb)
         self.original, self.request, self.runtime = _uncalibrated(original), request, runtime
+        self._parent = original
         self.recipe = method_named(request.method, self.verb)
         fine_tune = request.fine_tune or getattr(self.recipe, "runs_backbone", False)
         self.tuning = Tuning.of(original.encoder.pretrained, fine_tune)
@@ -101,12 +103,17 @@ class Session:
 
     def record(self, images: int, outcome: str, step: int) -> dict[str, Any]:
         """The run's entry in its result's history."""
-        return {**self._asked, "settings": asdict(self.settings), "images": images, "outcome": outcome, "step": step}
+        result = {"images": images, "outcome": outcome, "step": step}
+        return {**self._asked, "settings": asdict(self.settings), **result, **stamp(self._parent_id)}
 
     def identity(self) -> dict[str, object]:
         """What decides the result of any run, by which a checkpoint knows its own."""
         inputs = {"model": model_identity(self.original), "precision": self.runtime.precision}
         return {**self._asked, **inputs, **asdict(self.settings)}
+
+    @cached_property
+    def _parent_id(self) -> str:
+        return self._parent.id
 
     @property
     def _asked(self) -> dict[str, object]:

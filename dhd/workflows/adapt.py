@@ -15,6 +15,7 @@ from dhd.judging.rules import OFFLINE, WITH_LABELS, judge
 from dhd.judging.summary import summarise
 from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
+from dhd.model.provenance import verdict_record
 from dhd.report.adaptation import report_adaptation
 from dhd.source.carrying import carry_over, confident_images, keep_original
 from dhd.training.loop import Curves
@@ -104,6 +105,7 @@ def adapt(
     if scored:
         before, after = (one.evaluate(scored, device=str(session.runtime.device)) for one in (models.before, adapted))
         adapted.verdict = replace(adapted.verdict, labelled=Change(before, after))
+    adapted.history[-1] |= verdict_record(adapted.verdict)
     if report is not None and processes.rank() == 0:
         report_adaptation(report, session, adapted, seen, scores, labelled=scored, thumbnails=thumbnails)
     return adapted

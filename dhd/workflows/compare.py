@@ -1,12 +1,15 @@
 """Run several methods and seeds from one model."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
 
 from dhd.comparing.kept_runs import KeptRuns
 from dhd.comparing.plan import UNADAPTED, plan_entries
 from dhd.comparing.runs import Contest
 from dhd.comparing.table import Comparison, tabulate
-from dhd.data import Data, open_images
+from dhd.data import Data, ImageSet, open_images
 from dhd.data.cache import cache_folder
 from dhd.data.samples import content_order, in_content_order
 from dhd.errors import DhdError, check_range
@@ -16,6 +19,7 @@ from dhd.model.tuning import Tuning
 from dhd.training.runtime import Runtime
 from dhd.training.session import open_known
 from dhd.workflows.adapt import adapt
+from dhd.workflows.stream import Stream
 
 
 def compare(
@@ -37,13 +41,15 @@ def compare(
 ) -> Comparison:
     """Adapt `model` with each method and seed, as `adapt` would, and return the scores.
 
+    A method that is only for streams makes one pass over `target`, and the model that it ends with is scored.
+
     Args:
         model: From `train`, `attach`, `load` or `adapt`. It is not changed.
         target: Images of the new domain, whose labels are never read.
         methods: Names, in a list or between commas. Settings of its own follow a name: "mdd:margin=2:lr=3e-4".
         seeds: Each method runs with the seeds from 0 to `seeds - 1`.
         settings: Changes for every method that has those settings.
-        steps: The number of updates of every method. The default is each method's own.
+        steps: The number of updates of every method but those for streams. The default is each method's own.
         labelled: Labelled target images, on which the accuracy is measured. They decide nothing.
         source: Labelled images that the methods with a memory replay in its place.
         source_test: Labelled source images, on which the forgetting is measured. The default is `source`.
@@ -64,7 +70,7 @@ def compare(
     )
     contest = Contest(
         model.copy_to(runtime.device), images.subset(content_order(images)), replayed, scored, tested or replayed,
-        tuning, runtime, adapt,
+        tuning, runtime, adapt, _stream,
     )  # fmt: skip
     kept = KeptRuns(cache_folder() / "comparisons" if keep is None else keep, contest.identity())
 
@@ -75,4 +81,11 @@ def compare(
     }
     if all("error" in record for record in records.values()):
         raise DhdError(f"No run finished. {next(iter(records.values()))['error']}")
-    return tabulate(unadapted, records)
+    return tabulate(unadapted, records, [entry.title for entry in entries if entry.streams])
+
+
+def _stream(model: Model, target: ImageSet, *, seed: int, **options: Any) -> Model:
+    """One pass over `target`, which is in the order of its content, shuffled as `dhd stream` does it."""
+    stream = Stream(model, seed=seed, **options)
+    stream.step(target.subset(np.random.default_rng(seed).permutation(len(target))))
+    return stream.result()

@@ -1,9 +1,9 @@
 """Export a model for serving."""
 
+import json
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,9 @@ from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable
 from dhd.model.graphs import DiscriminatorGraph, TaskGraph
 from dhd.model.model import Model, check_model
-from dhd.model.onnx_model import SHORTER_SIDE_KEY, export_errors, serving_metadata
+from dhd.model.onnx_model import ABOUT, ABOUT_KEY, SHORTER_SIDE_KEY, VERSION_KEY, export_errors, serving_metadata
+from dhd.model.provenance import today
+from dhd.report.provenance_words import evidence_sentences, origin_sentence
 from dhd.report.rule_words import rule_sentences
 
 _MOST_INT8_IMAGES = 256
@@ -42,6 +44,8 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     discriminators = DiscriminatorGraph(model).eval()
     size = model.preprocessing.size
     resizing = {SHORTER_SIDE_KEY: str(size)} if isinstance(size, int) else {}
+    facts = model.info() | {"exported": today()}
+    about = {ABOUT_KEY: json.dumps({key: facts[key] for key in ABOUT}), VERSION_KEY: facts[VERSION_KEY]}
     with export_errors():
         return dhd_export.export(
             TaskGraph(model).eval(),
@@ -51,8 +55,8 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
             classes=model.classes,
             size=as_pair(size),
             discriminator_outputs=discriminators.outputs,
-            metadata={"dhd_version": version("dhd-adapt"), **resizing, **serving_metadata(model)},
-            lineage=list(_lineage(model)),
+            metadata={**about, **resizing, **serving_metadata(model)},
+            lineage=[origin_sentence(facts), *_lineage(model), *evidence_sentences(facts)],
             int8=sample,
         )
 

@@ -29,6 +29,7 @@ def train(
     backbone: str | None = None,
     fine_tune: bool = False,
     epochs: int | None = None,
+    steps: int | None = None,
     memory: int = 10,
     seed: int = 0,
     size: int | tuple[int, int] | str | None = None,
@@ -51,6 +52,7 @@ def train(
             for images of up to 64 pixels a side if there are 2,000 of them or if it does better on held-out ones.
         fine_tune: Train a pretrained backbone too, in place of computing its features once.
         epochs: Passes over the source. The default is 15, within a range of steps.
+        steps: The number of updates, in place of `epochs`.
         memory: Images a class to keep in the model. With 0 it holds none.
         seed: The same seed, data and number of threads give the same weights on a CPU.
         size: The network's input, as (height, width), "HxW" or one number. It binds every later step.
@@ -74,8 +76,9 @@ def train(
     kept = {name: stopped.get(name, 0) for name in ("teacher", "near_copies") if stopped}
     conversion = Conversion(parse_window(window), transparency)
     kinds = None if augment is None else parse_kinds(augment)
+    changes = {**kept, **(settings or {}), **({} if steps is None else {"steps": steps})}
     blueprint = Blueprint(
-        fine_tune, epochs, {**kept, **(settings or {})}, _parse_size(size), conversion, kinds,
+        fine_tune, epochs, changes, _parse_size(size), conversion, kinds,
         scalar_kinds(source_heads), memory, seed,
     )  # fmt: skip
     nearness, data = blueprint.settings(SMALL, 1).near_copies, open_labelled(source, conversion)

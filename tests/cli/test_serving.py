@@ -3,6 +3,7 @@
 import csv
 import json
 from contextlib import chdir
+from hashlib import sha256
 
 import numpy as np
 import onnx
@@ -18,8 +19,8 @@ pytestmark = pytest.mark.slow
 ONNX = "deploy/model.onnx"
 
 
-def run(line):
-    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+def run(line, stdin=None):
+    return CliRunner().invoke(app, line.split(), stdin, catch_exceptions=False)
 
 
 def table(path):
@@ -66,6 +67,32 @@ def test_the_onnx_file_answers_as_the_model_does(folder):
             assert float(ours[column]) == pytest.approx(float(theirs[column]), abs=2e-3)
     for key in "score", "threshold":
         assert json.loads(onnx_drift.stdout)[key] == pytest.approx(json.loads(drift.stdout)[key], abs=1e-3)
+
+
+def test_the_onnx_file_says_what_it_is(folder):
+    ours, theirs = (json.loads(run(f"info {model} --json").stdout) for model in ("m.dhd", ONNX))
+    assert theirs.pop("exported") >= ours["date"]
+    assert theirs.items() <= ours.items()
+    assert f"Model {ours['id']}" in run(f"info {ONNX}").stdout
+    older = onnx.load(ONNX)
+    older.metadata_props.remove(next(entry for entry in older.metadata_props if entry.key == "about"))
+    onnx.save(older, "older.onnx")
+    assert run("info older.onnx").stdout.startswith(f"Model {sha256(older.SerializeToString()).hexdigest()[:12]}, wr")
+
+
+@pytest.mark.parametrize("model", ["m.dhd", ONNX])
+def test_predict_in_a_pipe(folder, model, monkeypatch):
+    monkeypatch.setattr("dhd.cli.predict._PATHS_AT_ONCE", 2)
+    paths, line = "".join(f"scans/{index}.png\n" for index in (2, 0, 1)), f"predict {model} - --probabilities"
+    run(f"{line} --out piped.csv", paths)
+    assert run(line, paths).stdout_bytes == (folder / "piped.csv").read_bytes()
+    rows, printed = table(folder / "piped.csv"), json.loads(run(f"{line} --json", paths).stdout)["predictions"]
+    assert [row["image"] for row in rows] == [row["image"] for row in printed] == paths.split()
+    assert [row["label"] for row in rows] == dhd.load("m.dhd").predict(paths.split()).labels
+    assert float(rows[2]["p_1"]) == pytest.approx(printed[2]["probabilities"]["1"], rel=1e-5)
+    assert len(run(f"predict {model} scans/0.png").stdout.splitlines()) == 2
+    with pytest.raises(dhd.DhdError, match="named no image"):
+        run(line, "")
 
 
 @pytest.mark.parametrize("line", [f"predict {ONNX} scans --out new", "export m.dhd --int8 scans --out new"])

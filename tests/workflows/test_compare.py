@@ -39,6 +39,16 @@ def compare(model, target, tmp_path):
     return compare
 
 
+def test_a_stream_method_is_scored_as_its_stream_ends(compare, model, target, tmp_path):
+    np.savez(tmp_path / "t.npz", images=target[0], labels=target[1])
+    model.save(tmp_path / "m.dhd")
+    line = f"stream {tmp_path}/m.dhd {tmp_path}/t.npz --method tent --set lr=0.05 --out {tmp_path}/n.dhd --json"
+    streamed = json.loads(CliRunner().invoke(app, line.split()).stdout)
+    before, after = compare("tent:lr=0.05", steps=None, labelled=target).rows
+    assert before["accuracy"] != after["accuracy"] == streamed["one_pass_accuracy"]
+    assert (after["helped"], after["changed"] > 0) == (None, True)
+
+
 @pytest.fixture
 def started(monkeypatch):
     """The keywords of each call to `adapt`."""
