@@ -23,7 +23,8 @@ def calibrate(
         list[str] | None, typer.Option(metavar="CLASS=RATE", help="The share of a class to catch. Repeatable.")
     ] = None,
     confidence: Annotated[float, typer.Option(help="The chance that each promise holds.")] = 0.9,
-    report: Annotated[Path | None, typer.Option(metavar="R.html", help="Write a page with the rule.")] = None,
+    report: options.Report = None,
+    thumbnails: options.Thumbnails = True,
     root: options.Root = None,
     skip_bad: options.SkipBad = False,
     image_column: options.ImageColumn = None,
@@ -37,7 +38,7 @@ def calibrate(
     options.claim(context, model=model, data=[data], new_model=out, files=[report])
     calibrated = dhd.calibrate(
         options.open_model(model, module), data, error=error, recall=recalls, confidence=confidence, report=report,
-        device=device,
+        thumbnails=thumbnails, device=device,
     )  # fmt: skip
     calibrated.save(out)
     info = calibrated.info()

@@ -3,14 +3,22 @@ from typing import Annotated
 
 import typer
 
+import dhd
 from dhd.cli import options
 from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, open_classifier
-from dhd.cli.output import percent, say_provider, show, table
+from dhd.cli.output import say_provider, show
+from dhd.cli.score_text import evaluation_text
 
 
 def evaluate(
+    context: typer.Context,
     model: AnyModelFile,
     data: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Another model, to compare with on the same images.")
+    ] = None,
+    report: options.Report = None,
+    thumbnails: options.Thumbnails = True,
     root: Root = None,
     skip_bad: SkipBad = False,
     image_column: options.ImageColumn = None,
@@ -19,16 +27,11 @@ def evaluate(
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    """Score a model on labelled images."""
-    files = options.reader(root, skip_bad, image_column, label_column)
+    """Score a model on labelled images, and show what it gets wrong."""
+    labelled = options.reader(root, skip_bad, image_column, label_column)(data)
+    options.claim(context, model=model, data=[labelled], files=[report], spared=[against])
     classifier = open_classifier(model, module, device)
-    scores = classifier.evaluate(files(data), device=device)
-    low, high = map(percent, scores.accuracy_interval)
-    rows = [(name, one.n, percent(one.recall), percent(one.precision)) for name, one in scores.per_class.items()]
-    text = [
-        *table([("class", "images", "recall", "precision"), *rows]),
-        f"Accuracy {percent(scores.accuracy)} on {scores.n} images (95% interval {low} to {high}).",
-        f"Mean class accuracy {percent(scores.mean_class_accuracy)}.",
-    ]
+    other = open_classifier(against, module, device) if against else None
+    scores = dhd.evaluate(classifier, labelled, against=other, report=report, thumbnails=thumbnails, device=device)
     say_provider(classifier)
-    show(scores, text, as_json)
+    show(scores, [*evaluation_text(scores), *[f"Wrote {report}."] * bool(report)], as_json)

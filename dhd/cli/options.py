@@ -50,7 +50,8 @@ ImageColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of a table, or entry of an .npz, with the images.")
 ]
 LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The one with their labels.")]
-Report = Annotated[Path | None, typer.Option(metavar="R.html", help="Write a page with the verdict and its evidence.")]
+Report = Annotated[Path | None, typer.Option(metavar="R.html", help="Write the result and its evidence as a page.")]
+Thumbnails = Annotated[bool, typer.Option(help="Whether the report may show images.")]
 
 
 def reader(

@@ -9,6 +9,7 @@ from dhd.cli.info import source_accuracy
 from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, Precision, Seed
 from dhd.cli.output import saved, show
 from dhd.cli.saving import checkpoint_of, save_result
+from dhd.cli.score_text import class_table
 
 
 def train(
@@ -54,6 +55,8 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a classifier on labelled images, and keep what adapting it later needs."""
+    from dhd.diagnostics.metrics import scores_of_counts
+
     files = options.reader(root, skip_bad, image_column, label_column)
     options.claim(
         context, data=[files(source), validation and files(validation)], new_model=out, files=[checkpoint_of(out)]
@@ -67,4 +70,6 @@ def train(
     if save_result(model, out):
         info = model.info()
         trained = f"Trained {info['backbone']} on {len(model.classes)} classes."
-        show({"out": out, **info}, [trained, source_accuracy(info), saved(out, info)], as_json)
+        per_class, confusion = scores_of_counts(model.profile.confusion.numpy(), model.classes)
+        text = [trained, *class_table(per_class, confusion), source_accuracy(info), saved(out, info)]
+        show({"out": out, **info, "per_class": per_class, "confusion": confusion}, text, as_json)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dhd.cli.output import percent, table
-from dhd.report.text import readable
-from dhd.report.verdict_words import SHARPENED, about_labels, caution, contradiction
+from dhd.report.score_words import difference_sentence, tally_sentence
+from dhd.report.text import figure, readable, span
+from dhd.report.verdict_words import decide, further_advice, labelled_pair
 
 if TYPE_CHECKING:
     from dhd.diagnostics.metrics import ClassScores, Evaluation
@@ -16,8 +17,14 @@ _SHARES_SHOWN, _CLASSES_SHOWN = 5, 20
 
 
 def verdict_text(verdict: "Verdict") -> Iterator[str]:
-    """The outcome, and then its evidence."""
-    yield f"Verdict: {verdict.outcome}. {verdict.reason}"
+    """The decision, its evidence with the best first, and what to do next."""
+    decision, paired = decide(verdict), labelled_pair(verdict)
+    if paired:
+        yield f"{decision.headline}. {tally_sentence(paired, 'The adapted model', 'the original')}"
+        yield difference_sentence(paired)
+    if verdict.labelled:
+        yield from _labelled(verdict.labelled.before, verdict.labelled.after)
+    yield f"Verdict: {verdict.outcome}{', as judged without those labels' * bool(verdict.labelled)}. {verdict.reason}"
     yield f"{percent(verdict.changed)} of the predictions changed, on {verdict.images} target images."
     error = "" if verdict.estimate_error is None else f" (typically off by {100 * verdict.estimate_error:.0f} points)"
     before, after = verdict.class_shares.before, verdict.class_shares.after
@@ -27,16 +34,12 @@ def verdict_text(verdict: "Verdict") -> Iterator[str]:
             ("", "before", "after"),
             *(_measured(verdict) or [(f"Estimated accuracy{error}", *_pair(verdict.estimated_accuracy))]),
             (f"Source accuracy on {verdict.check_images} check images", *_pair(verdict.source_accuracy)),
-            ("Mean drift (0.5 is familiar)", *map(_drift, vars(verdict.drift).values())),
+            ("Mean drift (0.5 is familiar)", *_pair(verdict.drift, ".2f")),
             *((f"Share of class {readable(name)}", percent(before[name]), percent(after[name])) for name in moved),
         ]
     )
-    yield from map(readable, about_labels(verdict))
-    if verdict.labelled:
-        yield from _labelled(verdict.labelled.before, verdict.labelled.after)
-    yield from filter(None, [contradiction(verdict), caution(verdict)])
-    if verdict.step:
-        yield SHARPENED
+    yield from map(readable, further_advice(verdict))
+    yield decision.step
 
 
 def _measured(verdict: "Verdict") -> list[tuple[str, ...]]:
@@ -46,25 +49,21 @@ def _measured(verdict: "Verdict") -> list[tuple[str, ...]]:
     worst = sorted((name for name in after if after[name] is not None), key=lambda name: after[name] or 0)
     return [
         (f"Accuracy, measured by {measured.labels} labels", *_pair(measured.accuracy)),
-        ("Its 90% interval", *(" to ".join(map(percent, one)) for one in (intervals.before, intervals.after))),
+        ("Its 90% interval", span(intervals.before), span(intervals.after)),
         *((f"Recall of {readable(c)}", percent(before[c]), percent(after[c])) for c in worst[:_CLASSES_SHOWN]),
     ]
 
 
-def _drift(mean: float) -> str:
-    return "-" if math.isnan(mean) else f"{mean:.2f}"
-
-
-def _pair(change: "Change[float] | None") -> tuple[str, str]:
-    return ("unavailable", "unavailable") if change is None else (percent(change.before), percent(change.after))
+def _pair(change: "Change[float] | None", form: str = ".1%") -> tuple[str, str]:
+    return figure(change.before if change else None, form), figure(change.after if change else None, form)
 
 
 def _labelled(*scores: "Evaluation") -> Iterator[str]:
-    yield f"True scores on {scores[0].n} labelled images, which decided nothing:"
+    yield f"True scores on {scores[0].n} labelled images, which did not choose the weights:"
     rows = [
         ("", "before", "after"),
         ("Accuracy", *(percent(one.accuracy) for one in scores)),
-        ("Its 95% interval", *(" to ".join(map(percent, one.accuracy_interval)) for one in scores)),
+        ("Its 95% interval", *(span(one.accuracy_interval) for one in scores)),
         ("Mean class accuracy", *(percent(one.mean_class_accuracy) for one in scores)),
         ("Calibration error", *(percent(one.calibration_error) for one in scores)),
     ]

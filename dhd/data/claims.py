@@ -24,10 +24,12 @@ def claimed(
     new_model: Path | None = None,
     files: Iterable[Path | None] = (),
     folders: Iterable[Path | None] = (),
+    spared: Iterable[Path | None] = (),
 ) -> Iterator[None]:
     """Refuse an output that would destroy an input or another output, or that another run is writing.
 
-    A command reads `model` and `data`, and writes the rest. Only `new_model` may take the place of `model`.
+    A command reads `model`, `data` and any other `spared` files, and writes the rest. Only `new_model` may take the
+    place of `model`.
     """
     inputs, written = list(filter(None, data)), list(filter(None, [new_model, *files]))
     places = list(filter(None, folders))
@@ -37,7 +39,7 @@ def claimed(
         check_writable(path, folder=True)
     _check_apart(written, places)
     _check_spared(written[bool(new_model) :], filter(None, [model]))
-    _check_spared(written, chain.from_iterable(map(_files_of, inputs)))
+    _check_spared(written, chain(filter(None, spared), chain.from_iterable(map(_files_of, inputs))))
     for path in written:
         _check_not_data(path, inputs)
     with ExitStack() as locks:

@@ -1,13 +1,19 @@
 """Scores against true labels. Nothing here trains or selects a model."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-_Z_95 = 1.959964
+from dhd.diagnostics.paired import Z_95, Paired
+
 _CALIBRATION_BINS = 15
+# A whole matrix grows with the square of the classes.
+_MOST_CLASSES_WITH_ZEROS = 100
+
+Confusion = dict[str, dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -20,11 +26,27 @@ class ClassScores:
 
 
 @dataclass(frozen=True)
+class Mistake:
+    """An `image`, at `index` in its data, whose true `label` is not the class `predicted` with that `confidence`."""
+
+    image: str
+    label: str
+    predicted: str
+    confidence: float
+    index: int
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Scores from 0 to 1 on `n` labelled images.
 
-    `accuracy_interval` is Wilson's 95% interval. `mean_class_accuracy` is the mean recall of the
-    classes that occur. `calibration_error` is the expected gap between confidence and accuracy.
+    Attributes:
+        accuracy_interval: Wilson's 95% interval.
+        mean_class_accuracy: The mean recall of the classes that occur.
+        calibration_error: The expected gap between confidence and accuracy.
+        confusion: Counts, by true class and then by predicted class. Past 100 classes the zeros are left out.
+        mistakes: Every wrong answer, the most confident first.
+        against: The comparison with another model on the same images, if one was given.
     """
 
     accuracy: float
@@ -33,15 +55,22 @@ class Evaluation:
     calibration_error: float
     n: int
     per_class: dict[str, ClassScores]
+    confusion: Confusion = field(default_factory=dict, repr=False)
+    # The same images score alike under any names.
+    mistakes: tuple[Mistake, ...] = field(default=(), repr=False, compare=False)
+    against: Paired | None = None
 
 
-def evaluate_probabilities(probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Evaluation:
-    """Score probabilities [n, classes] against class indices [n]."""
+def evaluate_probabilities(
+    probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str], name: Callable[[int], str] = str
+) -> Evaluation:
+    """Score probabilities [n, classes] against class indices [n]. `name` gives an image's name from its index."""
     predicted, confidence = probabilities.argmax(1), probabilities.max(1)
     correct = predicted == labels
     counts = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted, labels[correct]))
     per_class, mean_recall = class_scores(classes, *counts)
     bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+    surest = np.argsort(-confidence, kind="stable")
     return Evaluation(
         accuracy=float(correct.mean()),
         accuracy_interval=wilson_interval(int(correct.sum()), len(labels)),
@@ -49,7 +78,26 @@ def evaluate_probabilities(probabilities: np.ndarray, labels: np.ndarray, classe
         calibration_error=float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(labels)),
         n=len(labels),
         per_class=per_class,
+        confusion=_named(classes, Counter(zip(labels.tolist(), predicted.tolist(), strict=True))),
+        mistakes=tuple(
+            Mistake(name(at), classes[labels[at]], classes[predicted[at]], float(confidence[at]), at)
+            for at in surest[~correct[surest]].tolist()
+        ),
     )
+
+
+def scores_of_counts(counts: np.ndarray, classes: Sequence[str]) -> tuple[dict[str, ClassScores], Confusion]:
+    """An evaluation's `per_class` and `confusion`, from counts [true, predicted]."""
+    cells = {(true, predicted): int(counts[true, predicted]) for true, predicted in np.argwhere(counts).tolist()}
+    return class_scores(classes, counts.sum(1), counts.sum(0), counts.diagonal())[0], _named(classes, cells)
+
+
+def _named(classes: Sequence[str], cells: Mapping[tuple[int, int], int]) -> Confusion:
+    zeros = dict.fromkeys(classes, 0) if len(classes) <= _MOST_CLASSES_WITH_ZEROS else {}
+    confusion = {name: dict(zeros) for name in classes}
+    for (true, predicted), count in sorted(cells.items()):
+        confusion[classes[true]][classes[predicted]] = count
+    return confusion
 
 
 def class_scores(
@@ -65,7 +113,7 @@ def class_scores(
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     """The 95% interval of a proportion (Wilson, 1927), which stays useful near 0 and 1."""
-    centre = successes + _Z_95**2 / 2
-    spread = _Z_95 * math.sqrt(successes * (trials - successes) / trials + _Z_95**2 / 4)
-    scale = trials + _Z_95**2
+    centre = successes + Z_95**2 / 2
+    spread = Z_95 * math.sqrt(successes * (trials - successes) / trials + Z_95**2 / 4)
+    scale = trials + Z_95**2
     return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)

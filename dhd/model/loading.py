@@ -43,11 +43,13 @@ def load(path: StrPath, module: ModuleSource | None = None) -> Model:
         modules = own_copies(module) if attached else None
         try:
             with InProportionTo([tensor for group in contents.groups.values() for tensor in group.values()]):
-                return _assemble(contents, modules)
+                model = _assemble(contents, modules)
         except Exception as error:  # timm and transformers raise many types on settings that they cannot use.
             cause = " ".join(str(error).split())[:300]
             fault = "does not fit the given modules" if attached else "is damaged, or needs another library version"
             raise DhdError(f"{path}: {fault} ({cause}).") from error
+    model.origin = str(path)
+    return model
 
 
 def _assemble(contents: Contents, modules: Modules | None) -> Model:

@@ -121,7 +121,7 @@ class Model(Classifier):
     def copy_to(self, device: torch.device) -> "Model":
         """A model with weights of its own on `device`."""
         twin = copy.deepcopy(self)
-        twin.verdict = None
+        twin.verdict, twin.origin = None, ""
         twin.modules.to(device).requires_grad_()
         return twin
 

@@ -51,7 +51,7 @@ class OnnxModel(Classifier):
     """Runs in ONNX Runtime."""
 
     def __init__(self, path: StrPath, device: str = "auto") -> None:
-        self._path = path
+        self.origin = str(path)
         self._open(device)
 
     @property
@@ -67,7 +67,7 @@ class OnnxModel(Classifier):
     def info(self) -> dict[str, Any]:
         """What the file says about itself, as JSON values. What an earlier release did not record is None."""
         about = self._stored(ABOUT_KEY, lambda about: dict.fromkeys(ABOUT) | (about or {}))
-        about["id"] = about["id"] or hashlib.sha256(Path(self._path).read_bytes()).hexdigest()[:ID_DIGITS]
+        about["id"] = about["id"] or hashlib.sha256(Path(self.origin).read_bytes()).hexdigest()[:ID_DIGITS]
         return {**about, VERSION_KEY: self._predictor.metadata.get(VERSION_KEY), "classes": list(self.classes)}
 
     @property
@@ -85,11 +85,11 @@ class OnnxModel(Classifier):
         try:
             return parse(json.loads(self._predictor.metadata.get(key, "null")))
         except (DhdError, KeyError, TypeError, ValueError):
-            raise DhdError(f"{self._path}: its metadata has no usable `{key}`. Export the model again.") from None
+            raise DhdError(f"{self.origin}: its metadata has no usable `{key}`. Export the model again.") from None
 
     def _open(self, device: str) -> None:
         with export_errors():
-            self._predictor = dhd_export.Predictor(self._path, device)
+            self._predictor = dhd_export.Predictor(self.origin, device)
         self._device = device
         self.classes = self._predictor.classes
 

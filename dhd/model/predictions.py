@@ -1,16 +1,18 @@
 """Prediction and evaluation, the same for a `Model` and for an ONNX file. Imports no torch."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dhd.data import Data, ImageSet, open_images, open_labelled, write_predictions
+from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled, write_predictions
 from dhd.data.conversion import Conversion
 from dhd.diagnostics.drift.alarm import Drift, judge
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
+from dhd.diagnostics.paired import pair
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
 
@@ -69,14 +71,20 @@ class Predictions:
 
 
 class Classifier(ABC):
-    """Anything that gives each image class probabilities and a drift."""
+    """Anything that gives each image class probabilities and a drift. `origin` is any file that it was opened from."""
 
     classes: Sequence[str]
+    origin = ""
 
     @property
     @abstractmethod
     def conversion(self) -> Conversion:
         """How 16-bit and transparent images become 8-bit RGB."""
+
+    @property
+    @abstractmethod
+    def id(self) -> str:
+        """What tells this model from any other."""
 
     @property
     def window(self) -> tuple[int, int] | None:
@@ -94,11 +102,44 @@ class Classifier(ABC):
         names = [images.name(index) for index in range(len(images))]
         return Predictions(names, list(self.classes), *self._classify(images, device))
 
-    def evaluate(self, data: Data, *, device: str = "auto") -> Evaluation:
-        """Score the predictions on labelled `data`, whose classes are matched by name."""
+    def evaluate(self, data: Data, *, against: "Classifier | None" = None, device: str = "auto") -> Evaluation:
+        """Score the predictions on labelled `data`, whose classes are matched by name, perhaps `against` another's.
+
+        `dhd.evaluate` also writes a report.
+        """
+        return self._evaluate(data, against, device)[0]
+
+    def _evaluate(self, data: Data, against: "Classifier | None", device: str) -> tuple[Evaluation, ImageSet]:
+        """The scores, and the images behind them."""
+        data = list(data) if isinstance(data, Iterator) else data
         labelled = open_labelled(data, self.conversion)
-        labels = labelled.indices(self.classes)
-        return evaluate_probabilities(self.predict(labelled.images, device=device).probabilities, labels, self.classes)
+        labelled.indices(self.classes)
+        if against is None:
+            return self._scores(labelled, [], device), labelled.images
+        lacking = self._classes_lacked_by(against)
+        theirs = labelled if against.conversion == self.conversion else open_labelled(data, against.conversion)
+        own, other = self._scores(labelled, [], device), against._scores(theirs, lacking, device)
+        return replace(own, against=pair(own, other)), labelled.images
+
+    def _classes_lacked_by(self, other: "Classifier") -> list[str]:
+        if not isinstance(other, Classifier):
+            raise DhdError(f"against is a Model, not {type(other).__name__}. Open a file with dhd.load.")
+        name, known = other.origin or "The other model", set(other.classes)
+        lacking = [one for one in self.classes if one not in known]
+        if len(lacking) == len(self.classes):
+            raise DhdError(f"{name} shares no class with the first. Classes are matched by name.")
+        if lacking:
+            warnings.warn(
+                f"{name} lacks {len(lacking)} class(es), such as {lacking[0]!r}, so it is wrong on those.", stacklevel=4
+            )
+        return lacking
+
+    def _scores(self, labelled: LabelledImages, lacking: list[str], device: str) -> Evaluation:
+        """The classes that it is `lacking` get no probability."""
+        classes, probabilities = [*self.classes, *lacking], self.predict(labelled.images, device=device).probabilities
+        if lacking:
+            probabilities = np.pad(probabilities, [(0, 0), (0, len(lacking))])
+        return evaluate_probabilities(probabilities, labelled.indices(classes), classes, labelled.images.name)
 
     def drift(self, data: Data, *, top: int = 10, false_alarms: float | None = None, device: str = "auto") -> Drift:
         """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images.

@@ -16,14 +16,18 @@ if TYPE_CHECKING:
 ID_DIGITS = 12
 
 
-def today() -> str:
-    """The day in UTC, as 2030-01-31. `SOURCE_DATE_EPOCH` stands in for the clock, so that files can be reproduced."""
+def now() -> datetime:
+    """The time in UTC. `SOURCE_DATE_EPOCH` stands in for the clock, so that files can be reproduced."""
     epoch = os.environ.get("SOURCE_DATE_EPOCH")
     try:
-        moment = datetime.fromtimestamp(int(epoch), UTC) if epoch else datetime.now(UTC)
+        return datetime.fromtimestamp(int(epoch), UTC) if epoch else datetime.now(UTC)
     except (OSError, OverflowError, ValueError):
         raise DhdError(f"SOURCE_DATE_EPOCH is a whole number of seconds since 1970, not {epoch!r}.") from None
-    return moment.date().isoformat()
+
+
+def today() -> str:
+    """The day in UTC, as 2030-01-31."""
+    return now().date().isoformat()
 
 
 def stamp(parent: str | None) -> dict[str, str | None]:

@@ -2,23 +2,28 @@
 
 from dataclasses import replace
 
-import numpy as np
+import torch
 
-from dhd.data import ImageSet, LabelledImages
+from dhd.data import LabelledImages
 from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.verdict import Change
+from dhd.diagnostics.verdict import Change, Measured, Verdict
 from dhd.files import StrPath
 from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
-from dhd.report.content import Example
+from dhd.report import score_parts
+from dhd.report.content import Chart, Charts, Content, Example, Gallery, Group, Table, WorstClass
 from dhd.report.feature_maps import feature_maps
 from dhd.report.page import write_page
-from dhd.report.thumbnails import thumbnail
+from dhd.report.run_parts import ABOUT_LOSSES, loss_charts, run_facts, source_shares
+from dhd.report.subject import data_name, model_name
+from dhd.report.text import figure
+from dhd.report.thumbnails import Album
 from dhd.report.verdict_summary import verdict_summary
+from dhd.report.verdict_words import labelled_pair
 from dhd.training.loop import Curves
 from dhd.training.offline import OfflineSession
 
-_EXAMPLES = 18
+_EXAMPLES, _CLASSES = 18, 20
 _EXPLANATIONS = {
     "gain by the vote": "How much more of the target is right than with the original, by the label-free vote.",
     "mean confidence": "Most methods raise it whether they help or not, so it is no evidence by itself.",
@@ -31,63 +36,102 @@ def report_adaptation(
     labelled: LabelledImages | None, thumbnails: bool,
 ) -> None:  # fmt: skip
     """Write the page for `result`. The original and it are `seen` on the session's probe."""
-    original, probe, verdict = session.original, session.probe.images, result.verdict
+    original, album, verdict = session.original, Album(session.probe.images, thumbnails), result.verdict
     before, after, pixels = seen.before.outputs, seen.after.outputs, session.probe.pixel_statistics
     assert verdict is not None
     views = {"Before": (original, before), "After": (result, after)} if verdict.step else {"Original": (result, after)}
     predicted_shares = verdict.class_shares.before, verdict.class_shares.after
     shares = {name: list(share.values()) for name, share in zip(views, predicted_shares, strict=False)}
-    # The probe is in the order of its images' digests, so the first of any kind are a random sample.
-    changed = (before.predicted != after.predicted).nonzero()[:_EXAMPLES, 0].tolist()
-    uncertain = after.confidence.argsort(stable=True)[:_EXAMPLES].tolist()
+    drift = {name: one.profile.drift(outputs.signs(pixels)) for name, (one, outputs) in views.items()}
     content = replace(
         verdict_summary(verdict),
-        returned_at=verdict.step,
-        scores=scores,
-        losses=session.losses,
-        explanations=_EXPLANATIONS,
+        subject={"Model": model_name(session.parent), "Data": data_name(session.images.origin, len(session.images))},
+        worst=_worst_class(verdict.measured, after, result.classes, album),
+        galleries=_galleries(before, after, result.classes, album),
+        curves=_curves(scores, session.losses, verdict.step),
+        tables=[_recalls(verdict.measured, bool(verdict.step))] if verdict.measured else [],
+        shares={**source_shares(original), **shares},
         maps=feature_maps(views),
-        shares={"Source": original.profile.shares.numpy(), **shares},
-        drift={name: one.profile.drift(outputs.signs(pixels)).numpy() for name, (one, outputs) in views.items()},
-        changed=_examples(changed, probe, result.classes, before, after, thumbnails),
-        uncertain=_examples(uncertain, probe, result.classes, before, after, thumbnails),
-        confusions={name: _confusion(model, labelled) for name, (model, _) in views.items()} if labelled else {},
-        facts=_facts(result, len(probe)),
+        drift={name: values.numpy() for name, values in drift.items() if not values.isnan().any()},
+        facts={"Result": model_name(result), "Images scored": f"{verdict.images:,}", **run_facts(result)},
     )
-    write_page(path, content)
+    write_page(path, _with_scores(content, verdict, Album(labelled.images, thumbnails)) if labelled else content)
 
 
-def _examples(
-    indices: list[int], probe: ImageSet, classes: list[str], before: Outputs, after: Outputs, thumbnails: bool
-) -> list[Example]:
-    old, new, confidence = before.predicted.tolist(), after.predicted.tolist(), after.confidence.tolist()
+def _with_scores(content: Content, verdict: Verdict, album: Album) -> Content:
+    """What labelled images show goes before the rest."""
+    assert verdict.labelled is not None
+    scores, paired = verdict.labelled.after, labelled_pair(verdict)
+    galleries, confusions = [score_parts.mistakes_gallery(scores, album)], {"Original": scores.confusion}
+    if paired:
+        galleries.insert(0, score_parts.fixed_gallery(paired, album, "the adapted model", "the original"))
+        confusions = {"Before": verdict.labelled.before.confusion, "After": scores.confusion}
+    return replace(
+        content,
+        subject={**content.subject, "Labels": album.name},
+        worst=score_parts.worst_class(scores.per_class, scores.confusion, scores.mistakes, album),
+        galleries=[*galleries, *content.galleries],
+        confusions=confusions,
+        tables=[score_parts.class_table(scores.per_class, scores.confusion, {"before": paired} if paired else {})],
+    )
+
+
+def _worst_class(measured: Measured | None, after: Outputs, classes: list[str], album: Album) -> WorstClass:
+    """By the labels that the run learnt from, or else by the model's confidence."""
+    counts = after.predicted.bincount(minlength=len(classes))
+    sureness = after.predicted.bincount(after.confidence, len(classes)) / counts.clamp(min=1)
+    if measured:
+        name, recall = _lowest_recalls(measured)[0]
+        title, worst, note = "Worst class", classes.index(name), f"About {recall:.0%} of it is found, by a few labels."
+    else:
+        worst = int(sureness.argmin())
+        title, note = "Least certain class", "Without labels this is only a guess at the worst class."
+    if counts[worst]:
+        note += f" Of the {int(counts[worst]):,} images that are given it, these are the least certain."
+        order = torch.where(after.predicted == worst, after.confidence, torch.inf).argsort(stable=True)[: counts[worst]]
+    else:
+        note += " No image is given it, and these come nearest."
+        order = after.logits.log_softmax(1)[:, worst].argsort(descending=True, stable=True)
+    shown = order[: score_parts.ON_THE_FIRST_SCREEN].tolist()
+    return WorstClass(title, classes[worst], note, _examples(shown, after, after, classes, album))
+
+
+def _lowest_recalls(measured: Measured) -> list[tuple[str, float]]:
+    known = [(name, recall) for name, recall in measured.recall.after.items() if recall is not None]
+    return sorted(known, key=lambda one: one[1])
+
+
+def _recalls(measured: Measured, changed: bool) -> Table:
+    rows = [["class", "recall", "before"]]
+    for name, recall in _lowest_recalls(measured)[:_CLASSES]:
+        rows.append([name, figure(recall, ".0%"), figure(measured.recall.before[name], ".0%")])
+    note = "The share of a class that is found. Each figure rests on a few of your labels, so it is rough."
+    return Table("recalls", "The classes with the lowest recall", note, [row[: 2 + changed] for row in rows])
+
+
+def _galleries(before: Outputs, after: Outputs, classes: list[str], album: Album) -> list[Gallery]:
+    def group(indices: torch.Tensor) -> list[Group]:
+        return [Group(_examples(indices[:_EXAMPLES].tolist(), before, after, classes, album))]
+
+    # The probe is in the order of its images' digests, so the first of any kind are a random sample.
+    changed, uncertain = (before.predicted != after.predicted).nonzero()[:, 0], after.confidence.argsort(stable=True)
+    about_changed = "A random sample, with the old label, the new one and the confidence in it."
+    about_uncertain = "Look here for broken images and for things that belong to no class."
     return [
-        Example(
-            name=probe.name(index),
-            label=classes[new[index]],
-            confidence=confidence[index],
-            before=None if old[index] == new[index] else classes[old[index]],
-            thumbnail=thumbnail(probe.read(index)) if thumbnails else None,
-        )
-        for index in indices
+        Gallery("changed", "Images whose label changed", about_changed, group(changed)),
+        Gallery("uncertain", "The least certain images", about_uncertain, group(uncertain)),
     ]
 
 
-def _confusion(model: Model, labelled: LabelledImages) -> np.ndarray:
-    predicted = model.predict(labelled.images, device=str(model.encoder.device)).probabilities.argmax(1)
-    counts = np.zeros((len(model.classes),) * 2, np.int64)
-    np.add.at(counts, (labelled.indices(model.classes), predicted), 1)
-    return counts
+def _examples(indices: list[int], before: Outputs, after: Outputs, classes: list[str], album: Album) -> list[Example]:
+    old, new, confidence = before.predicted.tolist(), after.predicted.tolist(), after.confidence.tolist()
+    return [
+        album.example(at, classes[new[at]], f"{confidence[at]:.0%}", None if old[at] == new[at] else classes[old[at]])
+        for at in indices
+    ]
 
 
-def _facts(result: Model, scored: int) -> dict[str, object]:
-    run, backbone = result.history[-1], result.encoder.architecture.name
-    return {
-        "Method": run["method"],
-        "Backbone": f"{backbone} ({run['backbone']})" if result.encoder.pretrained else backbone,
-        "Classes": f"{len(result.classes):,}",
-        "Target images": f"{run['images']:,} used, of which {scored:,} are scored here",
-        "Lineage": " → ".join(stage["verb"] for stage in result.history),
-        "Seed": run["seed"],
-        "Settings": ", ".join(f"{name}={value}" for name, value in run["settings"].items()),
-    }
+def _curves(scores: Curves, losses: Curves, step: int) -> Charts:
+    charts = [Chart(name, {name: points}, _EXPLANATIONS.get(name, ""), percent=True) for name, points in scores.items()]
+    note = f"The dashed line marks the model that was returned, at step {step:,}." + f" {ABOUT_LOSSES}" * bool(losses)
+    return Charts("How the run went", "step", [*charts, *loss_charts(losses)], note, step)

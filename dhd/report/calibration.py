@@ -1,5 +1,6 @@
 """Gathering what a calibration's report shows."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import numpy as np
@@ -9,47 +10,71 @@ from dhd.diagnostics.metrics import evaluate_probabilities
 from dhd.files import StrPath
 from dhd.model.calibration import Decision, leads
 from dhd.model.model import Model
-from dhd.report.content import Content, Number
+from dhd.report import score_parts
+from dhd.report.content import Chart, Charts, Content, Number
 from dhd.report.page import write_page
 from dhd.report.rule_words import rule_sentences
+from dhd.report.subject import model_name
+from dhd.report.text import figure, shortened
+from dhd.report.thumbnails import Album
 
-_CURVE = "wrong answers"
-_ADVICE = (
-    "Send the images whose `review` is true to a person.",
-    "The promises are for images like the labelled ones. When `dhd drift` raises the alarm, calibrate again.",
-)
+_RECALIBRATE = "The promises are for images like the labelled ones. When dhd drift raises the alarm, calibrate again."
 
 
-def report_calibration(path: StrPath, model: Model, logits: Tensor, labels: np.ndarray) -> None:
-    """Write the page for a `model` that was calibrated on images with those `logits` and `labels`."""
+def report_calibration(
+    path: StrPath, original: Model, model: Model, logits: Tensor, labels: np.ndarray, album: Album
+) -> None:
+    """Write the page for a `model` that is the `original`, calibrated on images with those `logits` and `labels`."""
     rule, classes = model.calibration, model.classes
     assert rule is not None
     probabilities, review = (part.numpy() for part in Decision(rule, classes)(logits))
     before, after = (evaluate_probabilities(one, labels, classes) for one in (logits.softmax(1).numpy(), probabilities))
-    wrong, seen = probabilities.argmax(1) != labels, "On the labelled images."
-    numbers = [Number("Answered", f"{rule.answered:.1%}", note="The other images go to review.")]
-    if not review.all():
-        numbers.append(Number("Wrong answers", f"{wrong[~review].mean():.1%}", f"{wrong.mean():.1%}", seen))
-    for name in rule.recall:
-        own = labels == classes.index(name)
-        caught = (f"{found[own].mean():.1%}" for found in (~wrong | review, ~wrong))
-        numbers.append(Number(f"Caught of {name}", next(caught), next(caught), seen))
-    gaps = [f"{one.calibration_error:.1%}" for one in (after, before)]
-    numbers.append(Number("Calibration error", gaps[0], gaps[1], "The mean gap between confidence and accuracy."))
-    answers = np.arange(1, len(labels) + 1)
-    errors = wrong[leads(logits).amax(1).argsort(descending=True).numpy()].cumsum() / answers
+    wrong = probabilities.argmax(1) != labels
+    gaps = figure(after.calibration_error), figure(before.calibration_error)
+    first_promise, *others = rule_sentences(asdict(rule))
+    if rule.answered:
+        seen = "Among all the labelled images, and then among those that need no review."
+        evidence = Number("Wrong answers", figure(wrong[~review].mean()), figure(wrong.mean()), seen)
+        step = "Export this model, and send the images whose review is true to a person."
+    else:
+        evidence = score_parts.accuracy(after)
+        step = "Ask for a looser promise, label more images, or improve the model (dhd adapt --learn-from)."
     content = Content(
         title="Calibration report",
         headline=f"The model answers {rule.answered:.0%} of the images",
-        summary=" ".join(rule_sentences(asdict(rule))),
+        summary=first_promise,
+        tone="good" if rule.answered >= 0.5 else "doubtful",
+        subject={"Model": model_name(original), "Data": album.name},
+        evidence=evidence,
+        worst=score_parts.worst_class(after.per_class, after.confusion, after.mistakes, album),
+        advice=[step, _RECALIBRATE],
+        numbers=[
+            *_caught({name: labels == classes.index(name) for name in rule.recall}, wrong, review),
+            Number("Calibration error", *gaps, "The mean gap between confidence and accuracy."),
+        ],
+        remarks=others,
         classes=classes,
-        tone="good" if rule.answered else "doubtful",
-        numbers=numbers,
-        advice=_ADVICE,
-        curves_title="What answering more would cost",
-        x_label="images answered, surest first",
-        scores={_CURVE: list(zip(answers.tolist(), errors.tolist(), strict=True))},
-        explanations={_CURVE: "A promise stops short of where this reaches its rate, since the sample may be lucky."},
-        facts={"Temperature": f"{rule.temperature:.3g}", "Lineage": " → ".join(one["verb"] for one in model.history)},
+        curves=_cost_of_answers(wrong[leads(logits).amax(1).argsort(descending=True).numpy()]),
+        tables=[score_parts.class_table(after.per_class, after.confusion)],
+        facts={
+            "Result": model_name(model),
+            "Temperature": f"{rule.temperature:.3g}",
+            "Lineage": " → ".join(stage["verb"] for stage in model.history),
+        },
     )
     write_page(path, content)
+
+
+def _caught(members: dict[str, np.ndarray], wrong: np.ndarray, review: np.ndarray) -> Iterator[Number]:
+    for name, own in members.items():
+        after, before = (figure(found[own].mean()) for found in (~wrong | review, ~wrong))
+        yield Number(f"Caught of {shortened(name)}", after, before, "Predicted as such, or sent to review.")
+
+
+def _cost_of_answers(wrong: np.ndarray) -> Charts:
+    """From whether each answer is wrong, the surest first."""
+    answers = np.arange(1, len(wrong) + 1)
+    points = list(zip(answers.tolist(), (wrong.cumsum() / answers).tolist(), strict=True))
+    note = "A promise stops short of where this reaches its rate, since the sample may be lucky."
+    chart = Chart("Wrong answers", {"wrong": points}, note, percent=True)
+    return Charts("What answering more would cost", "images answered, surest first", [chart])

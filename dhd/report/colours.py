@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 INK, MUTED, GRID = "#1c2430", "#5b6675", "#e6e9ee"
-RESULT, OTHER_CLASSES = "#2563c9", "#c5cbd4"
+RESULT, OTHER_CLASSES, ALARM = "#2563c9", "#c5cbd4", "#c0262d"
 
 # From the result backwards.
 _SERIES = (RESULT, "#e39a3b", "#a3acb9", "#2f9e8f", "#a35bb5")

@@ -2,25 +2,107 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+if TYPE_CHECKING:
+    from dhd.diagnostics.metrics import Confusion
+    from dhd.report.text import Tone
+
 Lines = Mapping[str, Sequence[tuple[float, float]]]
 """Curves by name, each as (x, value) pairs."""
-
-Tone = Literal["good", "doubtful", "neutral"]
 
 
 @dataclass(frozen=True)
 class Number:
-    """A figure under the headline, already formatted, with what it was `before` and a line that explains it."""
+    """A figure, already formatted, with what it was `before` and a line that explains it."""
 
     label: str
     value: str
     before: str = ""
     note: str = ""
+
+
+@dataclass(frozen=True)
+class Example:
+    """An image with the class that it is given, a `figure` such as the confidence in it, and any class it had `before`.
+
+    `thumbnail` is a JPEG file's bytes, or None to show the name alone.
+    """
+
+    name: str
+    label: str = ""
+    figure: str = ""
+    before: str | None = None
+    thumbnail: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """Some images that belong together."""
+
+    examples: Sequence[Example]
+    title: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """A section of images, with `key` as its id in the page. Without any image it is left out.
+
+    Its groups stand under one another, or `beside` each other.
+    """
+
+    key: str
+    title: str
+    note: str
+    groups: Sequence[Group]
+    beside: bool = False
+
+
+@dataclass(frozen=True)
+class WorstClass:
+    """The class to look at first, in the sense of `title`. Its `name` is None where none can be named."""
+
+    title: str
+    name: str | None
+    note: str
+    examples: Sequence[Example] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    """A section of text in columns. The first row holds the headings."""
+
+    key: str
+    title: str
+    note: str
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Lines in one plot. `level` is drawn across it, and the points in `alarms` are ringed."""
+
+    title: str
+    lines: Lines
+    note: str = ""
+    percent: bool = False
+    level: float | None = None
+    alarms: Sequence[tuple[float, float]] = ()
+
+
+@dataclass(frozen=True)
+class Charts:
+    """A section of plots over the same x, of which the value `marked` gets a dashed line."""
+
+    title: str
+    x_label: str
+    charts: Sequence[Chart]
+    note: str = ""
+    marked: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,71 +121,45 @@ class FeatureMap:
 
 
 @dataclass(frozen=True)
-class Example:
-    """A target image with its predicted class, and the class that it had `before` if that was another.
-
-    `thumbnail` is a JPEG file's bytes, or None to show the name alone.
-    """
-
-    name: str
-    label: str
-    confidence: float
-    before: str | None = None
-    thumbnail: bytes | None = None
-
-
-@dataclass(frozen=True)
 class Content:
-    """One page. A part that is left empty is left out.
+    """One page. A part that is left empty is left out, and a figure that cannot be known is `text.UNAVAILABLE`.
 
-    The mappings hold one entry for each thing compared, under the name to show, such as "Before" and
-    "After". The last entry is the result.
+    The first screen, on a phone too, has the attributes down to `worst` and the first sentence of `advice`.
+    `maps`, `shares`, `drift` and `confusions` hold one entry for each thing compared, under the name to show, such as
+    "Before" and "After". The last entry is the result.
 
     Attributes:
         title: What kind of report this is.
-        headline: The outcome in a few words, in the colour of `tone`.
-        summary: Why, in a sentence or two.
+        headline: The decision in a few words, in the colour of `tone`.
+        summary: Why, in a sentence.
+        subject: The names of the model and the data, by what they are.
+        evidence: The one figure that says most. Labels outrank estimates.
+        advice: What to do next, a sentence each and the most pressing first.
+        numbers: Further figures.
+        remarks: Further paragraphs, such as doubts.
         classes: The class names, which all class indices refer to.
-        numbers: The few figures that matter most.
-        advice: What to do next, a sentence each.
-        curves_title: The heading above the curves.
-        x_label: What the curves' x counts.
-        returned_at: The x of the weights that were returned, which is marked on the curves.
-        online_accuracy: Accuracy from 0 to 1. These curves share one plot.
-        scores: Shares, shown as percentages, with a plot each.
-        losses: A plot each.
-        explanations: A line under a score's or a loss's plot, by its name.
-        maps: The features in two dimensions.
         shares: The share of each class, [classes].
-        recalls: The recall of each class for which it is known.
+        maps: The features in two dimensions.
         drift: Each image's drift, from 0 to 1, shown as a histogram.
-        drift_curves: Mean drift over time. These share one plot.
-        changed: Some of the images whose label changed.
-        uncertain: The least certain images.
-        confusions: Counts [true, predicted].
         facts: How the run was made, for the foot of the page.
     """
 
     title: str
     headline: str
-    summary: str
-    classes: Sequence[str]
-    tone: Tone = "neutral"
-    numbers: Sequence[Number] = ()
+    summary: str = ""
+    tone: "Tone" = "neutral"
+    subject: Mapping[str, str] = field(default_factory=dict)
+    evidence: Number | None = None
+    worst: WorstClass | None = None
     advice: Sequence[str] = ()
-    curves_title: str = "How the run went"
-    x_label: str = "step"
-    returned_at: int | None = None
-    online_accuracy: Lines = field(default_factory=dict)
-    scores: Lines = field(default_factory=dict)
-    losses: Lines = field(default_factory=dict)
-    explanations: Mapping[str, str] = field(default_factory=dict)
-    maps: Mapping[str, FeatureMap] = field(default_factory=dict)
+    numbers: Sequence[Number] = ()
+    remarks: Sequence[str] = ()
+    classes: Sequence[str] = ()
+    galleries: Sequence[Gallery] = ()
+    confusions: Mapping[str, "Confusion"] = field(default_factory=dict)
+    curves: Charts | None = None
+    tables: Sequence[Table] = ()
     shares: Mapping[str, ArrayLike] = field(default_factory=dict)
-    recalls: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    maps: Mapping[str, FeatureMap] = field(default_factory=dict)
     drift: Mapping[str, ArrayLike] = field(default_factory=dict)
-    drift_curves: Lines = field(default_factory=dict)
-    changed: Sequence[Example] = ()
-    uncertain: Sequence[Example] = ()
-    confusions: Mapping[str, np.ndarray] = field(default_factory=dict)
     facts: Mapping[str, object] = field(default_factory=dict)

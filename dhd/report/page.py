@@ -4,9 +4,10 @@ import base64
 from importlib.metadata import version
 
 from dhd.files import StrPath, replacing
+from dhd.model.provenance import today
 from dhd.report import colours, tables
 from dhd.report.content import Content
-from dhd.report.text import readable, shortened, words
+from dhd.report.text import UNAVAILABLE, readable, shortened, words
 
 
 def write_page(path: StrPath, content: Content) -> None:
@@ -21,9 +22,9 @@ def write_page(path: StrPath, content: Content) -> None:
     )  # fmt: skip
     templates.filters.update(embedded=_embedded, percent="{:.1%}".format, compact=_compact)
     templates.filters.update(shortened=shortened, words=words)
-    templates.globals.update(plots=plots, tables=tables, colours=colours, version=version("dhd-adapt"))
+    templates.globals.update(plots=plots, cut=tables, colours=colours, unavailable=UNAVAILABLE)
     with plots.plot_style():
-        page = templates.get_template("page.html").render(vars(content))
+        page = templates.get_template("page.html").render(vars(content), date=today(), version=version("dhd-adapt"))
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
 

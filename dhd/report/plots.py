@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
-from dhd.report.colours import GRID, INK, MUTED, OTHER_CLASSES, class_colours, series_colours
-from dhd.report.content import FeatureMap, Lines
+from dhd.report.colours import ALARM, GRID, INK, MUTED, OTHER_CLASSES, class_colours, series_colours
+from dhd.report.content import Chart, FeatureMap, Lines
 
 _STYLE = {
     **{"font.size": 10, "svg.fonttype": "none", "svg.hashsalt": "dhd", "font.sans-serif": ["Arial", "DejaVu Sans"]},
@@ -37,24 +37,21 @@ def plot_style() -> AbstractContextManager[None]:
     return style.context(["default", _STYLE])
 
 
-def curves(lines: Lines, x_label: str, mark: float | None, *, percent: bool = False) -> bytes:
+def curves(chart: Chart, x_label: str, mark: float | None) -> bytes:
     """Lines over time, with a dashed line at x = `mark`."""
-    axes = _lines(lines, x_label, mark)
-    if percent:
+    axes = _lines(chart.lines, x_label, mark)
+    if chart.alarms:
+        axes.plot(*np.transpose(chart.alarms), "o", markersize=9, fillstyle="none", color=ALARM, markeredgewidth=1.6)
+    if chart.level is not None:
+        axes.axhline(chart.level, color=INK, linestyle="--", linewidth=0.8)
+        axes.set_ylim(0, 2.1 * chart.level)
+    if chart.percent:
         low, high = axes.dataLim.intervaly
         if high - low < _NARROWEST_RANGE:
             bottom = min(max(low - _NARROWEST_RANGE / 2, min(low, 0)), 1 - _NARROWEST_RANGE)
             top = max(high, bottom + _NARROWEST_RANGE)
             axes.set_ylim(bottom - 0.002, top + 0.002)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return _svg(axes)
-
-
-def drift_curves(lines: Lines, x_label: str) -> bytes:
-    """Mean drift over time, with the level of familiar images."""
-    axes = _lines(lines, x_label, None)
-    axes.axhline(0.5, color=INK, linestyle="--", linewidth=0.8)
-    axes.set_ylim(0, 1.02)
     return _svg(axes)
 
 

@@ -7,7 +7,10 @@ from string import ascii_uppercase
 import numpy as np
 from numpy.typing import ArrayLike
 
-_MOST_SHARES, _MOST_CONFUSED = 20, 12
+from dhd.diagnostics.metrics import Confusion
+from dhd.report.score_words import MOST_IN_A_MATRIX, commonest_mistakes
+
+_MOST_SHARES = 20
 _LONGEST_HEADING = 3
 
 
@@ -18,12 +21,6 @@ def share_rows(shares: Mapping[str, ArrayLike], classes: Sequence[str]) -> dict[
     if len(classes) > _MOST_SHARES:
         shown = np.lexsort((-table[:, -1], -np.ptp(table, axis=1)))[:_MOST_SHARES]
     return {classes[index]: table[index].tolist() for index in shown.tolist()}
-
-
-def recall_rows(recalls: Mapping[str, Mapping[str, float]]) -> dict[str, list[float]]:
-    """Each class's recalls, for the classes that the last of them finds least."""
-    *_, last = recalls.values()
-    return {name: [one[name] for one in recalls.values()] for name in sorted(last, key=last.__getitem__)[:_MOST_SHARES]}
 
 
 @dataclass(frozen=True)
@@ -44,24 +41,20 @@ class Matrices:
         return list(ascii_uppercase[: len(self.names)]) if max(map(len, self.names)) > _LONGEST_HEADING else []
 
 
-def matrices(confusions: Mapping[str, np.ndarray], classes: Sequence[str]) -> Matrices:
+def matrices(confusions: Mapping[str, Confusion], classes: Sequence[str]) -> Matrices:
     """All the classes if they are few, or else those in the last matrix's commonest mistakes."""
-    shown = list(range(len(classes)))
-    if len(classes) > _MOST_CONFUSED:
-        shown = _most_confused(list(confusions.values())[-1], _MOST_CONFUSED - 2)
-    group = np.full(len(classes), len(shown))
-    group[shown] = range(len(shown))
-    members = np.eye(group.max() + 1, dtype=np.int64)[group]
-    return Matrices(
-        names=[classes[index] for index in shown],
-        hidden=len(classes) - len(shown),
-        counts={name: (members.T @ counts @ members).tolist() for name, counts in confusions.items()},
-        right={name: (counts.diagonal() @ members).tolist() for name, counts in confusions.items()},
-    )
-
-
-def _most_confused(counts: np.ndarray, most: int) -> list[int]:
-    mistakes = counts - np.diag(counts.diagonal())
-    pairs = np.argwhere(mistakes)[np.argsort(-mistakes[mistakes > 0], kind="stable")]
-    largest = np.argsort(-counts.sum(1), kind="stable")
-    return list(dict.fromkeys([*pairs.ravel().tolist(), *largest.tolist()]))[:most]
+    shown = list(classes)
+    if len(classes) > MOST_IN_A_MATRIX:
+        *_, last = confusions.values()
+        confused = [name for true, predicted, _ in commonest_mistakes(last) for name in (true, predicted)]
+        largest = sorted(last, key=lambda name: -sum(last[name].values()))
+        shown = list(dict.fromkeys([*confused, *largest]))[: MOST_IN_A_MATRIX - 2]
+    places, size = {name: place for place, name in enumerate(shown)}, len(shown) + (len(shown) < len(classes))
+    counts = {side: [[0] * size for _ in range(size)] for side in confusions}
+    right = {side: [0] * size for side in confusions}
+    for side, confusion in confusions.items():
+        for true, row in confusion.items():
+            right[side][places.get(true, -1)] += row.get(true, 0)
+            for predicted, count in row.items():
+                counts[side][places.get(true, -1)][places.get(predicted, -1)] += count
+    return Matrices(shown, len(classes) - len(shown), counts, right)

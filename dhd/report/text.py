@@ -1,10 +1,31 @@
-"""Users' names as text that cannot disturb what is around it."""
+"""Figures as text, and users' names as text that cannot disturb what is around it."""
 
+import math
 import re
+from typing import Literal
+
+Tone = Literal["good", "doubtful", "bad", "neutral"]
+
+UNAVAILABLE = "unavailable"
 
 # Control characters, the marks that reverse the text after them, and a file name's bytes that were not UTF-8.
 _UNRULY = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST = 48
+
+
+def figure(value: float | None, form: str = ".1%") -> str:
+    """`value` in that format. What cannot be known, whether it is None or NaN, never looks like a number."""
+    return UNAVAILABLE if value is None or math.isnan(value) else format(value, form)
+
+
+def span(interval: tuple[float, float], form: str = ".1%") -> str:
+    """An interval's two ends."""
+    return " to ".join(figure(end, form) for end in interval)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" or "1,200 images"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def readable(text: str) -> str:

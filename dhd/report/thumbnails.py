@@ -1,11 +1,38 @@
 """Small copies of images, for a page."""
 
 import io
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
+from dhd.data import ImageSet
+from dhd.errors import DhdError
+from dhd.report.content import Example
+from dhd.report.subject import data_name
+
 _SIDE = 160
+
+
+@dataclass(frozen=True)
+class Album:
+    """The `images` that a page draws its examples from. Without `thumbnails` it gives their names alone."""
+
+    images: ImageSet
+    thumbnails: bool = True
+
+    @property
+    def name(self) -> str:
+        """What a page calls these images."""
+        return data_name(self.images.origin, len(self.images))
+
+    def example(self, index: int, label: str = "", figure: str = "", before: str | None = None) -> Example:
+        """One image, with its caption."""
+        picture = None
+        with suppress(DhdError):  # A file that has gone since it was predicted must not cost the run's result.
+            picture = thumbnail(self.images.read(index)) if self.thumbnails else None
+        return Example(self.images.name(index), label, figure, before, picture)
 
 
 def thumbnail(pixels: np.ndarray, side: int = _SIDE) -> bytes:

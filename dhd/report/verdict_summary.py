@@ -1,70 +1,66 @@
-"""The top of an adaptation's page: the verdict and its figures."""
+"""The top of an adaptation's page: the decision and its figures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from dhd.diagnostics.verdict import Change, Outcome, Verdict
-from dhd.judging.meanings import unreliable
-from dhd.report.content import Content, Number, Tone
-from dhd.report.verdict_words import advice, contradiction
+from dhd.diagnostics.verdict import Change, Verdict
+from dhd.judging.meanings import reason
+from dhd.report import score_parts
+from dhd.report.content import Content, Number
+from dhd.report.score_words import tally_sentence
+from dhd.report.text import counted, figure, span
+from dhd.report.verdict_words import decide, further_advice, labelled_pair
 
-_HEADLINES: dict[Outcome, tuple[str, Tone]] = {
-    "helped": ("Adapting helped", "good"),
-    "unsure": ("Unsure whether adapting helped", "doubtful"),
-    "kept the original": ("Kept the original model", "neutral"),
-}
 _VOTE = "The vote is a second opinion on each image, from the images that look most like it."
+_NO_CHECKS = "The model holds no source images on which to check for forgetting."
 
 
 def verdict_summary(verdict: Verdict) -> Content:
     """A page that holds the verdict alone."""
-    headline, tone = _HEADLINES[verdict.outcome]
-    if verdict.outcome == "helped" and contradiction(verdict):
-        headline, tone = "Adapting seemed to help, but your labels disagree", "doubtful"
-    elif verdict.outcome == "kept the original" and unreliable(verdict.findings):
-        headline, tone = "Kept the original model, which looks unreliable here", "doubtful"
+    decision, (evidence, *numbers) = decide(verdict), _numbers(verdict)
+    summary = reason(verdict.findings[:1]) if verdict.findings else verdict.reason
+    doubts = verdict.reason.removeprefix(summary).strip()
+    if paired := labelled_pair(verdict):
+        summary = tally_sentence(paired, "The adapted model", "the original")
+        doubts = f"The verdict that was reached without these labels is {verdict.outcome!r}. {verdict.reason}"
     by_vote = bool(verdict.findings) and "won" in verdict.findings[0].details
     return Content(
         title="Adaptation report",
-        headline=headline,
-        summary=f"{verdict.reason} {_VOTE}" if by_vote else verdict.reason,
+        headline=decision.headline,
+        summary=summary,
+        tone=decision.tone,
+        evidence=evidence,
+        advice=[decision.step, *further_advice(verdict)],
+        numbers=numbers,
+        remarks=[doubts] * bool(doubts) + [_VOTE] * by_vote,
         classes=list(verdict.class_shares.before),
-        tone=tone,
-        numbers=list(_numbers(verdict)),
-        advice=list(advice(verdict)),
-        recalls=_recalls(verdict),
     )
 
 
-def _recalls(verdict: Verdict) -> dict[str, dict[str, float]]:
-    if not verdict.measured:
-        return {}
-    recall = verdict.measured.recall
-    sides = {"Before": recall.before, "After": recall.after} if verdict.step else {"Original": recall.before}
-    return {side: {c: share for c, share in one.items() if share is not None} for side, one in sides.items()}
-
-
 def _numbers(verdict: Verdict) -> Iterator[Number]:
-    def compared(label: str, change: Change[float], note: str, show: Callable[[float], str]) -> Number:
-        return Number(label, show(change.after), show(change.before) if verdict.step else "", note)
+    """The best evidence comes first, and an estimate is shown only where no label has measured."""
 
-    percent, rough = "{:.1%}".format, "{:.0%}".format
+    def compared(label: str, change: Change[float] | None, note: str, form: str = ".0%") -> Number:
+        before, after = (change.before, change.after) if change else (None, None)
+        return Number(label, figure(after, form), figure(before, form) if verdict.step else "", note)
+
     if verdict.labelled:
-        before, after = verdict.labelled.before, verdict.labelled.after
-        interval = " to ".join(map(percent, after.accuracy_interval))
-        note = f"On {after.n:,} labelled images, which decided nothing. The 95% interval is {interval}."
-        yield compared("Measured accuracy", Change(before.accuracy, after.accuracy), note, percent)
-        means = Change(before.mean_class_accuracy, after.mean_class_accuracy)
-        yield compared("Mean class accuracy", means, "On the same images, with every class counting alike.", percent)
+        scores, paired = verdict.labelled.after, labelled_pair(verdict)
+        yield score_parts.accuracy(scores, paired)
+        yield from score_parts.further_scores(scores, paired)
     if (measured := verdict.measured) and verdict.accuracy_interval:
-        interval = " to ".join(map(rough, verdict.accuracy_interval.after))
-        note = f"By {measured.labels:,} labels, each left out of what it scores. The 90% interval is {interval}."
-        yield compared("Accuracy on the target", measured.accuracy, note, rough)
-    if verdict.estimated_accuracy and verdict.estimate_error is not None:
-        note = f"Made without labels. Typically {100 * verdict.estimate_error:.0f} points off, and at times far more."
-        yield compared("Estimated accuracy", verdict.estimated_accuracy, note, rough)
+        interval = span(verdict.accuracy_interval.after, ".0%")
+        note = f"Each label is left out of what it scores. The 90% interval is {interval}."
+        yield compared(f"Accuracy, measured by {counted(measured.labels, 'label')}", measured.accuracy, note)
+    elif not verdict.labelled:
+        yield compared("Estimated accuracy", verdict.estimated_accuracy, _about_the_estimate(verdict))
     if verdict.step:
-        yield Number("Predictions changed", percent(verdict.changed), note=f"Of {verdict.images:,} target images.")
-    if verdict.source_accuracy:
-        note = f"On {verdict.check_images:,} source images that nothing trains on. A fall means forgetting."
-        yield compared("Source accuracy", verdict.source_accuracy, note, rough)
-    yield compared("Mean drift", verdict.drift, "0.5 is familiar to the model, and 1 is strange.", "{:.2f}".format)
+        yield Number("Predictions changed", figure(verdict.changed), note=f"Of {counted(verdict.images, 'image')}.")
+    note = f"On {counted(verdict.check_images, 'source image')} that nothing trains on. A fall means forgetting."
+    yield compared("Source accuracy", verdict.source_accuracy, note if verdict.source_accuracy else _NO_CHECKS)
+    yield compared("Mean drift", verdict.drift, "0.5 is familiar to the model, and 1 is strange.", ".2f")
+
+
+def _about_the_estimate(verdict: Verdict) -> str:
+    if verdict.estimate_error is None:
+        return "It cannot be told here without labels. The reason is given below."
+    return f"Made without labels. Typically {100 * verdict.estimate_error:.0f} points off, and at times far more."

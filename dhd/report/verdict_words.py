@@ -1,63 +1,84 @@
-"""A verdict for a reader who will not open the documentation."""
+"""A verdict for a reader who will not open the documentation. Labels outrank whatever was judged without them."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from dhd.diagnostics.paired import Paired, pair
 from dhd.judging.meanings import doubts, unreliable
+from dhd.report.score_words import Decision, uneven
+from dhd.report.text import counted
 
 if TYPE_CHECKING:
     from dhd.diagnostics.verdict import Verdict
 
 _SUSPECTS_NAMED = 10
-SHARPENED = "Adapting sharpens probabilities: refit any decision threshold on them, as dhd calibrate does."
+_HARMS = "collapse", "forgetting", "gain_but_forgot"
+_SHARPENED = "Adapting sharpens probabilities: refit any decision threshold on them, as dhd calibrate does."
+_USE_IT = "Use the adapted model for images like these."
+_LABEL = "label about 50 of the images (dhd suggest), and adapt again with --learn-from."
 
 
-def contradiction(verdict: "Verdict") -> str | None:
-    """A warning if the labelled images, which decide nothing, scored worse than before."""
-    if not verdict.labelled or verdict.labelled.after.accuracy >= verdict.labelled.before.accuracy:
-        return None
-    before, after = verdict.labelled.before, verdict.labelled.after
-    return (
-        f"On your {after.n:,} labelled images accuracy fell from {before.accuracy:.1%} to {after.accuracy:.1%}. "
-        "The verdict does not use them: weigh this before you deploy the adapted model."
-    )
+def labelled_pair(verdict: Verdict) -> Paired | None:
+    """The result against the original, if it is another model and labelled images scored both."""
+    return pair(verdict.labelled.after, verdict.labelled.before) if verdict.labelled and verdict.step else None
 
 
-def caution(verdict: "Verdict") -> str | None:
-    """What to do where the verdict cannot vouch for the result."""
-    if verdict.outcome == "helped" or verdict.labelled or not doubts(verdict.findings):
-        return None
-    first = "Do not rely on this model for these images yet" if unreliable(verdict.findings) else "To settle it"
-    return f"{first}: label about 50 of them (dhd suggest), and adapt again with --learn-from."
-
-
-def about_labels(verdict: "Verdict") -> Iterator[str]:
-    """What to do about the labels that a run learnt from."""
-    if not (measured := verdict.measured):
-        return
-    yield f"About {measured.labels_to_halve:,} more labels would halve the interval (dhd suggest --learn-from)."
-    for one in measured.suspects[:_SUSPECTS_NAMED]:
-        yield f"Check {one.image}: it is labelled {one.label!r}, and looks like {one.likely!r}. The label was kept."
-    if len(measured.suspects) > _SUSPECTS_NAMED:
-        yield f"In all, {len(measured.suspects)} labels look wrong. --json names them all."
-
-
-def advice(verdict: "Verdict") -> Iterator[str]:
-    """What to do next."""
-    yield from about_labels(verdict)
+def decide(verdict: Verdict) -> Decision:
+    """What the best evidence says."""
+    if paired := labelled_pair(verdict):
+        return _by_labelled_images(verdict, paired)
     if verdict.outcome == "kept the original":
-        yield "The result has the original's weights, so there is nothing new to deploy."
-        yield from filter(None, [caution(verdict)])
-        return
-    if warning := contradiction(verdict):
-        yield warning
-    elif verdict.outcome == "helped":
-        yield "Use the adapted model for images like these."
-    elif verdict.labelled:
-        yield "Decide between the adapted model and the original by their scores on your labelled images."
-    if careful := caution(verdict):
-        yield careful
-    elif not (verdict.labelled or verdict.measured):
-        first = "To confirm it" if verdict.outcome == "helped" else "Before you deploy the adapted model"
-        yield f"{first}, label about a hundred target images and score both models on them: the verdict used no labels."
-    yield SHARPENED
+        return _kept(verdict)
+    if verdict.outcome == "helped":
+        confirm = " To confirm the gain, score both models on about 100 labelled images (dhd evaluate --against)."
+        return Decision("Adapting helped", "good", _USE_IT + confirm * (not verdict.measured))
+    step = f"Before you deploy the adapted model, {_LABEL}"
+    if verdict.measured:
+        step = "Label more images (dhd suggest --learn-from), and adapt again with all the labels."
+    elif unreliable(verdict.findings):
+        step = f"Do not rely on this model for these images yet: {_LABEL}"
+    return Decision("Unsure whether adapting helped", "doubtful", step)
+
+
+def _by_labelled_images(verdict: Verdict, paired: Paired) -> Decision:
+    assert verdict.labelled is not None
+    scores, (low, high) = verdict.labelled.after, paired.difference_interval
+    if high < 0:
+        return Decision("Adapting made it worse", "bad", "Keep the original model, and do not deploy the adapted one.")
+    if paired.difference <= 0:
+        step = f"Stay with the original model. To do better, {_LABEL}"
+        return Decision("Your labels show no gain from adapting", "doubtful", step)
+    if low <= 0:
+        step = f"Score both models on more than {counted(scores.n, 'labelled image')} (dhd evaluate --against)."
+        return Decision("Your labels show no sure gain from adapting", "doubtful", step)
+    if any(one.name in _HARMS for one in verdict.findings):
+        step = "Before you deploy it, check each class here and on source images (dhd evaluate --against)."
+        return Decision("Adapting raised accuracy, but did harm too", "doubtful", step)
+    if uneven(scores, paired):
+        step = "Mean class accuracy fell. Use the adapted model only if the classes that it lost matter less to you."
+        return Decision("Adapting raised accuracy, but some classes paid", "doubtful", step)
+    return Decision("Adapting helped", "good", _USE_IT)
+
+
+def _kept(verdict: Verdict) -> Decision:
+    headline, step = "Kept the original model", "There is nothing new to deploy."
+    if verdict.labelled or verdict.measured:
+        return Decision(headline, "neutral", f"{step} If this accuracy is too low, label more images (dhd suggest).")
+    if unreliable(verdict.findings):
+        step = f"Do not rely on this model for these images yet: {_LABEL}"
+        return Decision(f"{headline}, which looks unreliable here", "doubtful", step)
+    return Decision(headline, "neutral", step + f" To settle the doubts, {_LABEL}" * bool(doubts(verdict.findings)))
+
+
+def further_advice(verdict: Verdict) -> Iterator[str]:
+    """What else to do, about the labels that a run learnt from and about its probabilities."""
+    if measured := verdict.measured:
+        yield f"About {measured.labels_to_halve:,} more labels would halve the interval (dhd suggest --learn-from)."
+        for one in measured.suspects[:_SUSPECTS_NAMED]:
+            yield f"Check {one.image}: it is labelled {one.label!r}, and looks like {one.likely!r}. The label was kept."
+        if len(measured.suspects) > _SUSPECTS_NAMED:
+            yield f"In all, {len(measured.suspects)} labels look wrong. --json names them all."
+    if verdict.step:
+        yield _SHARPENED

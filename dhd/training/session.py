@@ -46,6 +46,7 @@ class Session:
     """Making one does every check that can refuse the run, and none of its work.
 
     `original` is the model that went in, which is never changed. `model` is the copy that learns, from `start` on.
+    `parent` is the model just as it was given, with any calibration and without new classes.
     """
 
     verb: ClassVar[str] = "adapt"
@@ -56,7 +57,7 @@ class Session:
     def __init__(self, original: Model, request: Request, runtime: Runtime) -> None:
         check_model(original, self.verb)
         self.original, self.request, self.runtime = _uncalibrated(original), request, runtime
-        self._parent = original
+        self.parent = original
         self.recipe = method_named(request.method, self.verb)
         fine_tune = request.fine_tune or getattr(self.recipe, "runs_backbone", False)
         self.tuning = Tuning.of(original.encoder.pretrained, fine_tune)
@@ -113,7 +114,7 @@ class Session:
 
     @cached_property
     def _parent_id(self) -> str:
-        return self._parent.id
+        return self.parent.id
 
     @property
     def _asked(self) -> dict[str, object]:

@@ -10,6 +10,7 @@ from dhd.labelling.deciding import Promises
 from dhd.labelling.overlap import check_unseen, marks, unlearnt
 from dhd.model.model import Model, check_model
 from dhd.report.calibration import report_calibration
+from dhd.report.thumbnails import Album
 
 
 def calibrate(
@@ -21,6 +22,7 @@ def calibrate(
     confidence: float = 0.9,
     report: StrPath | None = None,
     device: str = "auto",
+    thumbnails: bool = True,
 ) -> Model:
     """Return a new model with calibrated probabilities, whose predictions say which images to `review`.
 
@@ -35,6 +37,7 @@ def calibrate(
         confidence: The chance, over samples of labelled images, that a promise holds.
         report: An HTML file to write, with the rule and what it does.
         device: A torch device, or "auto".
+        thumbnails: Whether the report may show images.
     """
     check_model(model, "calibrate")
     promises = Promises(model.classes, error, {str(name): rate for name, rate in (recall or {}).items()}, confidence)
@@ -55,5 +58,5 @@ def calibrate(
     calibrated.calibration = promises.rule(logits, truth)
     calibrated.history.append({"verb": "calibrate", "seed": None, "images": len(truth)})
     if report is not None:
-        report_calibration(report, calibrated, logits, truth)
+        report_calibration(report, model, calibrated, logits, truth, Album(labelled.images, thumbnails))
     return calibrated

@@ -107,7 +107,7 @@ class Stream:
         labels, images = labelled.indices(model.classes), labelled.images
         batches = (session.embedder.once(images.subset(part))[1] for part in session.batches(images))
         logits = torch.cat([session.outputs(model, inputs)[0] for inputs in batches])
-        return evaluate_probabilities(logits.softmax(1).numpy(), labels, model.classes)
+        return evaluate_probabilities(logits.softmax(1).numpy(), labels, model.classes, images.name)
 
     def save(self, path: StrPath) -> None:
         """Write all that `restore` needs: the learners, the optimiser and the scores. It is not a `.dhd` file."""

@@ -86,11 +86,13 @@ class FileStream(Stream):
 
     def report(self, path: Path, model: Model, figures: dict[str, Any], again: Stored | Arriving) -> None:
         """Write the page, which shows no image. Data that can be read `again` gives maps of groups of features."""
-        session, maps = self._session, {}
+        session, maps, origin = self._session, {}, "standard input"
         if isinstance(again, Stored):
+            origin = again.images.origin
             with _reading_again("map in the report"):
                 maps = stream_maps(session.unadapted, model, again.images, session.tuning)
-        report_stream(path, model, session.tally, figures, maps, trusted_on_a_stream(session.findings))
+        trusted = trusted_on_a_stream(session.findings)
+        report_stream(path, session.parent, model, origin, session.tally, figures, maps=maps, trusted=trusted)
 
 
 @contextmanager

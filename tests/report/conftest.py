@@ -26,7 +26,7 @@ def visit(browser):
 
     def visit(path, width=1200):
         page, requests = context.new_page(), []
-        page.set_viewport_size({"width": width, "height": 800})
+        page.set_viewport_size({"width": width, "height": 660})
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
         return SimpleNamespace(page=page, requests=[url for url in requests[1:] if not url.startswith("data:")])

@@ -7,12 +7,14 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, recall_score
 
 import dhd
 from dhd.cli import main
-from dhd.report.content import Content, Example, FeatureMap, Number
+from dhd.diagnostics.metrics import scores_of_counts
+from dhd.report.content import Chart, Charts, Content, Example, FeatureMap, Gallery, Group, Number, WorstClass
 from dhd.report.page import write_page
+from dhd.report.score_parts import class_table
 from dhd.report.thumbnails import thumbnail
 
 pytestmark = pytest.mark.slow
@@ -49,6 +51,14 @@ def assert_sound(seen):
     assert page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
 
 
+def assert_first_screen(page, *names):
+    """The decision, its evidence, the worst class and the next step need no scrolling. The page has `names`."""
+    for part in "h1", ".lead .value", ".worst", ".next", "time":
+        box = page.locator(f"header {part}").bounding_box()
+        assert box["y"] + box["height"] <= page.viewport_size["height"], part
+    assert all(name in page.inner_text(".subject") for name in names)
+
+
 def run(line):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "argv", ["dhd", *map(str, line)])
@@ -63,19 +73,26 @@ def everything(classes, name="file.png"):
     labels = np.arange(count)
     layout = FeatureMap(labels[:10].tolist(), random.random((count, 2)), labels, random.random((count, 2)), labels)
     picture = thumbnail(np.zeros((8, 8, 3), np.uint8))
+    per_class, confusion = scores_of_counts(random.poisson(30 / count, (count, count)), classes)
+    pictures = [Example(one, one, "50%", one, picture) for one in classes[:18]]
     return Content(
         title="Report",
         headline=name,
         summary=name,
+        subject={"Model": name},
+        evidence=Number(name, "50%", "40%", name),
+        worst=WorstClass("Worst class", classes[0], name, pictures[:4]),
+        advice=[name, name],
         classes=classes,
-        numbers=[Number(name, "50%", "40%", name)],
-        advice=[name],
-        losses={name: [(1, 2.0), (2, 1.0)]},
-        maps={"After": layout},
+        galleries=[
+            Gallery("changed", name, name, [Group(pictures, name, name)]),
+            Gallery("uncertain", name, name, [Group([Example(one) for one in classes[:18]]), Group([])], beside=True),
+        ],
+        confusions={"After": confusion},
+        curves=Charts("Curves", "step", [Chart(name, {one: [(1, 2.0), (2, 1.0)] for one in classes[:5]})]),
+        tables=[class_table(per_class, confusion)],
         shares={"Source": random.dirichlet(np.ones(count)), "After": random.dirichlet(np.ones(count))},
-        changed=[Example(one, one, 0.5, one, picture) for one in classes[:18]],
-        uncertain=[Example(one, one, 0.5) for one in classes[:18]],
-        confusions={"After": random.integers(0, 30, (count, count))},
+        maps={"After": layout},
         facts={name: name},
     )
 
@@ -112,9 +129,10 @@ def test_the_watch_would_see_a_request_and_a_script(visit, tmp_path):
 def test_an_adaptation_shows_every_part_with_the_verdict_first(visit, adaptation, folder, width):
     seen = visit(adaptation, width)
     assert_sound(seen)
-    parts = ["header", "curves", "maps", "shares", "drift", "changed", "uncertain", "confusion", "facts"]
-    assert sections(seen.page) == parts
-    assert dhd.load(folder / "n.dhd").history[-1]["outcome"] in seen.page.inner_text("h1").lower()
+    assert_first_screen(seen.page, "m.dhd", "target")
+    galleries, plots = {"fixed", "mistakes", "changed", "uncertain"}, {"curves", "shares", "maps", "drift"}
+    assert set(sections(seen.page)) >= {"figures", *galleries, "confusion", "classes", *plots, "facts"}
+    assert seen.page.locator(".worst img").count() > 0
     assert texts(seen.page, "#maps h3") == ["Before", "After"]
     assert {"gain by the vote", "Loss: task"} <= set(texts(seen.page, "#curves h3"))
     assert str(folder) not in adaptation.read_text()
@@ -151,7 +169,32 @@ def test_no_thumbnails_on_request_and_no_matrix_without_labels(visit, folder):
     page = visit(report).page
     assert len(texts(page, "#uncertain .file")) == 18
     assert "confusion" not in sections(page)
+    assert texts(page, ".worst h2")[0].startswith("Least certain class")
     assert_plots_alone(page)
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_an_evaluation_leads_with_the_worst_class_and_its_mistakes(visit, folder, predictions, width):
+    flags = ["--against", folder / "n.dhd", "--report", folder / "scores.html", "--device", "cpu"]
+    run(["evaluate", folder / "m.dhd", folder / "target", *flags])
+    seen, ours = visit(folder / "scores.html", width), predictions[0]
+    assert_sound(seen)
+    assert_first_screen(seen.page, "m.dhd", "n.dhd", "target")
+    truth = [name[0] for name in ours.images]
+    assert matrices(seen.page) == [confusion_matrix(truth, ours.labels).tolist()]
+    worst = str(recall_score(truth, ours.labels, average=None).argmin())
+    wrong = [ours.images[at] for at in np.argsort(-ours.confidence, kind="stable") if ours.labels[at] != truth[at]]
+    assert texts(seen.page, ".worst h2") == [f"Worst class: {worst}"]
+    assert texts(seen.page, ".worst .file") == [name for name in wrong if name[0] == worst][:4]
+    assert texts(seen.page, "#mistakes .file") == wrong[:24]
+
+
+def test_a_calibration_has_the_same_first_screen(visit, folder):
+    flags = ["--out", folder / "c.dhd", "--error", 0.3, "--report", folder / "rule.html", "--device", "cpu"]
+    run(["calibrate", folder / "m.dhd", folder / "target", *flags])
+    seen = visit(folder / "rule.html", PHONE)
+    assert_sound(seen)
+    assert_first_screen(seen.page, "m.dhd", "target")
 
 
 def test_a_stream_shows_nothing_of_any_one_image(visit, folder):
@@ -160,7 +203,8 @@ def test_a_stream_shows_nothing_of_any_one_image(visit, folder):
     run(["stream", folder / "m.dhd", folder / "target", "--out", folder / "s.dhd", *flags])
     seen = visit(report, PHONE)
     assert_sound(seen)
-    assert sections(seen.page) == ["header", "curves", "maps", "shares", "drift", "confusion", "facts"]
+    assert_first_screen(seen.page, "m.dhd", "target")
+    assert sections(seen.page) == ["header", "figures", "confusion", "curves", "classes", "shares", "maps", "facts"]
     assert ".png" not in seen.page.content()
     assert_plots_alone(seen.page)
     images = [len(list((folder / "target" / name).iterdir())) for name in "0123"]
@@ -185,7 +229,9 @@ def test_names_stay_text(visit, tmp_path):
     for place in ("#maps .legend", ".shares dt", "#changed del", "#changed b", "#uncertain .file", "[scope=row]"):
         assert texts(page, f"{place} bdi") == NAMES
     assert page.eval_on_selector_all("#changed img", "all => all.map(one => one.alt)") == NAMES
-    assert texts(page, "h1, .summary, .advice li, .facts dt, .facts dd") == [name] * 5
+    assert texts(page, "h1, .summary, .subject dd, .next span, .remarks li, .facts dt, .facts dd") == [name] * 7
+    assert texts(page, "#curves .legend bdi") == NAMES[:5]
+    assert sorted(texts(page, "#classes td:first-child")) == sorted(NAMES)
 
 
 @pytest.mark.parametrize(("classes", "length"), [(2, 300), (12, 16), (31, 16), (1000, 300)])

@@ -14,14 +14,15 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import dhd
 from dhd.data import open_images
+from dhd.diagnostics.metrics import scores_of_counts
 from dhd.model.embedder import Embedder
 from dhd.model.tuning import Tuning
-from dhd.report.content import Content, FeatureMap
+from dhd.report.content import Chart, Charts, Content, FeatureMap
 from dhd.report.feature_maps import feature_maps, pooled, stream_maps
 from dhd.report.page import write_page
 from dhd.report.tables import matrices, share_rows
 from dhd.report.text import readable, shortened
-from dhd.report.thumbnails import thumbnail
+from dhd.report.thumbnails import Album, thumbnail
 
 quick = settings(max_examples=40, derandomize=True, deadline=None)
 
@@ -35,7 +36,8 @@ def names(count):
 def test_a_cut_matrix_keeps_every_image_and_the_commonest_mistake(classes, seed, density):
     random = np.random.default_rng(seed)
     counts = random.permutation(classes**2).reshape(classes, classes) * (random.random((classes, classes)) < density)
-    shown = matrices({"After": counts}, names(classes))
+    counts[0, 0] += 1
+    shown = matrices({"After": scores_of_counts(counts, names(classes))[1]}, names(classes))
     cut, kept = np.array(shown.counts["After"]), [names(classes).index(name) for name in shown.names]
     assert (cut.sum(), sum(shown.right["After"])) == (counts.sum(), counts.trace())
     assert np.array_equal(cut[: len(kept), : len(kept)], counts[np.ix_(kept, kept)])
@@ -106,12 +108,29 @@ def test_a_dead_network_has_no_map(model, printed):
 
 
 def test_the_page_ignores_and_keeps_the_users_plot_settings(tmp_path):
-    content = Content("Report", "Done", "Why.", ["a"], losses={"task": [(1, 1.0), (2, float("nan")), (3, 0.5)]})
+    chart = Chart("Loss", {"task": [(1, 1.0), (2, float("nan")), (3, 0.5)]})
+    content = Content("Report", "Done", curves=Charts("Curves", "step", [chart]))
     write_page(tmp_path / "plain.html", content)
     with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
         write_page(tmp_path / "styled.html", content)
         assert matplotlib.rcParams["font.size"] == 30
     assert (tmp_path / "plain.html").read_bytes() == (tmp_path / "styled.html").read_bytes()
+
+
+def test_a_page_is_dated_and_needs_no_part(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1000000000")
+    write_page(tmp_path / "r.html", Content("Report", "Done"))
+    page = (tmp_path / "r.html").read_text()
+    assert "<time>2001-09-09</time>" in page
+    assert "<section" not in page
+
+
+def test_an_image_that_has_gone_keeps_its_name(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    album = Album(open_images(tmp_path))
+    assert album.example(0).thumbnail
+    (tmp_path / "a.png").unlink()
+    assert (album.example(0).name, album.example(0).thumbnail) == ("a.png", None)
 
 
 def test_a_report_changes_no_weight(frozen_model, handwritten, same_weights, tmp_path):

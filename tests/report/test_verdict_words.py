@@ -7,7 +7,8 @@ import pytest
 
 from dhd.cli.verdict_text import verdict_text
 from dhd.diagnostics.metrics import evaluate_probabilities
-from dhd.diagnostics.verdict import Change
+from dhd.diagnostics.verdict import Change, Finding
+from dhd.report.stream import decide_on_a_stream
 from dhd.report.verdict_summary import verdict_summary
 
 
@@ -17,7 +18,7 @@ def labelled(verdict, truth, before, after, classes=("cat", "dog")):
 
 
 def figures(content):
-    return {number.label: (number.before, number.value) for number in content.numbers}
+    return {number.label: (number.before, number.value) for number in [content.evidence, *content.numbers]}
 
 
 def test_each_figure_comes_with_what_it_was(verdict):
@@ -31,10 +32,16 @@ def test_each_figure_comes_with_what_it_was(verdict):
     }
 
 
-def test_what_was_not_measured_is_not_shown(verdict):
+def test_what_cannot_be_known_is_unavailable(verdict):
     unmeasured = replace(verdict, estimated_accuracy=None, estimate_error=None, source_accuracy=None, check_images=0)
-    assert list(figures(verdict_summary(unmeasured))) == ["Predictions changed", "Mean drift"]
-    assert "\n".join(verdict_text(unmeasured)).count("unavailable") == 4
+    unmeasured = replace(unmeasured, drift=Change(np.nan, 0.5))
+    assert figures(verdict_summary(unmeasured)) == {
+        "Estimated accuracy": ("unavailable", "unavailable"),
+        "Predictions changed": ("", "25.0%"),
+        "Source accuracy": ("unavailable", "unavailable"),
+        "Mean drift": ("unavailable", "0.50"),
+    }
+    assert "\n".join(verdict_text(unmeasured)).count("unavailable") == 5
 
 
 @pytest.mark.parametrize(("outcome", "step"), [("unsure", 40), ("kept the original", 0)])
@@ -45,14 +52,42 @@ def test_only_a_run_that_helped_is_recommended(verdict, outcome, step):
     assert "Use the adapted model" not in " ".join(content.advice)
 
 
-def test_labels_that_disagree_are_not_buried(verdict):
-    worse = labelled(verdict, [0, 0, 1, 1], before=[0, 0, 1, 0], after=[0, 1, 1, 0])
-    content = verdict_summary(worse)
-    assert content.tone == "doubtful"
-    assert "your labels disagree" in content.headline
-    assert "fell from 75.0% to 50.0%" in content.advice[0]
-    assert content.advice[0] in verdict_text(worse)
-    assert verdict_summary(labelled(verdict, [0, 1], before=[0, 0], after=[0, 1])).tone == "good"
+@pytest.mark.parametrize("outcome", ["helped", "unsure"])
+@pytest.mark.parametrize(
+    ("fixed", "broken", "headline", "tone"),
+    [
+        (0, 0, "Your labels show no gain from adapting", "doubtful"),
+        (5, 5, "Your labels show no gain from adapting", "doubtful"),
+        (5, 3, "Your labels show no sure gain from adapting", "doubtful"),
+        (12, 2, "Adapting helped", "good"),
+        (2, 12, "Adapting made it worse", "bad"),
+    ],
+)
+def test_labels_outrank_the_vote(verdict, outcome, fixed, broken, headline, tone):
+    truth, rows = np.arange(100) % 2, np.arange(100)
+    before, after = truth ^ (rows < 26), truth ^ ((fixed <= rows) & (rows < 26 + broken))
+    verdict = labelled(replace(verdict, outcome=outcome), truth, before, after)
+    content = verdict_summary(verdict)
+    assert (content.headline, content.tone) == (headline, tone)
+    assert (content.evidence.before, content.evidence.value) == ("74.0%", f"{74 + fixed - broken}.0%")
+    assert "Estimated accuracy" not in figures(content)
+    assert content.advice[0].startswith("Use the adapted model") == (tone == "good")
+    assert next(verdict_text(verdict)).startswith(headline)
+
+
+def test_a_sure_gain_that_did_harm_is_not_green(verdict):
+    truth = [0] * 90 + [1] * 10
+    lopsided = labelled(verdict, truth, before=[0] * 60 + [1] * 40, after=[0] * 100)
+    assert verdict_summary(lopsided).headline == "Adapting raised accuracy, but some classes paid"
+    forgot = Finding("forgetting", 3, {"check_images": 4})
+    forgetful = labelled(replace(verdict, findings=(forgot,)), truth, before=[1] * 100, after=truth)
+    assert verdict_summary(forgetful).headline == "Adapting raised accuracy, but did harm too"
+
+
+@pytest.mark.parametrize(("right", "tone"), [(740, "doubtful"), (750, "doubtful"), (850, "good"), (600, "bad")])
+def test_a_stream_is_green_only_if_its_labels_are_sure(right, tone):
+    assert decide_on_a_stream(right, unadapted=740, n=1000, trusted=True).tone == tone
+    assert decide_on_a_stream(right, unadapted=740, n=1000, trusted=False).tone != "good"
 
 
 def test_the_terminal_lists_the_classes_that_fared_worst(verdict):

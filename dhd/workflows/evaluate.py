@@ -1,0 +1,37 @@
+"""Score a model on labelled images, and show what it gets wrong. An ONNX file needs no torch."""
+
+from dhd.data import Data
+from dhd.diagnostics.metrics import Evaluation
+from dhd.files import StrPath, check_writable
+from dhd.model.opening import as_classifier
+from dhd.model.predictions import Classifier
+from dhd.report.evaluation import report_evaluation
+from dhd.report.thumbnails import Album
+
+
+def evaluate(
+    model: Classifier | StrPath,
+    data: Data,
+    *,
+    against: Classifier | StrPath | None = None,
+    report: StrPath | None = None,
+    thumbnails: bool = True,
+    device: str = "auto",
+) -> Evaluation:
+    """Return the scores of `model` on labelled `data`, with its confusion matrix and its mistakes.
+
+    Args:
+        model: A `Model`, or the path of a `.dhd` or an `.onnx` file.
+        data: Labelled images, whose classes are matched by name.
+        against: Another model, to compare with on the same images.
+        report: An HTML file to write, with the scores and the pictures of mistakes.
+        thumbnails: Whether that page may show images.
+        device: A torch device, or "auto".
+    """
+    if report is not None:
+        check_writable(report)
+    classifier, other = as_classifier(model, device), None if against is None else as_classifier(against, device)
+    scores, images = classifier._evaluate(data, other, device)
+    if report is not None:
+        report_evaluation(report, classifier, other, scores, Album(images, thumbnails))
+    return scores

@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import metrics
+from typer.testing import CliRunner
+
+import dhd
+from dhd.cli import app
+from dhd.cli.score_text import evaluation_text
+from dhd.data.conversion import PLAIN
+from dhd.model.predictions import Answers, Classifier
+
+
+class Fixed(Classifier):
+    """Gives the probabilities that it was made with."""
+
+    conversion, drift_reference, origin, id = PLAIN, None, "fixed.onnx", "0"
+
+    def __init__(self, classes, probabilities):
+        self.classes, self.probabilities = list(classes), probabilities
+
+    def _classify(self, images, device):
+        return Answers(self.probabilities, np.zeros(len(images)))
+
+
+def guesser(classes, images, seed):
+    return Fixed(classes, np.random.default_rng(seed).dirichlet(np.ones(len(classes)), images))
+
+
+def answers(model):
+    return np.array(model.classes)[model.probabilities.argmax(1)]
+
+
+def labelled(classes, images, side=2):
+    random = np.random.default_rng(0)
+    return [random.integers(0, 256, (side, side, 3), np.uint8)] * images, random.choice(list(classes), images).tolist()
+
+
+def run(line):
+    return CliRunner().invoke(app, f"{line} --device cpu", catch_exceptions=False).stdout
+
+
+@pytest.mark.parametrize("count", [2, 5, 345])
+def test_the_confusion_and_the_mistakes_agree_with_scikit_learn(count):
+    classes = [f"class {index}" for index in range(count)]
+    model, data = guesser(classes, 700, 1), labelled(classes, 700)
+    scores, truth = dhd.evaluate(model, data), data[1]
+    counts = [[scores.confusion[true].get(predicted, 0) for predicted in classes] for true in classes]
+    assert counts == metrics.confusion_matrix(truth, answers(model), labels=classes).tolist()
+    assert len(scores.confusion["class 0"]) == count or count > 100
+    assert len(scores.mistakes) == metrics.zero_one_loss(truth, answers(model), normalize=False)
+    for one in scores.mistakes:
+        index = int(one.image)
+        assert truth[index] == one.label != one.predicted == answers(model)[index]
+        assert one.confidence == model.probabilities[index].max()
+    assert (np.diff([one.confidence for one in scores.mistakes]) <= 0).all()
+    assert len(list(evaluation_text(scores))) < 50
+
+
+@pytest.mark.parametrize("others", ["abc", "cab", "abcd", "ab"])
+@pytest.mark.filterwarnings("ignore:fixed.onnx lacks 1 class")
+def test_two_models_are_paired_by_the_names_of_their_classes(others):
+    model, other, data = guesser("abc", 200, 1), guesser(others, 200, 2), labelled("abc", 200)
+    paired = model.evaluate(iter(zip(*data, strict=True)), against=other).against
+    ours, theirs = (answers(one) == data[1] for one in (model, other))
+    assert paired.accuracy == pytest.approx(theirs.mean())
+    assert paired.difference == pytest.approx(ours.mean() - theirs.mean())
+    assert {one.index for one in paired.fixed} == set(np.flatnonzero(ours & ~theirs))
+    assert {one.index for one in paired.broken} == set(np.flatnonzero(~ours & theirs))
+
+
+def test_a_model_of_other_classes_is_named():
+    model, data = guesser("abc", 9, 1), labelled("abc", 9)
+    with pytest.warns(UserWarning, match="lacks 1 class.*'c'"):
+        dhd.evaluate(model, data, against=guesser("ab", 9, 1))
+    with pytest.raises(dhd.DhdError, match="shares no class"):
+        dhd.evaluate(model, data, against=guesser("xy", 9, 1))
+    with pytest.raises(dhd.DhdError, match="not int"):
+        dhd.evaluate(model, data, against=3)
+
+
+def test_names_cannot_drive_the_terminal():
+    classes = ["a\x1b[2J", "b\nAccuracy 100%"]
+    scores = dhd.evaluate(guesser(classes, 9, 1), labelled(classes, 9), against=guesser(classes, 9, 2))
+    assert all(line.isprintable() for line in evaluation_text(scores))
+
+
+@pytest.mark.slow
+def test_a_report_on_ten_thousand_images_of_noise_in_many_classes_stays_small(tmp_path):
+    classes = [f"class {index}" for index in range(345)]
+    model, other, data = guesser(classes, 10_000, 1), guesser(classes, 10_000, 2), labelled(classes, 10_000, side=160)
+    dhd.evaluate(model, data, against=other, report=tmp_path / "r.html")
+    assert (tmp_path / "r.html").read_text().count("data:image/jpeg") == 4 + 24 + 2 * 12
+    assert (tmp_path / "r.html").stat().st_size < 5_000_000
+
+
+def test_the_command(model, adapted, handwritten, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("m.dhd")
+    adapted.save("n.dhd")
+    np.savez("data.npz", images=handwritten[0], labels=handwritten[1])
+    printed = json.loads(run("evaluate n.dhd data.npz --against m.dhd --report r.html --no-thumbnails --json"))
+    before, after = (np.array(one.predict(handwritten[0]).labels, int) for one in (model, adapted))
+    matrix = metrics.confusion_matrix(handwritten[1], after).tolist()
+    assert [list(row.values()) for row in printed["confusion"].values()] == matrix
+    assert {int(one["image"]) for one in printed["mistakes"]} == set(np.flatnonzero(after != handwritten[1]))
+    assert len(printed["against"]["fixed"]) == ((after == handwritten[1]) & (before != after)).sum()
+    assert "data:image/jpeg" not in Path("r.html").read_text()
+    assert dhd.evaluate("n.dhd", "data.npz", against="m.dhd").against.difference == printed["against"]["difference"]
+    assert "cannot tell the two models apart" in run("evaluate m.dhd data.npz --against m.dhd")
+    with pytest.raises(dhd.DhdError, match="is an input too"):
+        run("evaluate n.dhd data.npz --against m.dhd --report m.dhd")
+
+
+def test_train_ends_with_the_same_table_for_its_held_out_images(printed, handwritten, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("source.npz", images=printed[0][:40], labels=printed[1][:40])
+    np.savez("held.npz", images=handwritten[0][:40], labels=handwritten[1][:40])
+    trained = run("train source.npz --validation held.npz --out m.dhd --epochs 1 --size 16 --augment none")
+    assert "\n".join(run("evaluate m.dhd held.npz").splitlines()[:5]) in trained
