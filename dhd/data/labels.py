@@ -35,7 +35,7 @@ class LabelledImages:
     @property
     def classes(self) -> list[str]:
         """The distinct labels in natural order, so that 2 comes before 10."""
-        return sorted(set(self.labels), key=_natural_order)
+        return sorted(set(self.labels), key=natural_order)
 
     def subset(self, indices: Sequence[int]) -> "LabelledImages":
         """These images and their labels, in this order."""
@@ -82,7 +82,8 @@ def _name(label: Any, origin: str, index: int, classes: Sequence[Any] | None) ->
     return _name(classes[int(label)], origin, index, None)
 
 
-def _natural_order(name: str) -> tuple[list[int | str], str]:
+def natural_order(name: str) -> tuple[list[int | str], str]:
+    """A key for sorting names, by which 2 comes before 10."""
     parts = re.split(r"(\d+)", name.casefold())
     return [int(part) if part.isdecimal() else part for part in parts], name
 

@@ -43,5 +43,7 @@ def _of_table(table: Table, columns: Columns) -> Listing:
         labels = table.labels(columns.label)
         return [tuple(dict.fromkeys(label for row in rows for label in labels[row])) for rows in groups.values()]
 
-    entries = [Entry(table.rows[first].where, paths[first]) for first, *_ in groups.values()]
-    return Listing(table.path, entries, read_labels, table.layout)
+    firsts = [first for first, *_ in groups.values()]
+    entries = [Entry(table.rows[first].where, paths[first]) for first in firsts]
+    rows = [table.rows[first] for first in firsts]
+    return Listing(table.path, entries, read_labels, table.layout, replace(table, rows=rows))

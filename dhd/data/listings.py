@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from dhd.data.columns import Table
 from dhd.data.files import ImageFiles, file_bytes
 from dhd.data.labels import NoLabelsError
 from dhd.errors import DhdError
@@ -23,12 +24,16 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    """A list file or a table. `read_labels` gives all the labels of each entry, and `layout` ends a message."""
+    """A list file or a table. `read_labels` gives all the labels of each entry, and `layout` ends a message.
+
+    A `table` has one row for each entry.
+    """
 
     path: Path
     entries: list[Entry]
     read_labels: Callable[[], list[tuple[str, ...]]]
     layout: str = ""
+    table: Table | None = None
 
     def labels(self, partly: bool = False) -> list[str]:
         """One label for each entry. If it may be only `partly` labelled, an entry without one has the empty one."""
