@@ -1,4 +1,4 @@
-"""Make the tables of docs/streams.md: python -m benchmarks.streams DATA RESULTS
+"""Make the tables of docs/benchmarks.md: python -m benchmarks.streams DATA RESULTS
 
 Finished runs are kept in RESULTS/streams, so a stopped benchmark goes on. After a change to the code, delete that.
 """
