@@ -1,0 +1,55 @@
+"""Running a network's linear layers in integers on an x86 CPU. csrc/cpu/integer_linear.h says how."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+try:
+    from dhd.model import _integer_linear  # type: ignore[attr-defined]
+except ImportError:  # It is built for x86 alone.
+    _integer_linear = None
+
+
+def integer_kinds() -> list[str]:
+    """Those of "int8" and "int16" that this CPU runs."""
+    return _integer_linear.kinds() if _integer_linear else []
+
+
+def suitable_weights(module: nn.Module) -> list[Tensor]:
+    """The weights of the linear layers whose shapes the kernels take."""
+    weights = (layer.weight for layer in module.modules() if isinstance(layer, nn.Linear))
+    return [weight for weight in weights if weight.dtype == torch.float32 and _integer_linear.suits(*weight.shape)]
+
+
+class IntegerLinears(TorchFunctionMode):
+    """A context, like autocast's, in which `module`'s linear layers over tokens run in that `kind` of integers.
+
+    It leaves the module as it is, and holds a rounded copy of the weights as they are now. It records no gradients.
+    """
+
+    def __init__(self, module: nn.Module, kind: str) -> None:
+        super().__init__()
+        self._layers = {
+            weight: _integer_linear.Layer(weight.numpy(force=True), kind, torch.get_num_threads())
+            for weight in suitable_weights(module)
+        }
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        run = self._linear if function is functional.linear else function
+        return run(*args, **(kwargs or {}))
+
+    def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        # A layer that runs once an image takes no time, and its errors would not average out.
+        if weight not in self._layers or input.ndim < 3 or input.dtype != torch.float32:
+            return functional.linear(input, weight, bias)
+        out = input.new_empty(*input.shape[:-1], len(weight))
+        shifts = input.new_zeros(len(weight)) if bias is None else bias
+        arrays = (tensor.numpy(force=True) for tensor in (input.flatten(0, -2), shifts, out))
+        self._layers[weight].apply(*arrays, torch.get_num_threads())
+        return out
