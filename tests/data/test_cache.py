@@ -9,7 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from dhd.cli import app
-from dhd.data.cache import EmbeddingCache
+from dhd.data.cache import EmbeddingCache, cache_bytes, cache_limit
+from dhd.errors import DhdError
 
 KEY = "0123456789abcdef" * 2
 RUN = f"""
@@ -44,7 +45,8 @@ def test_two_runs_that_write_at_once_end_with_the_same_features(folder):
 
 
 def test_the_command_shows_and_clears_only_the_caches_files(folder):
-    assert json.loads(command("--json", "--clear")) == {"path": str(folder), "bytes": 0, "freed_bytes": 0}
+    empty = {"path": str(folder), "bytes": 0, "freed_bytes": 0, "limit_bytes": 5_000_000_000}
+    assert json.loads(command("--json", "--clear")) == empty
     cache = EmbeddingCache(KEY)
     cache.put({b"a": np.ones(1000)})
     (folder / "comparisons").mkdir()
@@ -53,7 +55,7 @@ def test_the_command_shows_and_clears_only_the_caches_files(folder):
     size = cache.path.stat().st_size + 2
     assert json.loads(command("--json"))["bytes"] == size
     assert f"{folder} holds {size / 1000:.1f} kB" in command()
-    assert json.loads(command("--clear", "--json")) == {"path": str(folder), "bytes": 0, "freed_bytes": size}
+    assert json.loads(command("--clear", "--json")) == empty | {"freed_bytes": size}
     assert [path.name for path in folder.rglob("*.*")] == ["notes.sqlite"]
 
 
@@ -87,3 +89,52 @@ def test_a_damaged_entry_is_forgotten_and_stored_again(folder, damage, has_check
     assert sorted(cache.get([b"a", b"b", b"c"])) == [b"a", b"c"]
     cache.put({b"b": np.full(2, 5)})
     assert cache.get([b"b"])[b"b"].tolist() == [5, 5]
+
+
+def fill(cache, first, count):
+    digests = [number.to_bytes(2) for number in range(first, first + count)]
+    cache.put(dict.fromkeys(digests, np.ones(2000)))
+    return digests
+
+
+def test_what_was_used_longest_ago_goes_first_from_whichever_file(folder, monkeypatch):
+    monkeypatch.setenv("DHD_CACHE_LIMIT", "1 MB")
+    one, other, abandoned = (EmbeddingCache(digit * 32) for digit in "123")
+    fill(abandoned, 0, 10)
+    used_again, stale, recent = fill(one, 0, 20), fill(one, 20, 20), fill(other, 0, 40)
+    (folder / "notes.sqlite").write_bytes(bytes(2_000_000))
+    assert len(one.get(used_again)) == 20
+    newest = fill(other, 40, 26)
+    assert 700_000 < cache_bytes() <= 1_000_000
+    assert not abandoned.path.exists()
+    assert len(one.get(stale)) < 10
+    assert (len(one.get(used_again)), len(other.get(recent)), len(other.get(newest))) == (20, 40, 26)
+    assert (folder / "notes.sqlite").exists()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_never_stays_over_its_limit_and_always_returns_what_was_put(folder, monkeypatch, seed):
+    monkeypatch.setenv("DHD_CACHE_LIMIT", "200kB")
+    random = np.random.default_rng(seed)
+    for _ in range(12):
+        rows = {random.bytes(16): random.random(1000, np.float32) for _ in range(random.integers(1, 70))}
+        held = EmbeddingCache(random.choice(["a", "b"]) * 32).put(rows)
+        assert all(np.array_equal(held[digest], row) for digest, row in rows.items())
+        assert cache_bytes() <= 200_000
+
+
+def test_an_earlier_releases_entries_count_as_the_oldest(folder, monkeypatch):
+    earlier = fill(EmbeddingCache(KEY), 0, 30)
+    with closing(sqlite3.connect(EmbeddingCache(KEY).path)) as database:
+        database.execute("DROP TABLE uses")
+    monkeypatch.setenv("DHD_CACHE_LIMIT", "0.5MB")
+    cache = EmbeddingCache(KEY)
+    later = fill(cache, 30, 30)
+    assert 0 < len(cache.get(earlier)) < 30 == len(cache.get(later))
+
+
+@pytest.mark.parametrize("text", ["much", "-1", "5 GiB", "1e9"])
+def test_a_limit_that_is_no_size_is_refused(monkeypatch, text):
+    monkeypatch.setenv("DHD_CACHE_LIMIT", text)
+    with pytest.raises(DhdError, match="DHD_CACHE_LIMIT is a size"):
+        cache_limit()
