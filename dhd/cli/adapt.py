@@ -44,7 +44,7 @@ def adapt(
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Adapt a model to new images, with a few labels or none, and say whether that helped."""

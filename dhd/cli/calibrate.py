@@ -31,6 +31,7 @@ def calibrate(
     label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
+    precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Calibrate a model's probabilities, and give it a rule for which images to send to review."""
@@ -38,7 +39,7 @@ def calibrate(
     options.claim(context, model=model, data=[data], new_model=out, files=[report])
     calibrated = dhd.calibrate(
         options.open_model(model, module), data, error=error, recall=recalls, confidence=confidence, report=report,
-        thumbnails=thumbnails, device=device,
+        thumbnails=thumbnails, device=device, precision=precision,
     )  # fmt: skip
     calibrated.save(out)
     info = calibrated.info()

@@ -54,7 +54,7 @@ def compare(
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Run several methods and seeds from one model, and print a table of their scores."""

@@ -11,7 +11,7 @@ def demo(
     out: Annotated[Path, typer.Option(help="The folder for the models and the picture.")] = Path("demo"),
     seed: Seed = 0,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Train on printed digits, adapt to handwritten ones without labels, and export. Downloads nothing."""

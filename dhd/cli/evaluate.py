@@ -25,6 +25,7 @@ def evaluate(
     label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
+    precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled images, and show what it gets wrong."""
@@ -32,6 +33,8 @@ def evaluate(
     options.claim(context, model=model, data=[labelled], files=[report], spared=[against])
     classifier = open_classifier(model, module, device)
     other = open_classifier(against, module, device) if against else None
-    scores = dhd.evaluate(classifier, labelled, against=other, report=report, thumbnails=thumbnails, device=device)
+    scores = dhd.evaluate(
+        classifier, labelled, against=other, report=report, thumbnails=thumbnails, device=device, precision=precision
+    )
     say_provider(classifier)
     show(scores, [*evaluation_text(scores), *[f"Wrote {report}."] * bool(report)], as_json)

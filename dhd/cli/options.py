@@ -23,7 +23,7 @@ ModelFile = Annotated[Path, typer.Argument(metavar="M.dhd", help="A model from t
 AnyModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .dhd file, or an exported model.onnx.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, and nothing else, on standard output.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[str, typer.Option(help="fp32, or bf16 for mixed precision.")]
+Precision = Annotated[str, typer.Option(help="auto is fast, fp32 is exact, and bf16 also trains in mixed precision.")]
 Seed = Annotated[int, typer.Option(help="The seed of every random choice.")]
 FineTune = Annotated[bool, typer.Option("--fine-tune", help="Train a pretrained backbone too.")]
 Module = Annotated[

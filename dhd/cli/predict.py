@@ -30,6 +30,7 @@ def predict(
     label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
+    precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Write each image's label, confidence and drift as CSV. With --json and no file, they are in the JSON value."""
@@ -38,7 +39,7 @@ def predict(
     images = options.reader(root, skip_bad, image_column, label_column)(data)
     options.claim(context, model=model, data=[images], files=[None if out == _DASH else out])
     classifier = open_classifier(model, module, device)
-    batches = _batches(classifier, images, device)
+    batches = _batches(classifier, images, device, precision)
     if out != _DASH:
         predictions = joined(list(batches))
         predictions.to_csv(out, probabilities=probabilities)
@@ -53,16 +54,16 @@ def predict(
     say_provider(classifier)
 
 
-def _batches(classifier: "Classifier", images: "Files", device: str) -> Iterator["Predictions"]:
+def _batches(classifier: "Classifier", images: "Files", device: str, precision: str) -> Iterator["Predictions"]:
     """All at once, or for paths on standard input as they arrive."""
     from dhd.data.arriving import NOTHING_ARRIVED, Arriving
 
     if images.path != _DASH:
-        yield classifier.predict(images, device=device)
+        yield classifier.predict(images, device=device, precision=precision)
         return
     batch, root = None, Path(images.root or "")
     paths = Arriving(sys.stdin.buffer, root, images.skip_bad, classifier.conversion)  # type: ignore[arg-type]
     for batch, _ in paths.batches(_PATHS_AT_ONCE, 0):
-        yield classifier.predict(batch, device=device)
+        yield classifier.predict(batch, device=device, precision=precision)
     if batch is None:
         raise DhdError(NOTHING_ARRIVED)

@@ -46,7 +46,7 @@ def stream(
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Predict each batch, learn from it once, and keep nothing of it."""

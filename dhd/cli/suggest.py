@@ -32,6 +32,7 @@ def suggest(
     label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
+    precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Pick the images that are most worth labelling."""
@@ -42,7 +43,7 @@ def suggest(
     options.claim(context, model=model, data=[files(target), *labels], files=written)
     names = dhd.suggest(
         options.open_model(model, module), files(target), n, out=out, learn_from=labels, new_classes=new_classes,
-        seed=seed, device=device,
+        seed=seed, device=device, precision=precision,
     )  # fmt: skip
     text = [f"Picked {len(names)} images, and wrote {' and '.join(map(str, written))}.", _NEXT[out.suffix.lower()]]
     show({"out": out, "n": len(names), "images": names}, text, as_json)

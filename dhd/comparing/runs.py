@@ -50,13 +50,13 @@ class Contest:
 
     def scores(self, model: Model) -> Record:
         """What any model's predictions show."""
-        probabilities, device = self._probabilities(model), str(self.runtime.device)
+        probabilities = self._probabilities(model)
         record = {"im": im_score(probabilities), "bnm": bnm(probabilities), "snd": snd(probabilities)}
         if self.labelled is not None:
-            scores = model.evaluate(self.labelled, device=device)
+            scores = model.evaluate(self.labelled, **self.runtime.keywords)
             record |= {"accuracy": scores.accuracy, "mean_class_accuracy": scores.mean_class_accuracy}
         if self.source_test is not None:
-            record["source_accuracy"] = model.evaluate(self.source_test, device=device).accuracy
+            record["source_accuracy"] = model.evaluate(self.source_test, **self.runtime.keywords).accuracy
         return record
 
     def result(self, entry: Entry, seed: int, kept: KeptRuns, resume: bool) -> Record:
@@ -83,15 +83,16 @@ class Contest:
 
     def _probabilities(self, model: Model) -> torch.Tensor:
         probe = self.target.subset(range(min(len(self.target), PROBE_IMAGES)))
-        return torch.from_numpy(model.predict(probe, device=str(self.runtime.device)).probabilities)
+        return torch.from_numpy(model.predict(probe, **self.runtime.keywords).probabilities)
 
     def _prepare(self, entry: Entry) -> None:
         """Do the work that all runs share, or else the first one's time would include it."""
         if not (self.tuning.moves_backbone or entry.streams):
             reached = range(min(len(self.target), entry.schedule.steps * entry.schedule.target_batch))
-            Embedder(self.model.encoder).prepare(self.target.subset(reached))
+            embedder = Embedder(self.model.encoder, precision=self.runtime.precision)
+            embedder.prepare(self.target.subset(reached))
             if self.source is not None and entry.replays_source:
-                Embedder(self.model.encoder).prepare(self.source.images)
+                embedder.prepare(self.source.images)
         _warm_up(self.runtime.device)
 
     def _run(self, entry: Entry, seed: int) -> Record:
@@ -100,7 +101,7 @@ class Contest:
         adapted = (self.stream if entry.streams else self.adapt)(
             self.model, self.target, method=entry.method, settings=entry.changes, seed=seed,
             source=self.source if entry.replays_source else None, fine_tune=self.tuning is Tuning.FINE_TUNED,
-            device=str(self.runtime.device), precision=self.runtime.precision,
+            **self.runtime.keywords,
         )  # fmt: skip
         seconds, verdict = time.perf_counter() - started, adapted.verdict
         if verdict is None:

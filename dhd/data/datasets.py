@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from dhd.data.decoding import decode_file, decode_image, unreadable
-from dhd.data.files import file_bytes
+from dhd.data.files import file_bytes, has_large_files
 from dhd.data.image_set import ImageSet, pixel_content
 from dhd.data.labels import NoLabelsError, label_names
 from dhd.data.names import IMAGE_NAMES, LABEL_NAMES, named
@@ -41,6 +42,19 @@ class ImageItems(ImageSet):
         """Fetch one item and convert its image."""
         return self._decode(self._image(index), index)
 
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        """The same, at a fraction of its size if it is the path of a large JPEG file."""
+        return self._decode(self._image(index), index, side)
+
+    def suits_threads(self) -> bool:
+        """For a list of paths. A Dataset or a PIL image may hold a file open."""
+        return self._is_list_of_paths and has_large_files(Path(self._image(index)) for index in range(len(self)))
+
+    @cached_property
+    def _is_list_of_paths(self) -> bool:
+        images = map(self._image, range(len(self)))
+        return isinstance(self._items, list | tuple) and all(isinstance(image, str | os.PathLike) for image in images)
+
     def _content(self, index: int) -> bytes:
         image = self._image(index)
         if isinstance(image, str | os.PathLike):
@@ -53,10 +67,10 @@ class ImageItems(ImageSet):
             return item[_image_key(item, self.origin)]
         return item[0] if isinstance(item, tuple | list) and item else item
 
-    def _decode(self, image: Any, index: int) -> np.ndarray:
+    def _decode(self, image: Any, index: int, side: int | None = None) -> np.ndarray:
         origin = f"image {index} of {self.origin}"
         if isinstance(image, str | os.PathLike):
-            return decode_file(Path(image), self.conversion)
+            return decode_file(Path(image), self.conversion, side)
         if isinstance(image, Image.Image):
             return decode_image(image, origin, self.conversion)
         if is_array(image) and image.ndim in (2, 3):

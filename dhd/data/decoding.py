@@ -2,6 +2,7 @@
 
 import struct
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from dhd.data.window import FULL_RANGE
 from dhd.errors import DhdError
 
 MAX_PIXELS = 80_000_000
+_SPARE_RESOLUTION, _LEAST_SIDE = 2, 448
 
 _WHITE_IS_ZERO, _PREMULTIPLIED = 0, 1
 
@@ -32,8 +34,11 @@ _TURNS = {
 }
 
 
-def decode_file(path: Path, conversion: Conversion = PLAIN) -> np.ndarray:
-    """The first frame of an image file, upright, as uint8 `[H, W, 3]`."""
+def decode_file(path: Path, conversion: Conversion = PLAIN, side: int | None = None) -> np.ndarray:
+    """The first frame of an image file, upright, as uint8 `[H, W, 3]`.
+
+    With `side`, a JPEG file is decoded at a half, a quarter or an eighth of its size if no side then falls under it.
+    """
     try:
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies on its side.
         with path.open("rb") as file, Image.open(file, formats=readable_formats()) as image:
@@ -42,6 +47,8 @@ def decode_file(path: Path, conversion: Conversion = PLAIN) -> np.ndarray:
             if image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False):
                 # The text is the same for every image, so that Python shows it once.
                 warnings.warn("Some images have several frames or pages. Only the first is read.", stacklevel=1)
+            if side and image.format in ("JPEG", "MPO"):
+                image.draft(None, (side, side))
             if image.format == "JPEG":
                 return decode_image(_loaded_jpeg(image, path), str(path), conversion)
             if not has_deep_colour(image, conversion.window is not None):
@@ -73,6 +80,11 @@ def decode_image(image: Image.Image, origin: str, conversion: Conversion = PLAIN
     # Radiographs may store white as 0, which Pillow puts right only up to 8 bits.
     meaning = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
     return 255 - levels if meaning == _WHITE_IS_ZERO and pixels.dtype != np.uint8 else levels
+
+
+def least_side(size: int | Sequence[int]) -> int:
+    """How far to reduce a photo that will be resized to `size`. Any nearer, and the decoder's crude filter shows."""
+    return max(_LEAST_SIDE, _SPARE_RESOLUTION * int(np.max(size)))
 
 
 def unreadable(origin: str, error: Exception) -> DhdError:

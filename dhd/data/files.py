@@ -2,9 +2,10 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from dhd.data.image_set import ImageSet
 from dhd.errors import DhdError
 
 SKIP_ADVICE = " --skip-bad goes on without it."
+_LARGE_BYTES, _SAMPLED = 4096, 8
 
 
 class ImageFiles(ImageSet):
@@ -50,6 +52,15 @@ class ImageFiles(ImageSet):
         with self._advised():
             return decode_file(self.path(index), self.conversion)
 
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        """Decode the file, at a fraction of its size if it is a large JPEG."""
+        with self._advised():
+            return decode_file(self.path(index), self.conversion, side)
+
+    def suits_threads(self) -> bool:
+        """Unless the files are tiny."""
+        return has_large_files(map(self.path, range(len(self))))
+
     def _content(self, index: int) -> bytes:
         with self._advised():
             return file_bytes(self.path(index))
@@ -66,6 +77,13 @@ def _as_spelt_in(folder: Path, name: str) -> Path:
     """Each part of a path may have been made on another system, so each has its own spelling of accents."""
     paths = [folder / name, *(folder / unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
     return next(filter(os.path.lexists, paths), paths[0])
+
+
+def has_large_files(paths: Iterable[Path]) -> bool:
+    """Judged by the first few. A tiny file's time is spent in Python, where threads only get in each other's way."""
+    with suppress(OSError, ValueError):
+        return any(path.stat().st_size >= _LARGE_BYTES for path in islice(paths, _SAMPLED))
+    return False
 
 
 def file_bytes(path: Path) -> bytes:

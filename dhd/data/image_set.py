@@ -42,6 +42,14 @@ class ImageSet(ABC):
     def read(self, index: int) -> np.ndarray:
         """One image as a new uint8 `[H, W, 3]` RGB array. Raises `DhdError` if it is broken."""
 
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        """The same, but smaller where that is quicker, and then with no side under `side`."""
+        return self.read(index)
+
+    def suits_threads(self) -> bool:
+        """Whether reading on several threads at once is safe, and slow enough to gain from it."""
+        return False
+
     def name(self, index: int) -> str:
         """What the user calls this image: its relative or listed path, or else its index."""
         return str(index)
@@ -87,6 +95,12 @@ class _Subset(ImageSet):
     def read(self, index: int) -> np.ndarray:
         return self._whole.read(self._indices[index])
 
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        return self._whole.read_reduced(self._indices[index], side)
+
+    def suits_threads(self) -> bool:
+        return self._whole.suits_threads()
+
     def name(self, index: int) -> str:
         return self._whole.name(self._indices[index])
 
@@ -102,6 +116,7 @@ class Joined(ImageSet):
 
     def __init__(self, parts: list[ImageSet]) -> None:
         super().__init__(" and ".join(part.origin for part in parts), parts[0].conversion if parts else PLAIN)
+        self._parts = parts
         self._rows = [(part, index) for part in parts for index in range(len(part))]
 
     def __len__(self) -> int:
@@ -110,6 +125,13 @@ class Joined(ImageSet):
     def read(self, index: int) -> np.ndarray:
         part, place = self._rows[index]
         return part.read(place)
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        part, place = self._rows[index]
+        return part.read_reduced(place, side)
+
+    def suits_threads(self) -> bool:
+        return all(part.suits_threads() for part in self._parts)
 
     def name(self, index: int) -> str:
         part, place = self._rows[index]

@@ -5,6 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from dhd.data.ahead import ahead, decoded
 from dhd.data.image_set import ImageSet
 from dhd.data.labels import LabelledImages
 from dhd.data.preprocessing import Preprocessing
@@ -38,11 +39,15 @@ class FittedImages:
 
     def __getitem__(self, indices: Tensor) -> Tensor:
         batch = torch.empty(len(indices), *self._kept.shape[1:], dtype=torch.uint8)
+        missing = []
         for row, index in zip(batch.numpy(), indices.tolist(), strict=True):
             if index in self._slots:
                 row[:] = self._kept[self._slots[index]]
-                continue
-            row[:] = self._preprocessing.fit(self._images.read(index)).numpy()
+            else:
+                missing.append((row, index))
+        # At full size, so that an image in a model's memory is known again by its bytes.
+        for (row, index), image in zip(missing, decoded(self._images, [index for _, index in missing]), strict=True):
+            row[:] = self._preprocessing.fit(image).numpy()
             if len(self._slots) < len(self._kept):
                 self._kept[self._slots.setdefault(index, len(self._slots))] = row
         return batch
@@ -50,7 +55,7 @@ class FittedImages:
 
 def content_order(images: ImageSet) -> list[int]:
     """The images' indices by digest: an order that names and folders, and so labels, cannot reach."""
-    return sorted(range(len(images)), key=images.digest)
+    return sorted(range(len(images)), key=list(ahead(images, images.digest)).__getitem__)
 
 
 def in_content_order(data: LabelledImages) -> LabelledImages:

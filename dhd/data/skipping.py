@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 
+from dhd.data.ahead import ahead, decoded
 from dhd.data.files import SKIP_ADVICE
 from dhd.data.image_set import ImageSet
 from dhd.errors import DhdError
@@ -12,8 +13,8 @@ def check_readable(images: ImageSet) -> None:
     """Decode every image, so that a broken one stops a long run at its start. No checkpoint outlives its repair."""
     from dhd.progress import track
 
-    for index in track(range(len(images)), "Checking images"):
-        images.read(index)
+    for _ in zip(track(range(len(images)), "Checking images"), decoded(images, side=1), strict=True):
+        pass
 
 
 def readable_indices(images: ImageSet) -> list[int]:
@@ -34,15 +35,17 @@ def readable_indices(images: ImageSet) -> list[int]:
 
 def sort_out(images: ImageSet, indices: Iterable[int]) -> tuple[list[int], list[DhdError]]:
     """Those of `indices` that can be read, and the others' faults."""
-    readable, faults = [], []
-    for index in indices:
+
+    def tried(index: int) -> int | DhdError:
         try:
-            images.read(index)
+            images.read_reduced(index, 1)
         except DhdError as fault:
-            faults.append(DhdError(str(fault)))  # Its traceback would hold on to the file's bytes.
-        else:
-            readable.append(index)
-    return readable, faults
+            return DhdError(str(fault))  # Its traceback would hold on to the file's bytes.
+        return index
+
+    outcomes = list(ahead(images, tried, indices))
+    faults = [outcome for outcome in outcomes if isinstance(outcome, DhdError)]
+    return [outcome for outcome in outcomes if not isinstance(outcome, DhdError)], faults
 
 
 def warn_skipped(faults: Iterable[DhdError]) -> None:

@@ -1,9 +1,11 @@
-"""The one way from images to embeddings: decoding, batching and the cache."""
+"""The one way from images to embeddings: decoding, batching, precision and the cache."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,34 +13,51 @@ from torch import Tensor
 
 from dhd import processes
 from dhd.data import ImageSet
+from dhd.data.ahead import ahead, decoded
 from dhd.data.cache import EmbeddingCache
+from dhd.data.decoding import least_side
 from dhd.data.samples import FittedImages, Samples
 from dhd.diagnostics.drift.pixel_statistics import pixel_statistics
+from dhd.model.arithmetic import Embedding, faster_arithmetics, first_faithful, in_bf16
 from dhd.model.encoder import Encoder
 from dhd.model.memory import Memory
 from dhd.model.tuning import Tuning
+from dhd.precision import AUTO, BF16, FP32, check_precision
 from dhd.progress import track
 
 # A batch of about this many pixels keeps a CPU's activations in its cache.
 _BATCH_PIXELS = {"cpu": 8 * 224 * 224}
 _ACCELERATOR_BATCH_PIXELS = 64 * 224 * 224
-_MAX_BATCH, _KEPT_AT_ONCE = 256, 4096
+_MAX_BATCH, _LOOKED_UP_AT_ONCE, _KEPT_AT_ONCE = 256, 512, 4096
+# For fewer images, trying a faster arithmetic would take about as long as it saves.
+_FEWEST_TO_HURRY = 16
 # Part of the cache's key. Change it when `pixel_statistics` changes.
 _PIXEL_STATISTICS_VERSION = 1
-
-_Reader = tuple[Callable[[Tensor], Tensor], EmbeddingCache | None]
 
 
 class Embedder:
     """Embeds with `encoder`'s present weights. Nothing is kept, in memory or on disk, if `tuning` moves those.
 
-    Without `cached` nothing reaches the disk in any case, as a stream needs.
+    Without `cached` nothing reaches the disk in any case, as a stream needs. Unless `precision` is "fp32", large JPEG
+    files are decoded near the size that is needed, and a frozen backbone may run in a faster arithmetic.
     """
 
-    def __init__(self, encoder: Encoder, tuning: Tuning = Tuning.FROZEN, *, cached: bool = True) -> None:
+    def __init__(
+        self, encoder: Encoder, tuning: Tuning = Tuning.FROZEN, *, cached: bool = True, precision: str = AUTO
+    ) -> None:
         self.encoder, self._keeps = encoder, not tuning.moves_backbone
         # The small net is quicker than the cache.
         self._cached = cached and self._keeps and encoder.pretrained
+        self._precision = check_precision(precision)
+        self._side = None if precision == FP32 else least_side(encoder.preprocessing.size)
+        self._candidates: list[str] = []
+        if precision != FP32 and self._keeps and encoder.pretrained:
+            self._candidates = faster_arithmetics(encoder) if precision == AUTO else [BF16]
+
+    @property
+    def arithmetic(self) -> str:
+        """What the backbone runs in, such as "fp32" or "int8"."""
+        return self._chosen[0]
 
     @property
     def batch_size(self) -> int:
@@ -52,7 +71,9 @@ class Embedder:
         if isinstance(images, Memory):
             stored = images.embeddings if self._keeps else None
             return self.batches(images.images) if stored is None else iter([stored])
-        return (embeddings for (embeddings,) in self._read(images, self._embedding()))
+        if not isinstance(images, ImageSet):
+            return self._read_fitted(images)
+        return (embeddings for (embeddings,) in self._read(images, self._embedding(len(images))))
 
     def embed(self, images: ImageSet | Memory | Samples) -> Tensor:
         """All the embeddings, on the CPU."""
@@ -70,58 +91,110 @@ class Embedder:
 
     def pixel_statistics(self, images: ImageSet) -> Tensor:
         """Those of all `images`, on the CPU."""
-        return torch.cat([statistics.cpu() for (statistics,) in self._read(images, self._statistics())])
+        return torch.cat([statistics for (statistics,) in self._read(images, self._statistics())])
 
     def with_pixel_statistics(self, images: ImageSet) -> Iterator[list[Tensor]]:
         """Each batch's embeddings and pixel statistics, from one decoding."""
-        return self._read(images, self._embedding(), self._statistics())
+        return self._read(images, self._embedding(len(images)), self._statistics())
 
     def once(self, images: ImageSet) -> tuple[Tensor, Tensor]:
         """A stream's batch as uint8 images of the network's size, and as inputs of the part that is trained."""
         with torch.inference_mode(False), torch.no_grad():
-            exact = torch.cat([self._resized(images, index) for index in range(len(images))])
+            exact = torch.cat([*map(self._resized, decoded(images, side=self._side))])
             inputs = self._sent(exact)
             if self._keeps:
-                inputs = torch.cat([self.encoder(part) for part in inputs.split(self.batch_size)])
-            return exact.round().byte().permute(0, 2, 3, 1).contiguous(), inputs
+                inputs = torch.cat([self._chosen[1](part) for part in inputs.split(self.batch_size)])
+            return exact.round().byte().permute(0, 2, 3, 1).contiguous().cpu(), inputs
 
-    def _embedding(self) -> _Reader:
-        return self.encoder, EmbeddingCache(self.encoder.digest()) if self._cached else None
+    @cached_property
+    def _chosen(self) -> tuple[str, Embedding]:
+        if self._candidates and self._precision == BF16:
+            return BF16, in_bf16(self.encoder)
+        return first_faithful(self.encoder, self._candidates)
 
-    def _statistics(self) -> _Reader:
-        key = hashlib.sha256(
-            f"{self.encoder.preprocessing}pixel statistics {_PIXEL_STATISTICS_VERSION}".encode()
-        ).hexdigest()[:32]
-        return pixel_statistics, EmbeddingCache(key) if self._cached else None
+    def _embedding(self, count: int) -> "_Reader":
+        """For a pass over `count` images."""
+        few = self._precision == AUTO and count < _FEWEST_TO_HURRY
+        function = self.encoder if few else lambda pixels: self._chosen[1](pixels)
+        return self._reader(function, self.encoder.digest, self._candidates)
 
-    def _read(self, images: ImageSet | Samples, *readers: _Reader) -> Iterator[list[Tensor]]:
-        for start in track(range(0, len(images), self.batch_size), "Reading images"):
-            yield self._read_batch(images, range(start, min(start + self.batch_size, len(images))), readers)
+    def _statistics(self) -> "_Reader":
+        def key() -> str:
+            return _digest(f"{self.encoder.preprocessing}pixel statistics {_PIXEL_STATISTICS_VERSION}")
 
-    @torch.no_grad()
-    def _read_batch(self, images: ImageSet | Samples, indices: range, readers: Sequence[_Reader]) -> list[Tensor]:
-        if not isinstance(images, ImageSet):
-            pixels = images[torch.tensor(indices)].to(self.encoder.device).permute(0, 3, 1, 2).float()
-            return [function(pixels) for function, _ in readers]
-        resized = cache(lambda index: self._resized(images, index))
+        return self._reader(pixel_statistics, key, [])
 
-        def recall(function: Callable[[Tensor], Tensor], store: EmbeddingCache | None) -> Tensor:
-            if store is None:
-                return function(self._sent(torch.cat([*map(resized, indices)])))
-            digests = [images.digest(index) for index in indices]
-            known = store.get(digests)
-            if missing := {digest: at for digest, at in zip(digests, indices, strict=True) if digest not in known}:
-                computed = function(self._sent(torch.cat([*map(resized, missing.values())])))
-                known |= store.put(dict(zip(missing, computed.cpu().numpy(), strict=True)))
-            return torch.from_numpy(np.stack([known[digest] for digest in digests]))
+    def _reader(self, function: Embedding, key: Callable[[], str], arithmetics: list[str]) -> "_Reader":
+        if not self._cached:
+            return _Reader(function, [])
+        content, device = key(), self.encoder.device.type
+        exact = content if device == "cpu" else _digest(f"{content} {device}")
+        if self._precision == FP32:
+            return _Reader(function, [EmbeddingCache(exact)])
+        own = EmbeddingCache(_digest(f"{exact} {self._precision} {arithmetics} {self._side}"))
+        # An exact result that is already there is the fastest of all.
+        return _Reader(function, [own, EmbeddingCache(exact)] if self._precision == AUTO else [own])
 
-        return [recall(*reader) for reader in readers]
+    def _read(self, images: ImageSet, *readers: "_Reader") -> Iterator[list[Tensor]]:
+        size = self.batch_size
+        stretch = _LOOKED_UP_AT_ONCE // size * size
+        stretches = (range(len(images))[start : start + stretch] for start in range(0, len(images), stretch))
+        batches = chain.from_iterable(self._read_stretch(images, indices, readers) for indices in stretches)
+        for _ in track(range(0, len(images), size), "Reading images"):
+            with torch.no_grad():
+                batch = next(batches)
+            yield batch
 
-    def _resized(self, images: ImageSet, index: int) -> Tensor:
-        return self.encoder.preprocessing.resize(torch.from_numpy(images.read(index))[None])
+    def _read_stretch(self, images: ImageSet, indices: range, readers: Sequence["_Reader"]) -> Iterator[list[Tensor]]:
+        """Looks them all up, and then decodes the missing ones while the backbone works on those before."""
+        keys: Sequence[Any] = list(ahead(images, images.digest, indices)) if self._cached else indices
+        known = [reader.recall(keys) for reader in readers]
+        wanted = {key: index for key, index in zip(keys, indices, strict=True) if any(key not in one for one in known)}
+        resized = zip(wanted, map(self._resized, decoded(images, wanted.values(), self._side)), strict=True)
+        for start in range(0, len(keys), self.batch_size):
+            batch = keys[start : start + self.batch_size]
+            pixels = dict(islice(resized, len({key for key in batch if any(key not in one for one in known)})))
+            for reader, rows in zip(readers, known, strict=True):
+                if missing := [key for key in pixels if key not in rows]:
+                    rows |= reader.compute(missing, self._sent(torch.cat([pixels[key] for key in missing])))
+            yield [torch.from_numpy(np.stack([rows[key] for key in batch])) for rows in known]
+
+    def _read_fitted(self, samples: Samples) -> Iterator[Tensor]:
+        for indices in track(
+            torch.arange(len(samples)).split(self.batch_size) if len(samples) else (), "Reading images"
+        ):
+            with torch.no_grad():
+                embeddings = self.encoder(samples[indices].to(self.encoder.device).permute(0, 3, 1, 2).float())
+            yield embeddings
+
+    def _resized(self, image: np.ndarray) -> Tensor:
+        # One thread that resized every image would keep a GPU waiting.
+        device = self.encoder.device if self.encoder.device.type == "cuda" else None
+        return self.encoder.preprocessing.resize(torch.from_numpy(image).to(device)[None])
 
     def _sent(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.encoder.device, memory_format=torch.channels_last)
+
+
+class _Reader(NamedTuple):
+    """A function of resized images, and the caches to ask for its results. It writes to the first."""
+
+    function: Embedding
+    caches: list[EmbeddingCache]
+
+    def recall(self, digests: Sequence[bytes]) -> dict[bytes, np.ndarray]:
+        known: dict[bytes, np.ndarray] = {}
+        for cache in self.caches:
+            known |= cache.get([digest for digest in digests if digest not in known])
+        return known
+
+    def compute(self, digests: list[bytes], pixels: Tensor) -> dict[bytes, np.ndarray]:
+        rows = dict(zip(digests, self.function(pixels).float().cpu().numpy(), strict=True))
+        return self.caches[0].put(rows) if self.caches else rows
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

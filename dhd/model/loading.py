@@ -86,6 +86,7 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
         peers=_peers(network, weights),
         calibration=record["calibration"] and Calibration(**record["calibration"]),
         learnt_from=record["learnt_from"],
+        predicts_exactly="precision" not in record,
     )
     check_weight_types(weights, model.modules.state_dict())
     model.modules.eval().load_state_dict(weights)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import repeat
 
 import torch
 from torch import Tensor
 
 from dhd.data import ImageSet
+from dhd.data.ahead import decoded
 from dhd.data.preprocessing import Preprocessing
 
 
@@ -44,8 +46,9 @@ class Memory:
     def holds(self, images: ImageSet, preprocessing: Preprocessing) -> Iterator[bool]:
         """For each of `images`, whether it is one of these once it has the network's size."""
         own = {image.numpy().tobytes() for image in self.images}
-        for index in range(len(images)):
-            yield bool(own) and preprocessing.fit(images.read(index)).numpy().tobytes() in own
+        if not own:
+            return repeat(False, len(images))
+        return (preprocessing.fit(image).numpy().tobytes() in own for image in decoded(images))
 
     @property
     def replayed(self) -> "Memory":

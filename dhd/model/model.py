@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from dhd.data import Data, ImageSet, open_images
 from dhd.data.conversion import Conversion
+from dhd.data.decoding import least_side
 from dhd.data.preprocessing import Preprocessing
 from dhd.data.samples import content_order
 from dhd.devices import resolve_device
@@ -33,6 +34,7 @@ from dhd.model.network import Network
 from dhd.model.predictions import Answers, Classifier
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd.model.provenance import stamp
+from dhd.precision import AUTO, FP32
 from dhd_kernels import margin
 
 _MOST_ACCEPTED = 3000
@@ -66,6 +68,8 @@ class Model(Classifier):
     calibration: Calibration | None = None
     # The marks of the target images whose labels have taught it.
     learnt_from: list[str] = field(default_factory=list)
+    # A file from before `--precision auto` keeps its answers, so for it that means float32.
+    predicts_exactly: bool = False
     verdict: Verdict | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
@@ -134,7 +138,7 @@ class Model(Classifier):
         """What the model holds, as JSON values. `images` is the number of images in it."""
         return self._contents().summary()
 
-    def accept(self, data: Data, *, device: str = "auto") -> "Model":
+    def accept(self, data: Data, *, device: str = "auto", precision: str = AUTO) -> "Model":
         """A new model with the same weights, to which images like `data` are familiar.
 
         For a domain on which you have found the model good enough as it is. Labels are not read.
@@ -144,7 +148,7 @@ class Model(Classifier):
             raise DhdError(f"{images.origin}: a domain takes at least {FEWEST_IMAGES} images, not {len(images)}.")
         images = images.subset(content_order(images)[:_MOST_ACCEPTED])
         twin = self.copy_to(resolve_device(device))
-        signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images)), strict=True)))
+        signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images, precision)), strict=True)))
         twin.profile = twin.profile.joined(measure_domain(len(self.classes), signs))
         twin.history.append({"verb": "accept", "seed": None, "images": len(images), **stamp(self.id)})
         return twin
@@ -162,6 +166,10 @@ class Model(Classifier):
         means = self.statistics.mean
         return Outputs(points, self.encoder.telling(means, self._heads(means)[0].cpu()), logits, margins, features)
 
+    @property
+    def _least_side(self) -> int | None:
+        return None if self.predicts_exactly else least_side(self.preprocessing.size)
+
     def _contents(self) -> Contents:
         record = {
             "format_version": FORMAT_VERSION,
@@ -176,42 +184,47 @@ class Model(Classifier):
             "history": self.history,
             "calibration": self.calibration and asdict(self.calibration),
             "learnt_from": self.learnt_from,
+            **({} if self.predicts_exactly else {"precision": AUTO}),
         }
         source = {"memory": self.memory.tensors(), "statistics": vars(self.statistics), "profile": vars(self.profile)}
         return Contents(record, {"weights": self.modules.state_dict(), **source})
 
-    def _classify(self, images: ImageSet, device: str) -> Answers:
+    def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:
         with torch.inference_mode(False):
             self.modules.to(resolve_device(device))
-        logits, drift = self._logits_and_drift(images)
+        logits, drift = self._logits_and_drift(images, precision)
         if self.calibration is None:
             return Answers(logits.softmax(1).numpy(), drift.numpy())
         probabilities, review = Decision(self.calibration, self.classes)(logits)
         return Answers(probabilities.numpy(), drift.numpy(), review.numpy())
 
     @torch.no_grad()
-    def _logits_and_drift(self, images: ImageSet) -> tuple[Tensor, Tensor]:
+    def _logits_and_drift(self, images: ImageSet, precision: str = AUTO) -> tuple[Tensor, Tensor]:
         own, drifts = [], []
-        for logits, signs in self._read(images):
+        for logits, signs in self._read(images, precision):
             own.append(logits)
             drifts.append(self.profile.drift(signs))
-        total = sum((self._peer_logits(peer, images) for peer in self.peers), torch.cat(own))
+        total = sum((self._peer_logits(peer, images, precision) for peer in self.peers), torch.cat(own))
         return total / (1 + len(self.peers)), torch.cat(drifts)
 
     @torch.no_grad()
-    def _read(self, images: ImageSet) -> Iterator[tuple[Tensor, Signs]]:
+    def _read(self, images: ImageSet, precision: str = AUTO) -> Iterator[tuple[Tensor, Signs]]:
         """The first learner's logits, and the signs of drift, a batch at a time on the CPU."""
-        for embeddings, pixels in Embedder(self.encoder).with_pixel_statistics(images):
+        for embeddings, pixels in self._embedder(self.encoder, precision).with_pixel_statistics(images):
             features, logits, margins = (part.cpu() for part in self._heads(embeddings))
             yield (
                 logits,
                 Signs(pixels.cpu(), self.encoder.telling(embeddings.cpu(), features), margins, logits.argmax(1)),
             )
 
-    def _peer_logits(self, peer: nn.Module, images: ImageSet) -> Tensor:
+    def _peer_logits(self, peer: nn.Module, images: ImageSet, precision: str) -> Tensor:
         assert isinstance(peer, Network)
         encoder, heads = peer.encoder if isinstance(peer.encoder, Encoder) else self.encoder, peer.on_embeddings()
-        return torch.cat([heads(batch.to(encoder.device)).cpu() for batch in Embedder(encoder).batches(images)])
+        batches = self._embedder(encoder, precision).batches(images)
+        return torch.cat([heads(batch.to(encoder.device)).cpu() for batch in batches])
+
+    def _embedder(self, encoder: Encoder, precision: str) -> Embedder:
+        return Embedder(encoder, precision=FP32 if precision == AUTO and self.predicts_exactly else precision)
 
     def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.network.neck(embeddings.to(self.encoder.device))

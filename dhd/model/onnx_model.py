@@ -11,6 +11,7 @@ import numpy as np
 
 import dhd_export
 from dhd.data import ImageSet
+from dhd.data.ahead import decoded
 from dhd.data.conversion import WHITE, Conversion
 from dhd.data.decoding import check_proportions
 from dhd.data.window import parse_window
@@ -18,10 +19,11 @@ from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.predictions import Answers, Classifier
 from dhd.model.provenance import ID_DIGITS
+from dhd.precision import FP32
 from dhd.progress import track
 from dhd_export.predictor import CalibratedOutputs
 
-_WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY = "window", "transparency", "drift"
+_WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY, _LEAST_SIDE_KEY = "window", "transparency", "drift", "least_side"
 SHORTER_SIDE_KEY, ABOUT_KEY, VERSION_KEY = "shorter_side", "about", "dhd_version"
 # What an export repeats of its model's `info`, and the day on which it was `exported`.
 ABOUT = (
@@ -44,7 +46,8 @@ def export_errors() -> Iterator[None]:
 def serving_metadata(model: Classifier) -> dict[str, str]:
     """What an `OnnxModel` needs beside the graph to behave as `model` does."""
     values = {_WINDOW_KEY: model.window, _TRANSPARENCY_KEY: model.conversion.transparency}
-    return {key: json.dumps(value) for key, value in (values | {_DRIFT_KEY: model.drift_reference}).items()}
+    measures = {_DRIFT_KEY: model.drift_reference, _LEAST_SIDE_KEY: model._least_side}
+    return {key: json.dumps(value) for key, value in {**values, **measures}.items()}
 
 
 class OnnxModel(Classifier):
@@ -81,6 +84,10 @@ class OnnxModel(Classifier):
         """How drift was calibrated."""
         return self._stored(_DRIFT_KEY, _checked_reference)
 
+    @property
+    def _least_side(self) -> int | None:
+        return self._stored(_LEAST_SIDE_KEY, lambda side: max(0, int(side or 0)) or None)
+
     def _stored(self, key: str, parse: Callable[[Any], Value]) -> Value:
         try:
             return parse(json.loads(self._predictor.metadata.get(key, "null")))
@@ -93,23 +100,24 @@ class OnnxModel(Classifier):
         self._device = device
         self.classes = self._predictor.classes
 
-    def _classify(self, images: ImageSet, device: str) -> Answers:
+    def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:
         if device != self._device:
             self._open(device)
         # Filled in place and without the features, so that a large set takes no more memory than its results.
         probabilities, drift = np.empty((len(images), len(self.classes)), np.float32), np.empty(len(images), np.float32)
         review, rows = [], slice(0, 0)
         with export_errors():
-            for batch in self._predictor.batches(self._read(images)):
+            for batch in self._predictor.batches(self._read(images, precision)):
                 rows = slice(rows.stop, rows.stop + len(batch.drift))
                 probabilities[rows], drift[rows] = batch.probabilities, batch.drift
                 if isinstance(batch, CalibratedOutputs):
                     review.append(batch.review)
         return Answers(probabilities, drift, np.concatenate(review) if review else None)
 
-    def _read(self, images: ImageSet) -> Iterator[np.ndarray]:
+    def _read(self, images: ImageSet, precision: str) -> Iterator[np.ndarray]:
         shorter_side = self._stored(SHORTER_SIDE_KEY, lambda side: int(side or 0))
-        for image in map(images.read, track(range(len(images)), "Reading images")):
+        read = decoded(images, side=None if precision == FP32 else self._least_side)
+        for _, image in zip(track(range(len(images)), "Reading images"), read, strict=True):
             check_proportions(image.shape[0], image.shape[1], shorter_side)
             yield image
 

@@ -15,6 +15,7 @@ from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
 from dhd.diagnostics.paired import pair
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
+from dhd.precision import AUTO, check_precision
 
 
 class Answers(NamedTuple):
@@ -96,29 +97,41 @@ class Classifier(ABC):
     def drift_reference(self) -> dict[str, Any]:
         """What judging a set of images needs beside each image's outputs, as JSON values. Exports carry it."""
 
-    def predict(self, data: Data, *, device: str = "auto") -> Predictions:
-        """Classify every image of `data`. Labels, if it has any, are not read."""
+    @property
+    @abstractmethod
+    def _least_side(self) -> int | None:
+        """How far `auto` may reduce a photo as it decodes it. A file from before there was an `auto` has None."""
+
+    def predict(self, data: Data, *, device: str = "auto", precision: str = AUTO) -> Predictions:
+        """Classify every image of `data`. Labels, if it has any, are not read.
+
+        `precision` is "auto", "fp32" for exact results, or "bf16".
+        """
         images = open_images(data, self.conversion)
         names = [images.name(index) for index in range(len(images))]
-        return Predictions(names, list(self.classes), *self._classify(images, device))
+        return Predictions(names, list(self.classes), *self._classify(images, device, check_precision(precision)))
 
-    def evaluate(self, data: Data, *, against: "Classifier | None" = None, device: str = "auto") -> Evaluation:
+    def evaluate(
+        self, data: Data, *, against: "Classifier | None" = None, device: str = "auto", precision: str = AUTO
+    ) -> Evaluation:
         """Score the predictions on labelled `data`, whose classes are matched by name, perhaps `against` another's.
 
         `dhd.evaluate` also writes a report.
         """
-        return self._evaluate(data, against, device)[0]
+        return self._evaluate(data, against, device, precision)[0]
 
-    def _evaluate(self, data: Data, against: "Classifier | None", device: str) -> tuple[Evaluation, ImageSet]:
+    def _evaluate(
+        self, data: Data, against: "Classifier | None", device: str, precision: str
+    ) -> tuple[Evaluation, ImageSet]:
         """The scores, and the images behind them."""
         data = list(data) if isinstance(data, Iterator) else data
         labelled = open_labelled(data, self.conversion)
         labelled.indices(self.classes)
         if against is None:
-            return self._scores(labelled, [], device), labelled.images
+            return self._scores(labelled, [], device, precision), labelled.images
         lacking = self._classes_lacked_by(against)
         theirs = labelled if against.conversion == self.conversion else open_labelled(data, against.conversion)
-        own, other = self._scores(labelled, [], device), against._scores(theirs, lacking, device)
+        own, other = self._scores(labelled, [], device, precision), against._scores(theirs, lacking, device, precision)
         return replace(own, against=pair(own, other)), labelled.images
 
     def _classes_lacked_by(self, other: "Classifier") -> list[str]:
@@ -134,21 +147,34 @@ class Classifier(ABC):
             )
         return lacking
 
-    def _scores(self, labelled: LabelledImages, lacking: list[str], device: str) -> Evaluation:
+    def _scores(self, labelled: LabelledImages, lacking: list[str], device: str, precision: str) -> Evaluation:
         """The classes that it is `lacking` get no probability."""
-        classes, probabilities = [*self.classes, *lacking], self.predict(labelled.images, device=device).probabilities
+        classes, probabilities = (
+            [*self.classes, *lacking],
+            self.predict(labelled.images, device=device, precision=precision).probabilities,
+        )
         if lacking:
             probabilities = np.pad(probabilities, [(0, 0), (0, len(lacking))])
         return evaluate_probabilities(probabilities, labelled.indices(classes), classes, labelled.images.name)
 
-    def drift(self, data: Data, *, top: int = 10, false_alarms: float | None = None, device: str = "auto") -> Drift:
+    def drift(
+        self,
+        data: Data,
+        *,
+        top: int = 10,
+        false_alarms: float | None = None,
+        device: str = "auto",
+        precision: str = AUTO,
+    ) -> Drift:
         """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images.
 
         `false_alarms` is the share of familiar sets that may raise the alarm, which is about 0.01 unless given.
         """
-        return self._drift(data, top, false_alarms, device)[0]
+        return self._drift(data, top, false_alarms, device, precision)[0]
 
-    def _drift(self, data: Data, top: int, false_alarms: float | None, device: str) -> tuple[Drift, Predictions]:
+    def _drift(
+        self, data: Data, top: int, false_alarms: float | None, device: str, precision: str = AUTO
+    ) -> tuple[Drift, Predictions]:
         """The verdict, and the predictions behind it."""
         check_range("top", top, 0)
         if false_alarms is not None:
@@ -159,10 +185,10 @@ class Classifier(ABC):
                 "This model has seen no images, so none is familiar to it and drift cannot be measured. "
                 "Adapt it first, or attach it with --source."
             )
-        seen = self.predict(data, device=device)
+        seen = self.predict(data, device=device, precision=precision)
         predicted = seen.probabilities.argmax(1)
         return judge(seen.images, seen.drift, predicted, reference, top, self.classes, false_alarms), seen
 
     @abstractmethod
-    def _classify(self, images: ImageSet, device: str) -> Answers:
+    def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:
         """What it says of each image."""

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dhd.data import ImageSet
+from dhd.data.ahead import decoded
+from dhd.data.decoding import least_side
 from dhd.progress import track
 
 _SIDE = 12
@@ -27,8 +29,9 @@ def duplicate_groups(images: ImageSet, labels: Tensor, nearness: float) -> Tenso
     from any other class.
     """
     thumbnails = torch.empty(len(images), 3 * _SIDE**2, dtype=torch.uint8)
-    for index in track(range(len(images)), "Checking images"):
-        small = Image.fromarray(images.read(index)).resize((_SIDE, _SIDE), Image.Resampling.BOX)
+    reduced = decoded(images, side=least_side(_SIDE))
+    for index, image in zip(track(range(len(images)), "Checking images"), reduced, strict=True):
+        small = Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BOX)
         thumbnails[index] = torch.from_numpy(np.array(small)).flatten()
     first: dict[bytes, int] = {}
     copies = torch.tensor([first.setdefault(images.digest(index), index) for index in range(len(images))])

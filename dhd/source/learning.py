@@ -48,7 +48,8 @@ def learn_source(
     `embeddings` are the trained part's, if they are known. If it has `unseen` logits too, from models that had not
     seen the image, it is scored beside the held-out part.
     """
-    embedder, classes, trained, held = Embedder(model.encoder), len(split.classes), split.trained, split.held
+    embedder = Embedder(model.encoder, precision=runtime.precision)
+    classes, trained, held = len(split.classes), split.trained, split.held
     counts = torch.cat([trained.labels, held.labels]).bincount(minlength=classes)
 
     def first(part: Part, most: int) -> Tensor:

@@ -152,7 +152,8 @@ def _attempt(backbone: str, augment: tuple[str, ...], blueprint: Blueprint, spli
     else:
         parts = pretrained_backbone(backbone, blueprint.size, patches=settings.teacher)
     encoder = Encoder(*parts[:2], replace(parts[2], **vars(blueprint.conversion))).to(runtime.device)
-    width, images, unseen = encoder.measure_width(), Embedder(encoder, tuning).prepare(trained.images), None
+    width, unseen = encoder.measure_width(), None
+    images = Embedder(encoder, tuning, precision=runtime.precision).prepare(trained.images)
     if settings.teacher:
         network, unseen = taught_network(encoder, images.embeddings(), split, settings, runtime)
     else:

@@ -6,15 +6,14 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 
 from dhd import processes
 from dhd.devices import resolve_device
-from dhd.errors import DhdError
+from dhd.precision import AUTO, BF16, FP32, check_precision
 from dhd.training.checkpoint import Checkpoint, State
-
-PRECISIONS = ("fp32", "bf16")
 
 
 class Journal:
@@ -47,20 +46,29 @@ class Journal:
 
 @dataclass(frozen=True)
 class Runtime:
-    """With "bf16", training steps run under autocast. Weights and predictions stay float32."""
+    """`precision` is a frozen pass's. With "bf16", training steps run under autocast too. Weights stay float32."""
 
     device: torch.device
-    precision: str = "fp32"
+    precision: str = AUTO
     journal: Journal = field(default_factory=Journal)
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "fp32") -> "Runtime":
+    def choose(cls, device: str = "auto", precision: str = AUTO) -> "Runtime":
         """Check a user's choices, and join the other processes if a launcher started several."""
-        if precision not in PRECISIONS:
-            raise DhdError(f"precision is {' or '.join(PRECISIONS)}, not {precision!r}.")
+        check_precision(precision)
         if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION", "no")) not in ("no", precision):
             warnings.warn(f"accelerate's mixed precision {launched} is ignored. Use --precision.", stacklevel=1)
         return cls(processes.join(resolve_device(device)), precision)
+
+    @property
+    def step_precision(self) -> str:
+        """That of the training steps, which a checkpoint has to share."""
+        return BF16 if self.precision == BF16 else FP32
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """What makes another verb, such as `predict`, compute in the same way."""
+        return {"device": str(self.device), "precision": self.precision}
 
     def keeping(self, checkpoint: Checkpoint | None) -> "Runtime":
         """The same, with its progress in `checkpoint`."""
@@ -68,4 +76,4 @@ class Runtime:
 
     def autocast(self) -> AbstractContextManager[object]:
         """The context of a forward pass."""
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == BF16)

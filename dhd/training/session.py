@@ -72,7 +72,7 @@ class Session:
         """Copy the model, as one network, with no embedding in it that this run would make stale."""
         self.model = self.original.copy_to(self.runtime.device)
         merge_learners(self.model)
-        self.embedder = Embedder(self.model.encoder, self.tuning)
+        self.embedder = Embedder(self.model.encoder, self.tuning, precision=self.runtime.precision)
         self.model.source.ready_for(self.embedder, self.tuning.moves_backbone)
 
     def feeds(self, target: Prepared | None = None) -> list[Feed]:
@@ -109,7 +109,7 @@ class Session:
 
     def identity(self) -> dict[str, object]:
         """What decides the result of any run, by which a checkpoint knows its own."""
-        inputs = {"model": model_identity(self.original), "precision": self.runtime.precision}
+        inputs = {"model": model_identity(self.original), "precision": self.runtime.step_precision}
         return {**self._asked, **inputs, **asdict(self.settings)}
 
     @cached_property

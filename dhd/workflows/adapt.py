@@ -45,7 +45,7 @@ def adapt(
     checkpoint: StrPath | None = None,
     resume: bool = False,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
 ) -> Model:
     """Return a new model for `target`, whose labels are never read. Its `verdict` says whether it helped.
 
@@ -71,7 +71,7 @@ def adapt(
         checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.
         resume: Go on from `checkpoint` if it exists, to the weights of an unbroken run.
         device: A torch device, or "auto".
-        precision: "fp32", or "bf16" for mixed precision.
+        precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
     """
     # Open. Every check that can refuse comes before the work.
     check_range("remember", remember, 0)
@@ -103,7 +103,7 @@ def adapt(
     models, seen = Change(session.original, adapted), Change(seen.before, chosen)
     adapted.verdict = summarise(outcome, findings, models, seen, session.probe.pixel_statistics)
     if scored:
-        before, after = (one.evaluate(scored, device=str(session.runtime.device)) for one in (models.before, adapted))
+        before, after = (one.evaluate(scored, **session.runtime.keywords) for one in (models.before, adapted))
         adapted.verdict = replace(adapted.verdict, labelled=Change(before, after))
     adapted.history[-1] |= verdict_record(adapted.verdict)
     if report is not None and processes.rank() == 0:

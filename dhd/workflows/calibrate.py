@@ -23,6 +23,7 @@ def calibrate(
     report: StrPath | None = None,
     device: str = "auto",
     thumbnails: bool = True,
+    precision: str = "auto",
 ) -> Model:
     """Return a new model with calibrated probabilities, whose predictions say which images to `review`.
 
@@ -38,6 +39,7 @@ def calibrate(
         report: An HTML file to write, with the rule and what it does.
         device: A torch device, or "auto".
         thumbnails: Whether the report may show images.
+        precision: "auto", "fp32" for exact results, or "bf16".
     """
     check_model(model, "calibrate")
     promises = Promises(model.classes, error, {str(name): rate for name, rate in (recall or {}).items()}, confidence)
@@ -54,7 +56,7 @@ def calibrate(
     check_unseen(labelled.images, model)
 
     calibrated = model.copy_to(resolve_device(device))
-    logits, _ = calibrated._logits_and_drift(labelled.images)
+    logits, _ = calibrated._logits_and_drift(labelled.images, precision)
     calibrated.calibration = promises.rule(logits, truth)
     calibrated.history.append({"verb": "calibrate", "seed": None, "images": len(truth)})
     if report is not None:

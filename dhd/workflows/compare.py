@@ -37,7 +37,7 @@ def compare(
     keep: StrPath | None = None,
     resume: bool = True,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
 ) -> Comparison:
     """Adapt `model` with each method and seed, as `adapt` would, and return the scores.
 
@@ -57,7 +57,7 @@ def compare(
         keep: The folder for the scores of finished runs. The default is in dhd's cache.
         resume: Take a run's scores from there if its model, data, settings and method's code are the same.
         device: A torch device, or "auto".
-        precision: "fp32", or "bf16" for mixed precision.
+        precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
     """
     check_model(model, "compare")
     check_range("seeds", seeds, 1)

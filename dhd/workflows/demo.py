@@ -28,7 +28,7 @@ class DemoResult:
     files: list[Path]
 
 
-def demo(out: Path, *, seed: int = 0, device: str = "auto", precision: str = "fp32") -> DemoResult:
+def demo(out: Path, *, seed: int = 0, device: str = "auto", precision: str = "auto") -> DemoResult:
     """Train on printed digits, adapt to handwritten ones without their labels, and export into `out`."""
     check_writable(out, folder=True)
     printed, (handwritten, truth) = printed_digits(_PRINTED, abs(seed)), handwritten_digits()

@@ -17,6 +17,7 @@ def evaluate(
     report: StrPath | None = None,
     thumbnails: bool = True,
     device: str = "auto",
+    precision: str = "auto",
 ) -> Evaluation:
     """Return the scores of `model` on labelled `data`, with its confusion matrix and its mistakes.
 
@@ -27,11 +28,12 @@ def evaluate(
         report: An HTML file to write, with the scores and the pictures of mistakes.
         thumbnails: Whether that page may show images.
         device: A torch device, or "auto".
+        precision: "auto", "fp32" for exact results, or "bf16".
     """
     if report is not None:
         check_writable(report)
     classifier, other = as_classifier(model, device), None if against is None else as_classifier(against, device)
-    scores, images = classifier._evaluate(data, other, device)
+    scores, images = classifier._evaluate(data, other, device, precision)
     if report is not None:
         report_evaluation(report, classifier, other, scores, Album(images, thumbnails))
     return scores

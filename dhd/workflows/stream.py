@@ -36,7 +36,7 @@ class Stream:
         seed: The same seed, batches and number of threads give the same weights on a CPU.
         fine_tune: Train a pretrained backbone too.
         device: A torch device, or "auto".
-        precision: "fp32", or "bf16" for mixed precision.
+        precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
 
     Attributes:
         predicts: "after" if a batch is predicted after it is learnt from, or else "before".
@@ -53,7 +53,7 @@ class Stream:
         seed: int = 0,
         fine_tune: bool = False,
         device: str = "auto",
-        precision: str = "fp32",
+        precision: str = "auto",
     ) -> None:
         request = Request(method, settings or {}, several(source), seed, fine_tune)
         self._session = session = OnlineSession(model, request, Runtime.choose(device, precision))

@@ -32,6 +32,7 @@ def suggest(
     new_classes: bool = False,
     seed: int = 0,
     device: str = "auto",
+    precision: str = "auto",
 ) -> list[str]:
     """The names of `n` images to label, as `predict` gives them, in a random order.
 
@@ -46,6 +47,7 @@ def suggest(
         new_classes: Whether those may have classes that the model lacks.
         seed: Of the draw.
         device: A torch device, or "auto".
+        precision: "auto", "fp32" for exact results, or "bf16".
     """
     check_model(model, "suggest")
     check_range("n", n, 1)
@@ -59,7 +61,8 @@ def suggest(
 
     model = model.copy_to(resolve_device(device))
     merge_learners(model)
-    survey = Survey.of(model, model.observe(Embedder(model.encoder).batches(Joined([probe, others]))))
+    embedder = Embedder(model.encoder, precision=precision)
+    survey = Survey.of(model, model.observe(embedder.batches(Joined([probe, others]))))
     chosen = draw(survey, worth(survey, places, given.labels, len(given.classes)), n, seed)
     if not chosen:
         raise DhdError(f"{images.origin}: every image is labelled already, or is a near-duplicate of one that is.")

@@ -44,7 +44,7 @@ def test_a_run_goes_on_with_what_another_stored_first(encoder, printed):
     images, other = open_images(printed[0][:1]), EmbeddingCache(encoder.digest())
     theirs = Embedder(encoder, cached=False).embed(images) + 1e-3
     encoder.backbone.register_forward_hook(lambda *_: other.put({images.digest(0): theirs[0].numpy()}) and None)
-    assert torch.equal(Embedder(encoder).embed(images), theirs)
+    assert torch.equal(Embedder(encoder, precision="fp32").embed(images), theirs)
 
 
 def test_a_damaged_cache_costs_only_time(encoder, printed, tmp_path):
