@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dhd.workflows.attach import attach as attach
     from dhd.workflows.calibrate import calibrate as calibrate
     from dhd.workflows.compare import compare as compare
+    from dhd.workflows.drift import drift as drift
     from dhd.workflows.evaluate import evaluate as evaluate
     from dhd.workflows.export import export as export
     from dhd.workflows.stream import Stream as Stream
@@ -41,6 +42,7 @@ _HOMES = {
     "attach": "workflows.attach",
     "calibrate": "workflows.calibrate",
     "compare": "workflows.compare",
+    "drift": "workflows.drift",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "load": "model.loading",

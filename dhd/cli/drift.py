@@ -32,6 +32,11 @@ def drift(
         Path | None,
         typer.Option(metavar="N.dhd", help="Also write the model, with the same weights, to which these are familiar."),
     ] = None,
+    history: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A CSV file to add this batch's summary to.")
+    ] = None,
+    report: options.Report = None,
+    thumbnails: options.Thumbnails = True,
     root: Root = None,
     skip_bad: SkipBad = False,
     image_column: options.ImageColumn = None,
@@ -46,11 +51,14 @@ def drift(
     if accept and model.suffix.lower() == ".onnx":
         raise DhdError(f"{model}: --accept needs the .dhd file that this was exported from.")
     files = options.reader(root, skip_bad, image_column, label_column)
-    options.claim(context, model=model, data=[files(data)], new_model=accept)
+    options.claim(context, model=model, data=[files(data)], new_model=accept, files=[report], shared=history)
     classifier = open_classifier(model, module, device)
     images = open_images(files(data), classifier.conversion)
-    result = classifier.drift(images, top=top, false_alarms=false_alarms, device=device)
-    text = list(_text(result))
+    result = dhd.drift(
+        classifier, images, top=top, false_alarms=false_alarms, history=history, report=report, thumbnails=thumbnails,
+        device=device,
+    )  # fmt: skip
+    text = [*_text(result), *[f"Added a row to {history}."] * bool(history), *[f"Wrote {report}."] * bool(report)]
     if accept:
         assert isinstance(classifier, dhd.Model)
         accepted = classifier.accept(images, device=device)

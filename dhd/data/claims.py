@@ -25,13 +25,14 @@ def claimed(
     files: Iterable[Path | None] = (),
     folders: Iterable[Path | None] = (),
     spared: Iterable[Path | None] = (),
+    shared: Path | None = None,
 ) -> Iterator[None]:
     """Refuse an output that would destroy an input or another output, or that another run is writing.
 
     A command reads `model`, `data` and any other `spared` files, and writes the rest. Only `new_model` may take the
-    place of `model`.
+    place of `model`. A `shared` file is checked and not held, since runs take turns to add to it.
     """
-    inputs, written = list(filter(None, data)), list(filter(None, [new_model, *files]))
+    inputs, written = list(filter(None, data)), list(filter(None, [new_model, *files, shared]))
     places = list(filter(None, folders))
     for path in written:
         check_writable(path)
@@ -45,7 +46,23 @@ def claimed(
     with ExitStack() as locks:
         # Of the processes that share a run, the first writes every file.
         for path in written if os.environ.get("RANK", "0") == "0" else ():
-            _lock(path, locks)
+            if path != shared:
+                locks.enter_context(locked(path))
+        yield
+
+
+@contextmanager
+def locked(output: Path, patience: float = 1) -> Iterator[None]:
+    """Be the one run that writes `output`, after waiting for up to `patience` seconds."""
+    path = output.resolve()
+    token = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:TOKEN_DIGITS]
+    with ExitStack() as lock:
+        try:
+            lock.enter_context(holding(path.parent, token, patience))
+        except InUseError:
+            raise DhdError(f"{output}: another run is writing it. Wait for that run, or choose another name.") from None
+        except OSError as error:
+            raise DhdError(f"{output}: cannot be written ({error.strerror}).") from error
         yield
 
 
@@ -89,13 +106,3 @@ def _identity(path: Path) -> tuple[int, int] | None:
         status = path.stat()
         return status.st_dev, status.st_ino
     return None
-
-
-def _lock(output: Path, locks: ExitStack) -> None:
-    path = output.resolve()
-    try:
-        locks.enter_context(holding(path.parent, hashlib.sha256(os.fsencode(path.name)).hexdigest()[:TOKEN_DIGITS]))
-    except InUseError:
-        raise DhdError(f"{output}: another run is writing it. Wait for that run, or choose another name.") from None
-    except OSError as error:
-        raise DhdError(f"{output}: cannot be written ({error.strerror}).") from error

@@ -16,7 +16,7 @@ from dhd.report.feature_maps import feature_maps
 from dhd.report.page import write_page
 from dhd.report.run_parts import ABOUT_LOSSES, loss_charts, run_facts, source_shares
 from dhd.report.subject import data_name, model_name
-from dhd.report.text import figure
+from dhd.report.text import counted, figure
 from dhd.report.thumbnails import Album
 from dhd.report.verdict_summary import verdict_summary
 from dhd.report.verdict_words import labelled_pair
@@ -53,7 +53,7 @@ def report_adaptation(
         shares={**source_shares(original), **shares},
         maps=feature_maps(views),
         drift={name: values.numpy() for name, values in drift.items() if not values.isnan().any()},
-        facts={"Result": model_name(result), "Images scored": f"{verdict.images:,}", **run_facts(result)},
+        facts={**run_facts(result), "Images scored": f"{verdict.images:,}"},
     )
     write_page(path, _with_scores(content, verdict, Album(labelled.images, thumbnails)) if labelled else content)
 
@@ -82,12 +82,16 @@ def _worst_class(measured: Measured | None, after: Outputs, classes: list[str], 
     sureness = after.predicted.bincount(after.confidence, len(classes)) / counts.clamp(min=1)
     if measured:
         name, recall = _lowest_recalls(measured)[0]
-        title, worst, note = "Worst class", classes.index(name), f"About {recall:.0%} of it is found, by a few labels."
+        title, worst, note = (
+            "Worst class",
+            classes.index(name),
+            f"About {recall:.0%} of it is found, going by a few labels.",
+        )
     else:
         worst = int(sureness.argmin())
         title, note = "Least certain class", "Without labels this is only a guess at the worst class."
     if counts[worst]:
-        note += f" Of the {int(counts[worst]):,} images that are given it, these are the least certain."
+        note += f" These are the least certain of the {counted(int(counts[worst]), 'image')} predicted as it."
         order = torch.where(after.predicted == worst, after.confidence, torch.inf).argsort(stable=True)[: counts[worst]]
     else:
         note += " No image is given it, and these come nearest."

@@ -35,7 +35,7 @@ def report_calibration(
     if rule.answered:
         seen = "Among all the labelled images, and then among those that need no review."
         evidence = Number("Wrong answers", figure(wrong[~review].mean()), figure(wrong.mean()), seen)
-        step = "Export this model, and send the images whose review is true to a person."
+        step = "Export this model, and have a person check the images that it marks for review."
     else:
         evidence = score_parts.accuracy(after)
         step = "Ask for a looser promise, label more images, or improve the model (dhd adapt --learn-from)."
@@ -57,7 +57,7 @@ def report_calibration(
         curves=_cost_of_answers(wrong[leads(logits).amax(1).argsort(descending=True).numpy()]),
         tables=[score_parts.class_table(after.per_class, after.confusion)],
         facts={
-            "Result": model_name(model),
+            "The result's id": model.id,
             "Temperature": f"{rule.temperature:.3g}",
             "Lineage": " → ".join(stage["verb"] for stage in model.history),
         },

@@ -43,13 +43,13 @@ def report_evaluation(
         content = replace(
             content,
             headline=decision.headline,
-            summary=tally_sentence(paired, "This model", "the other"),
+            summary=f"{tally_sentence(paired, 'This model', 'the other')} Arrows lead from the other's figures.",
             tone=decision.tone,
             subject={"Model": model_name(model), "Against": model_name(against), **content.subject},
             advice=[decision.step, *content.advice],
             remarks=[
-                f"An arrow leads from the other model's figure to this one's. The 95% interval of this model's "
-                f"accuracy is {span(scores.accuracy_interval)}, and of the other's {span(paired.accuracy_interval)}."
+                f"The 95% interval of this model's accuracy is {span(scores.accuracy_interval)}, "
+                f"and of the other's {span(paired.accuracy_interval)}."
             ],
             galleries=[score_parts.fixed_gallery(paired, album, "this model", "the other"), *content.galleries],
             tables=[score_parts.class_table(scores.per_class, scores.confusion, {"the other's": paired})],

@@ -28,6 +28,7 @@ def run_facts(result: Model) -> dict[str, object]:
     """How the last run in the history of `result` was made."""
     run, backbone = result.history[-1], place_name(result.encoder.architecture.name)
     return {
+        "The result's id": result.id,
         "Method": run["method"],
         "Backbone": f"{backbone} ({run['backbone']})" if result.encoder.pretrained else backbone,
         "Classes": f"{len(result.classes):,}",

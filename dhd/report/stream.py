@@ -43,7 +43,7 @@ def report_stream(
         curves=Charts("How the run went", "images seen", list(_charts(tally)), ABOUT_LOSSES * bool(tally.losses)),
         shares={**source_shares(model), "Stream": (tally.predicted / tally.images).tolist()},
         maps=maps,
-        facts={"Result": model_name(model), **run_facts(model)},
+        facts=run_facts(model),
     )
     write_page(path, _with_scores(content, tally, record["outcome"], trusted) if tally.confusion.any() else content)
 
@@ -78,10 +78,10 @@ def decide_on_a_stream(right: int, unadapted: int, n: int, trusted: bool) -> Dec
     if high < 0:
         return Decision("Learning made it worse", "bad", "Keep the first model, and do not deploy the result.")
     if right <= unadapted:
-        return Decision("Your labels show no gain from learning", "doubtful", "Stay with the first model.")
+        return Decision("Your labels show no gain", "doubtful", "Stay with the first model.")
     if low <= 0:
         step = f"Before you deploy the result, {_SCORE_BOTH}"
-        return Decision("Your labels show no sure gain from learning", "doubtful", step)
+        return Decision("Your labels show no sure gain", "doubtful", step)
     if not trusted:
         step = "Before you deploy the result, check each class here and on source images (dhd evaluate --against)."
         return Decision("Learning raised accuracy, but a doubt remains", "doubtful", step)

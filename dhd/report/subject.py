@@ -1,4 +1,4 @@
-"""What a page calls its model and its data. A page may be passed on, so it holds no folder of the machine."""
+"""What a page calls its model and its data. A page may be passed on, so their folders are left out."""
 
 from pathlib import PurePath
 from typing import TYPE_CHECKING, cast

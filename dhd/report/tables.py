@@ -11,7 +11,8 @@ from dhd.diagnostics.metrics import Confusion
 from dhd.report.score_words import MOST_IN_A_MATRIX, commonest_mistakes
 
 _MOST_SHARES = 20
-_LONGEST_HEADING = 3
+# This many letters fit above the columns on a phone.
+_ROOM_FOR_HEADINGS = 28
 
 
 def share_rows(shares: Mapping[str, ArrayLike], classes: Sequence[str]) -> dict[str, list[float]]:
@@ -38,7 +39,7 @@ class Matrices:
     @property
     def letters(self) -> list[str]:
         """What stands for the names above the columns, unless they are short enough themselves."""
-        return list(ascii_uppercase[: len(self.names)]) if max(map(len, self.names)) > _LONGEST_HEADING else []
+        return list(ascii_uppercase[: len(self.names)]) if sum(map(len, self.names)) > _ROOM_FOR_HEADINGS else []
 
 
 def matrices(confusions: Mapping[str, Confusion], classes: Sequence[str]) -> Matrices:

@@ -1,6 +1,7 @@
 """The top of an adaptation's page: the decision and its figures."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dhd.diagnostics.verdict import Change, Verdict
 from dhd.judging.meanings import reason
@@ -52,7 +53,8 @@ def _numbers(verdict: Verdict) -> Iterator[Number]:
         note = f"Each label is left out of what it scores. The 90% interval is {interval}."
         yield compared(f"Accuracy, measured by {counted(measured.labels, 'label')}", measured.accuracy, note)
     elif not verdict.labelled:
-        yield compared("Estimated accuracy", verdict.estimated_accuracy, _about_the_estimate(verdict))
+        estimate = compared("Estimated accuracy", verdict.estimated_accuracy, _about_the_estimate(verdict))
+        yield replace(estimate, value=f"about {estimate.value}") if verdict.estimated_accuracy else estimate
     if verdict.step:
         yield Number("Predictions changed", figure(verdict.changed), note=f"Of {counted(verdict.images, 'image')}.")
     note = f"On {counted(verdict.check_images, 'source image')} that nothing trains on. A fall means forgetting."

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from dhd.diagnostics.paired import Paired, pair
 from dhd.judging.meanings import doubts, unreliable
 from dhd.report.score_words import Decision, uneven
-from dhd.report.text import counted
 
 if TYPE_CHECKING:
     from dhd.diagnostics.verdict import Verdict
@@ -31,6 +30,9 @@ def decide(verdict: Verdict) -> Decision:
         return _by_labelled_images(verdict, paired)
     if verdict.outcome == "kept the original":
         return _kept(verdict)
+    if verdict.outcome == "helped" and unreliable(verdict.findings):
+        step = f"The original looks unreliable here, so the result may still be poor. Before you deploy it, {_LABEL}"
+        return Decision("Adapting helped, but perhaps not enough", "doubtful", step)
     if verdict.outcome == "helped":
         confirm = " To confirm the gain, score both models on about 100 labelled images (dhd evaluate --against)."
         return Decision("Adapting helped", "good", _USE_IT + confirm * (not verdict.measured))
@@ -49,10 +51,10 @@ def _by_labelled_images(verdict: Verdict, paired: Paired) -> Decision:
         return Decision("Adapting made it worse", "bad", "Keep the original model, and do not deploy the adapted one.")
     if paired.difference <= 0:
         step = f"Stay with the original model. To do better, {_LABEL}"
-        return Decision("Your labels show no gain from adapting", "doubtful", step)
+        return Decision("Your labels show no gain", "doubtful", step)
     if low <= 0:
-        step = f"Score both models on more than {counted(scores.n, 'labelled image')} (dhd evaluate --against)."
-        return Decision("Your labels show no sure gain from adapting", "doubtful", step)
+        step = "To settle it, score both models on more labelled images (dhd evaluate --against)."
+        return Decision("Your labels show no sure gain", "doubtful", step)
     if any(one.name in _HARMS for one in verdict.findings):
         step = "Before you deploy it, check each class here and on source images (dhd evaluate --against)."
         return Decision("Adapting raised accuracy, but did harm too", "doubtful", step)

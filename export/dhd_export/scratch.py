@@ -18,8 +18,11 @@ class InUseError(Exception):
 
 
 @contextmanager
-def holding(folder: Path, token: str) -> Iterator[None]:
-    """Hold `token` in `folder`, which exists meanwhile. Without working file locks, the block still runs."""
+def holding(folder: Path, token: str, patience: float = 1) -> Iterator[None]:
+    """Hold `token` in `folder`, which exists meanwhile. Without working file locks, the block still runs.
+
+    It waits for `patience` seconds. The default is long enough for another run's sweep to pass.
+    """
     from filelock import FileLock, Timeout
 
     path = folder / f".dhd-{token}.lock"
@@ -27,7 +30,7 @@ def holding(folder: Path, token: str) -> Iterator[None]:
         _sweep(folder)
         lock = FileLock(path)
         try:
-            lock.acquire(timeout=1)  # Long enough for another run's sweep to pass.
+            lock.acquire(timeout=patience)
         except Timeout:
             raise InUseError from None
         except (OSError, NotImplementedError):

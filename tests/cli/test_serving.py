@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 from contextlib import chdir
 from hashlib import sha256
 
@@ -67,6 +69,25 @@ def test_the_onnx_file_answers_as_the_model_does(folder):
             assert float(ours[column]) == pytest.approx(float(theirs[column]), abs=2e-3)
     for key in "score", "threshold":
         assert json.loads(onnx_drift.stdout)[key] == pytest.approx(json.loads(drift.stdout)[key], abs=1e-3)
+
+
+def test_reports_and_the_history_need_the_onnx_file_alone(folder):
+    data = "list.csv --root . --skip-bad"
+    lines = [
+        f"drift {ONNX} {data} --history history.csv --report drift.html",
+        f"evaluate {ONNX} {data} --against {ONNX} --report scores.html",
+    ]
+    code = f"""
+import sys
+from dhd.cli import app
+for line in {lines}:
+    app(line.split(), standalone_mode=False)
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert [row["n"] for row in table(folder / "history.csv")] == ["69"]
+    name = f"model.onnx (id {dhd.load('m.dhd').id})"
+    assert all(name in (folder / page).read_text(encoding="utf-8") for page in ("drift.html", "scores.html"))
 
 
 def test_the_onnx_file_says_what_it_is(folder):

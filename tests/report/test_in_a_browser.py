@@ -197,6 +197,24 @@ def test_a_calibration_has_the_same_first_screen(visit, folder):
     assert_first_screen(seen.page, "m.dhd", "target")
 
 
+def test_drift_shows_its_history_and_the_least_familiar_beside_familiar_images(visit, folder, predictions):
+    flags = ["--history", folder / "h.csv", "--device", "cpu"]
+    run(["drift", folder / "m.dhd", folder / "target" / "0", *flags])
+    run(["drift", folder / "m.dhd", folder / "target", *flags, "--report", folder / "drift.html"])
+    seen, drift = (
+        visit(folder / "drift.html", PHONE),
+        dict(zip(predictions[0].images, predictions[0].drift, strict=True)),
+    )
+    assert_sound(seen)
+    assert_first_screen(seen.page, "m.dhd", "target")
+    shown, ordered = [drift[name] for name in texts(seen.page, "#familiar .file")], sorted(drift.values())
+    assert shown == ordered[::-1][:12] + ordered[:12]
+    left, right = (group.bounding_box() for group in seen.page.locator("#familiar .group").all())
+    assert left["y"] == right["y"]
+    assert texts(seen.page, "#history td:nth-child(6)") == ["target", "0"]
+    assert texts(seen.page, "#curves h3") == ["Unfamiliar images", "Mean drift", "Class shares"]
+
+
 def test_a_stream_shows_nothing_of_any_one_image(visit, folder):
     report = folder / "stream.html"
     flags = ["--method", "tent", "--report", report, "--device", "cpu"]

@@ -8,6 +8,7 @@ import pytest
 from dhd.cli.verdict_text import verdict_text
 from dhd.diagnostics.metrics import evaluate_probabilities
 from dhd.diagnostics.verdict import Change, Finding
+from dhd.judging.meanings import reason
 from dhd.report.stream import decide_on_a_stream
 from dhd.report.verdict_summary import verdict_summary
 
@@ -25,7 +26,7 @@ def test_each_figure_comes_with_what_it_was(verdict):
     content = verdict_summary(verdict)
     assert (content.headline, content.tone) == ("Adapting helped", "good")
     assert figures(content) == {
-        "Estimated accuracy": ("62%", "81%"),
+        "Estimated accuracy": ("62%", "about 81%"),
         "Predictions changed": ("", "25.0%"),
         "Source accuracy": ("100%", "75%"),
         "Mean drift": ("0.93", "0.51"),
@@ -56,9 +57,9 @@ def test_only_a_run_that_helped_is_recommended(verdict, outcome, step):
 @pytest.mark.parametrize(
     ("fixed", "broken", "headline", "tone"),
     [
-        (0, 0, "Your labels show no gain from adapting", "doubtful"),
-        (5, 5, "Your labels show no gain from adapting", "doubtful"),
-        (5, 3, "Your labels show no sure gain from adapting", "doubtful"),
+        (0, 0, "Your labels show no gain", "doubtful"),
+        (5, 5, "Your labels show no gain", "doubtful"),
+        (5, 3, "Your labels show no sure gain", "doubtful"),
         (12, 2, "Adapting helped", "good"),
         (2, 12, "Adapting made it worse", "bad"),
     ],
@@ -73,6 +74,14 @@ def test_labels_outrank_the_vote(verdict, outcome, fixed, broken, headline, tone
     assert "Estimated accuracy" not in figures(content)
     assert content.advice[0].startswith("Use the adapted model") == (tone == "good")
     assert next(verdict_text(verdict)).startswith(headline)
+
+
+def test_a_gain_over_an_unreliable_original_is_not_green(verdict):
+    findings = Finding("clear_gain", 0.1, {"won": 90, "lost": 2}), Finding("often_wrong", 0.6)
+    content = verdict_summary(replace(verdict, findings=findings, reason=reason(findings)))
+    assert content.tone == "doubtful"
+    assert "unreliable" in content.advice[0]
+    assert f"{content.summary} {content.remarks[0]}" == reason(findings)
 
 
 def test_a_sure_gain_that_did_harm_is_not_green(verdict):

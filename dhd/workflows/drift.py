@@ -1,0 +1,54 @@
+"""Watch a model in service: judge a batch, add it to a history, and show it. An ONNX file needs no torch."""
+
+from pathlib import Path
+
+from dhd.data import Data, open_images
+from dhd.diagnostics.drift.alarm import Drift
+from dhd.errors import DhdError
+from dhd.files import StrPath, check_writable
+from dhd.model.opening import as_classifier
+from dhd.model.predictions import Classifier
+from dhd.report.drift import report_drift
+from dhd.report.history import Batch, add_batch, check_history, read_history
+from dhd.report.subject import model_name, place_name
+from dhd.report.thumbnails import Album
+
+
+def drift(
+    model: Classifier | StrPath,
+    data: Data,
+    *,
+    top: int = 10,
+    false_alarms: float | None = None,
+    history: StrPath | None = None,
+    report: StrPath | None = None,
+    thumbnails: bool = True,
+    device: str = "auto",
+) -> Drift:
+    """Return whether `data` as a whole comes from a domain that `model` does not know.
+
+    Args:
+        model: A `Model`, or the path of a `.dhd` or an `.onnx` file.
+        data: One batch of images. Labels are not read.
+        top: How many of the least familiar images to name.
+        false_alarms: The share of familiar sets that may raise the alarm, as for `Model.drift`.
+        history: A CSV file to which this batch's summary is added as a row. It holds nothing of any image.
+        report: An HTML file to write, with the least familiar images and the plots of any `history`.
+        thumbnails: Whether that page may show images.
+        device: A torch device, or "auto".
+    """
+    if history is not None:
+        check_history(history)
+    if report is not None:
+        check_writable(report)
+        if history is not None and Path(report).resolve() == Path(history).resolve():
+            raise DhdError(f"{report}: is named for the report too, which would replace the history.")
+    classifier = as_classifier(model, device)
+    images = open_images(data, classifier.conversion)
+    result, predictions = classifier._drift(images, top, false_alarms, device)
+    if history is not None:
+        add_batch(history, Batch.of(result, model_name(classifier), place_name(images.origin)))
+    if report is not None:
+        batches = [] if history is None else read_history(history)
+        report_drift(report, classifier, result, predictions, Album(images, thumbnails), batches)
+    return result
