@@ -7,7 +7,7 @@ from dhd.files import StrPath, replacing
 from dhd.model.provenance import today
 from dhd.report import colours, tables
 from dhd.report.content import Content
-from dhd.report.text import UNAVAILABLE, readable, shortened, words
+from dhd.report.text import UNAVAILABLE, around_commands, readable, shortened, words
 
 
 def write_page(path: StrPath, content: Content) -> None:
@@ -21,7 +21,7 @@ def write_page(path: StrPath, content: Content) -> None:
         trim_blocks=True, lstrip_blocks=True,
     )  # fmt: skip
     templates.filters.update(embedded=_embedded, percent="{:.1%}".format, compact=_compact)
-    templates.filters.update(shortened=shortened, words=words)
+    templates.filters.update(shortened=shortened, words=words, around_commands=around_commands)
     templates.globals.update(plots=plots, cut=tables, colours=colours, unavailable=UNAVAILABLE)
     with plots.plot_style():
         page = templates.get_template("page.html").render(vars(content), date=today(), version=version("dhd-adapt"))

@@ -18,6 +18,7 @@ from dhd.report.score_words import Decision
 from dhd.report.subject import data_name, model_name
 from dhd.report.text import UNAVAILABLE, counted, figure
 
+_NOTHING_NEW = "The result has the first model's weights, so there is nothing new to deploy."
 _SCORE_BOTH = "score it against the first model on labelled images (dhd evaluate --against)."
 
 
@@ -45,7 +46,9 @@ def report_stream(
         maps=maps,
         facts=run_facts(model),
     )
-    write_page(path, _with_scores(content, tally, record["outcome"], trusted) if tally.confusion.any() else content)
+    if tally.confusion.any():
+        content = _with_scores(content, tally, record["outcome"], trusted)
+    write_page(path, content if record["step"] else replace(content, advice=[_NOTHING_NEW]))
 
 
 def _with_scores(content: Content, tally: Tally, outcome: str, trusted: bool) -> Content:

@@ -41,3 +41,8 @@ def shortened(name: str) -> str:
 def words(name: str) -> list[str]:
     """`name` in the pieces after which a line may break, since a browser breaks at no underscore or slash."""
     return re.split("(?<=[_/])", name)
+
+
+def around_commands(sentence: str) -> list[str]:
+    """`sentence` in pieces, of which every second one is a command or a flag."""
+    return re.split(r"(\bdhd [a-z]+|--[a-z][a-z-]*)", sentence)
