@@ -43,6 +43,7 @@ def drift(
     label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
+    precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Say whether images come from a domain that the model does not know."""
@@ -56,7 +57,7 @@ def drift(
     images = open_images(files(data), classifier.conversion)
     result = dhd.drift(
         classifier, images, top=top, false_alarms=false_alarms, history=history, report=report, thumbnails=thumbnails,
-        device=device,
+        device=device, precision=precision,
     )  # fmt: skip
     text = [*_text(result), *[f"Added a row to {history}."] * bool(history), *[f"Wrote {report}."] * bool(report)]
     if accept:

@@ -24,6 +24,7 @@ def drift(
     report: StrPath | None = None,
     thumbnails: bool = True,
     device: str = "auto",
+    precision: str = "auto",
 ) -> Drift:
     """Return whether `data` as a whole comes from a domain that `model` does not know.
 
@@ -36,6 +37,7 @@ def drift(
         report: An HTML file to write, with the least familiar images and the plots of any `history`.
         thumbnails: Whether that page may show images.
         device: A torch device, or "auto".
+        precision: "auto", "fp32" for exact results, or "bf16".
     """
     if history is not None:
         check_history(history)
@@ -45,7 +47,7 @@ def drift(
             raise DhdError(f"{report}: is named for the report too, which would replace the history.")
     classifier = as_classifier(model, device)
     images = open_images(data, classifier.conversion)
-    result, predictions = classifier._drift(images, top, false_alarms, device)
+    result, predictions = classifier._drift(images, top, false_alarms, device, precision)
     if history is not None:
         add_batch(history, Batch.of(result, model_name(classifier), place_name(images.origin)))
     if report is not None:

@@ -16,12 +16,12 @@ from dhd.model.predictions import Answers, Classifier
 class Fixed(Classifier):
     """Gives the probabilities that it was made with."""
 
-    conversion, drift_reference, origin, id = PLAIN, None, "fixed.onnx", "0"
+    conversion, drift_reference, origin, id, _least_side = PLAIN, None, "fixed.onnx", "0", None
 
     def __init__(self, classes, probabilities):
         self.classes, self.probabilities = list(classes), probabilities
 
-    def _classify(self, images, device):
+    def _classify(self, images, device, precision):
         return Answers(self.probabilities, np.zeros(len(images)))
 
 
