@@ -36,6 +36,9 @@ def stream(
     shuffle: Annotated[bool, typer.Option("--shuffle/--in-order", help="Whether to shuffle stored data.")] = True,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Save every learner, and not their mean.")] = False,
     one_pass: Annotated[bool, typer.Option(help="Whether to score the result on labelled data again.")] = True,
+    snapshot_every: Annotated[
+        int | None, typer.Option(metavar="N", help="Replace --out with the current model after every N images.")
+    ] = None,
     fine_tune: FineTune = False,
     resume: options.Resume = False,
     report: options.Report = None,
@@ -61,7 +64,8 @@ def stream(
     progress, data = (checkpoint_of(out), start_of(out)), map(files, [target, *(sources or [])])
     options.claim(context, model=model, data=data, new_model=out, files=[*progress, *written])
     options.import_plugins(plugins)
-    from dhd.training.arrivals import Arriving, Stored
+    from dhd.data.arriving import Arriving
+    from dhd.training.arrivals import Stored
     from dhd.training.stream_start import starting_model
     from dhd.workflows.stream_files import FileStream
 
@@ -70,6 +74,7 @@ def stream(
     running = FileStream(
         first, method=method, settings=options.parse_changes(settings), seed=seed, fine_tune=fine_tune,
         source=[files(source) for source in sources or []], device=device, precision=precision,
+        snapshot_every=snapshot_every, out=out, ensemble=ensemble,
     )  # fmt: skip
     images: Stored | Arriving
     if target == _DASH:

@@ -28,6 +28,7 @@ def train(
     ] = None,
     fine_tune: FineTune = False,
     epochs: Annotated[int | None, typer.Option(help="Passes over the source. Default: about 15.")] = None,
+    steps: Annotated[int | None, typer.Option(help="The number of updates, in place of --epochs.")] = None,
     memory: Annotated[int, typer.Option(help="Images a class to keep in the file. With 0 it holds none.")] = 10,
     seed: Seed = 0,
     size: Annotated[str | None, typer.Option(metavar="HxW", help="The network's input size.")] = None,
@@ -65,7 +66,7 @@ def train(
         files(source), validation=validation and files(validation), backbone=backbone, fine_tune=fine_tune,
         epochs=epochs, memory=memory, seed=seed, size=size, augment=augment, source_heads=source_heads, window=window,
         transparency=transparency, settings=options.parse_changes(settings), checkpoint=checkpoint_of(out),
-        resume=resume, device=device, precision=precision,
+        steps=steps, resume=resume, device=device, precision=precision,
     )  # fmt: skip
     if save_result(model, out):
         info = model.info()

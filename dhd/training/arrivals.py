@@ -12,7 +12,6 @@ from torch import Tensor
 
 from dhd.data import Files, ImageSet, LabelledImages, open_images, open_labelled
 from dhd.data.arriving import Arrival
-from dhd.data.arriving import Arriving as Arriving
 from dhd.data.conversion import Conversion
 from dhd.data.labels import NoLabelsError
 from dhd.data.samples import content_order

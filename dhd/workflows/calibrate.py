@@ -5,10 +5,12 @@ from collections.abc import Mapping
 
 from dhd.data import Data, open_labelled
 from dhd.devices import resolve_device
+from dhd.diagnostics.metrics import evaluate_probabilities
 from dhd.files import StrPath, check_writable
 from dhd.labelling.deciding import Promises
 from dhd.labelling.overlap import check_unseen, marks, unlearnt
 from dhd.model.model import Model, check_model
+from dhd.model.provenance import measurement, stamp
 from dhd.report.calibration import report_calibration
 from dhd.report.thumbnails import Album
 
@@ -58,7 +60,9 @@ def calibrate(
     calibrated = model.copy_to(resolve_device(device))
     logits, _ = calibrated._logits_and_drift(labelled.images, precision)
     calibrated.calibration = promises.rule(logits, truth)
-    calibrated.history.append({"verb": "calibrate", "seed": None, "images": len(truth)})
+    measured = measurement(evaluate_probabilities(logits.softmax(1).numpy(), truth, model.classes))
+    record = {"verb": "calibrate", "seed": None, "images": len(truth), "measured": measured}
+    calibrated.history.append(record | stamp(model.id))
     if report is not None:
         report_calibration(report, model, calibrated, logits, truth, Album(labelled.images, thumbnails))
     return calibrated

@@ -14,8 +14,8 @@ from dhd.data.labels import label_names
 from dhd.data.several import several
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
 from dhd.diagnostics.online import OnlineScores
-from dhd.errors import DhdError
-from dhd.files import StrPath
+from dhd.errors import DhdError, check_range
+from dhd.files import StrPath, check_writable
 from dhd.model.model import Model
 from dhd.model.predictions import Predictions
 from dhd.training.arrivals import batches_of
@@ -37,6 +37,10 @@ class Stream:
         fine_tune: Train a pretrained backbone too.
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
+        snapshot_every: Replace `out` with a `snapshot` each time that this many more images have been seen. If it
+            cannot be written then, the stream warns and goes on.
+        out: The `.dhd` file of those snapshots.
+        ensemble: Whether they hold every learner, and not their mean.
 
     Attributes:
         predicts: "after" if a batch is predicted after it is learnt from, or else "before".
@@ -54,7 +58,16 @@ class Stream:
         fine_tune: bool = False,
         device: str = "auto",
         precision: str = "auto",
+        snapshot_every: int | None = None,
+        out: StrPath | None = None,
+        ensemble: bool = False,
     ) -> None:
+        if snapshot_every is not None:
+            check_range("snapshot_every", snapshot_every, 1)
+            if out is None:
+                raise DhdError("snapshot_every needs `out`, the file to write.")
+            check_writable(out)
+        self._snapshot_every, self._out, self._ensemble = snapshot_every, out, ensemble
         request = Request(method, settings or {}, several(source), seed, fine_tune)
         self._session = session = OnlineSession(model, request, Runtime.choose(device, precision))
         self.predicts = "before" if session.predicts_first else "after"
@@ -75,6 +88,12 @@ class Stream:
 
     def step(self, batch: Data, labels: Iterable[Any] | None = None) -> Predictions:
         """Learn from a batch of any size, and return its predictions. `labels` only feed `scores`."""
+        before, predictions = self.images, self._learn(batch, labels)
+        if self._snapshot_is_due(before):
+            self._timely_snapshot()
+        return predictions
+
+    def _learn(self, batch: Data, labels: Iterable[Any] | None) -> Predictions:
         if isinstance(batch, Iterator):
             raise DhdError("step takes one batch, and an iterator may never end. Pass it to `run`, or make it a list.")
         session = self._session
@@ -100,6 +119,10 @@ class Stream:
         """An ordinary model of what has been learnt so far: the learners' mean, or with `ensemble` all of them."""
         return self._session.result(ensemble)
 
+    def snapshot(self, path: StrPath, *, ensemble: bool = False) -> None:
+        """Save `result` as a `.dhd` file, which a reader never finds half written. It changes nothing in the stream."""
+        self.result(ensemble=ensemble).save(path)
+
     def evaluate(self, data: Data, *, ensemble: bool = False) -> Evaluation:
         """Score `result` on labelled `data`, without learning and without the feature cache: one-pass accuracy."""
         session, model = self._session, self.result(ensemble=ensemble)
@@ -124,6 +147,18 @@ class Stream:
         if state is None:
             raise DhdError(f"{path}: no such file.")
         self._session.load_state_dict(state)
+
+    def _snapshot_is_due(self, before: int) -> bool:
+        """After a step that began with that many images seen."""
+        return self._snapshot_every is not None and self.images // self._snapshot_every > before // self._snapshot_every
+
+    def _timely_snapshot(self) -> None:
+        assert self._out is not None
+        model = self.result(ensemble=self._ensemble)
+        try:
+            model.save(self._out)
+        except DhdError as error:  # A full disk is no reason to stop predicting.
+            warnings.warn(f"{error} The stream goes on without this snapshot.", stacklevel=3)
 
     @cached_property
     def _identity(self) -> dict[str, object]:

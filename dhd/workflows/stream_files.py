@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from dhd.data import LabelledImages
+from dhd.data.arriving import NOTHING_ARRIVED, Arrival, Arriving
 from dhd.data.skipping import cause_of
 from dhd.errors import DhdError
 from dhd.judging.meanings import trusted_on_a_stream
 from dhd.model.model import Model
 from dhd.report.feature_maps import stream_maps
 from dhd.report.stream import report_stream
-from dhd.training.arrivals import Arrival, Arriving, Stored
+from dhd.training.arrivals import Stored
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.prediction_log import STANDARD_STREAM, PredictionLog
 from dhd.workflows.stream import Stream
@@ -48,11 +49,11 @@ class FileStream(Stream):
                     note()
                 raise
 
-        seen, seconds = self.images, 0.0
+        seen, seconds, noted = self.images, 0.0, False
         for images, labels in arrivals():
-            started, steps, first = time.perf_counter(), self._session.method.steps_done, not self.images
+            started, steps, before = time.perf_counter(), self._session.method.steps_done, self.images
             try:
-                made = self.step(images, labels)
+                made = self._learn(images, labels)
             except DhdError:
                 # An image that cannot be read stops a step before it has changed anything.
                 if self.images and self._session.method.steps_done == steps:
@@ -62,10 +63,15 @@ class FileStream(Stream):
                 log.write(made)
             seconds += time.perf_counter() - started
             # Paths do not arrive twice, and without a checkpoint a resumed run would start its predictions again.
-            if progress.due or (first and isinstance(target, Arriving)):
+            # A snapshot may replace the model that went in, which only a run with a checkpoint keeps a copy of.
+            snapshot = self._snapshot_is_due(before)
+            if progress.due or (not before and isinstance(target, Arriving)) or (snapshot and not noted):
                 note()
+                noted = True
+            if snapshot:
+                self._timely_snapshot()
         if not self.images:
-            raise DhdError("Standard input named no image that could be read.")
+            raise DhdError(NOTHING_ARRIVED)
         if progress.affordable or isinstance(target, Arriving):
             note()
         return (self.images - seen) / seconds if seconds else 0.0

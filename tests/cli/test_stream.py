@@ -124,6 +124,22 @@ def test_a_stopped_run_resumes_to_the_unbroken_one(rows_written, run, monkeypatc
     assert all(resumed[key] == unbroken[key] for key in ("online_accuracy", "curve", "per_class", "history"))
 
 
+def test_a_run_that_snapshots_over_its_own_model_resumes_to_the_unbroken_one(run, monkeypatch):
+    unbroken, write = run("target --out whole.dhd --json"), PredictionLog.write
+
+    def stop_at_the_third(log, made):
+        write(log, made)
+        if len(rows("p.csv")) == 24:
+            raise SystemExit(143)
+
+    line = "target --out m.dhd --predictions p.csv --snapshot-every 8 --json"
+    with monkeypatch.context() as patch:
+        patch.setattr(PredictionLog, "write", stop_at_the_third)
+        run(line, status=143)
+    assert dhd.load("m.dhd").history[-1]["images"] == 16
+    assert run(f"{line} --resume")["id"] == unbroken["id"]
+
+
 class Killed(BaseException):
     """As with SIGKILL, nothing is saved on the way out."""
 

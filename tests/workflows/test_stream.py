@@ -21,6 +21,23 @@ def streamed(model, images, labels=None, size=32, **options):
     return stream
 
 
+@pytest.mark.parametrize("kind", ["model", "frozen_model"])
+def test_snapshots_are_the_results_so_far_and_change_nothing(kind, request, handwritten, tmp_path):
+    model, images, out = request.getfixturevalue(kind), handwritten[0][:40], tmp_path / "live.dhd"
+    watched = streamed(model, images, size=8, snapshot_every=15, out=out)
+    assert watched.result().id == streamed(model, images, size=8).result().id
+    assert dhd.load(out).id == streamed(model, images[:32], size=8).result().id != watched.result().id
+
+
+def test_a_snapshot_that_cannot_be_written_does_not_stop_the_stream(model, handwritten, tmp_path):
+    stream = dhd.Stream(model, snapshot_every=1, out=tmp_path / "live.dhd")
+    (tmp_path / "live.dhd").mkdir()
+    with pytest.warns(UserWarning, match="goes on without this snapshot"):
+        assert len(stream.step(handwritten[0][:4])) == 4
+    with pytest.raises(dhd.DhdError, match="needs `out`"):
+        dhd.Stream(model, snapshot_every=1)
+
+
 def test_the_methods_for_streams():
     own = {"crodobo", "crodobo-continual", "crodobo-mixmatch", "tent", "conda"}
     assert set(STREAMING) >= own | {"dan", "coral", "dann", "ent", "mdd", "cdan", "double-head"}

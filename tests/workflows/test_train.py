@@ -121,3 +121,10 @@ def test_a_frozen_backbone_keeps_its_weights_and_a_fine_tuned_one_does_not(froze
 def test_a_bad_option_is_named(printed, options, message):
     with pytest.raises(dhd.DhdError, match=message):
         dhd.train(printed, **options)
+
+
+def test_steps_take_the_place_of_epochs(printed):
+    few = tuple(part[:60] for part in printed)
+    assert dhd.train(few, steps=3, size=16, augment="none").history[0]["settings"]["steps"] == 3
+    with pytest.raises(dhd.DhdError, match="epochs or steps"):
+        dhd.train(few, steps=3, epochs=1, size=16)
