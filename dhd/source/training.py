@@ -87,6 +87,14 @@ class Blueprint:
         steps = math.ceil((self.epochs or _EPOCHS) * images / settings.source_batch)
         return replace(settings, steps=steps if self.epochs else min(most, max(fewest, steps)))
 
+    def encoder(self, backbone: str, augment: Sequence[str], split: Split) -> Encoder:
+        """That `backbone`, pretrained or fresh, at the size that was asked for or that suits the images."""
+        if backbone == SMALL:
+            parts = small_backbone(self.size or _small_input(typical_size(split.trained.images)), "colour" in augment)
+        else:
+            parts = pretrained_backbone(backbone, self.size, patches=self.settings(backbone, 1).teacher)
+        return Encoder(*parts[:2], replace(parts[2], **vars(self.conversion)))
+
     def identity(self, backbones: Sequence[str], split: Split) -> dict[str, object]:
         """What decides the result, by which a checkpoint knows its own run."""
         trained, held, first = split.trained, split.held, backbones[0]
@@ -147,11 +155,7 @@ def _augmentations(backbone: str, blueprint: Blueprint) -> list[tuple[str, ...]]
 def _attempt(backbone: str, augment: tuple[str, ...], blueprint: Blueprint, split: Split, runtime: Runtime) -> Model:
     trained, tuning = split.trained, blueprint.tuning(backbone)
     settings = blueprint.settings(backbone, len(trained))
-    if backbone == SMALL:
-        parts = small_backbone(blueprint.size or _small_input(typical_size(trained.images)), "colour" in augment)
-    else:
-        parts = pretrained_backbone(backbone, blueprint.size, patches=settings.teacher)
-    encoder = Encoder(*parts[:2], replace(parts[2], **vars(blueprint.conversion))).to(runtime.device)
+    encoder = blueprint.encoder(backbone, augment, split).to(runtime.device)
     width, unseen = encoder.measure_width(), None
     images = Embedder(encoder, tuning, precision=runtime.precision).prepare(trained.images)
     if settings.teacher:
