@@ -7,10 +7,12 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnxruntime import quantization
+from onnxscript import ir
 
 from dhd_export.contract import IMAGES
 from dhd_export.errors import ExportError
 from dhd_export.rounding import balanced_round
+from dhd_export.token_layers import GEMM_WEIGHTS, fuse_token_layers
 
 # What lies between convolutions. In float, each would cost a conversion there and back.
 _LINKS = {"Add", "AveragePool", "Clip", "Concat", "MaxPool", "Relu"}
@@ -18,12 +20,15 @@ _LINKS = {"Add", "AveragePool", "Clip", "Concat", "MaxPool", "Relu"}
 
 def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
     """Write `source` with an int8 backbone, whose ranges are those of the uint8 `[H, W, 3]` `images`."""
-    exact = onnx.load(source).graph
+    fused = ir.load(source)
+    fuse_token_layers(fused)
+    ir.save(fused, target)
+    exact = onnx.load(target).graph
     nodes = _backbone_nodes(exact)
     if not nodes:
         raise ExportError("it has no convolution or transformer layer for int8 to speed up")
     quantization.quantize_static(
-        source,
+        target,
         target,
         _Reader(images),
         nodes_to_quantize=[node.name for node in nodes],
@@ -35,7 +40,7 @@ def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
         extra_options={
             # The mean of the images' ranges, so that one odd image does not coarsen the steps for all.
             "CalibMovingAverage": True,
-            "OpTypesToExcludeOutputQuantization": ["MatMul"],
+            "OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"],
         },
     )
     model = onnx.load(target)
@@ -54,11 +59,12 @@ def _backbone_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     nodes, maps = [], set[str]()
     for node in graph.node:
         layer = node.op_type in ("Conv", "MatMul") and node.input[1] in weights and ranks.get(node.input[0], 0) > 2
+        layer |= node.op_type == "Gemm" and node.input[1].endswith(GEMM_WEIGHTS)
         inputs = set(node.input) - weights - {""}
         link = node.op_type in _LINKS and inputs and inputs <= maps
         if layer or link:
             nodes.append(node)
-            if node.op_type != "MatMul":
+            if node.op_type not in ("Gemm", "MatMul"):
                 maps.update(node.output)
     return nodes
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from onnxscript import ir
 
+from dhd_export.attention import simplify_attention
 from dhd_export.graph import Graph
 from dhd_export.sessions import open_session
 
@@ -26,6 +27,7 @@ def write(graph: Graph, path: Path) -> None:
         verbose=False,
     )
     assert program is not None
+    simplify_attention(program.model)
     # Every node carries the stack trace that made it.
     ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
     program.model.metadata_props.update(graph.metadata)
