@@ -1,6 +1,6 @@
-"""Time and peak memory at 20,000 and 200,000 image files: python -m benchmarks.scale MODEL IMAGES.npz WORK
+"""Time and peak memory at some image files and ten times as many: python -m benchmarks.scale MODEL DATA WORK
 
-The files are JPEG copies of the .npz's images, each moved by a few pixels so that no two are alike. They and the
+The files are JPEG copies of DATA's images, each moved by a few pixels so that no two are alike. They and the
 finished runs stay in WORK. Each run is the `dhd` command in a process of its own, with an empty feature cache.
 """
 
@@ -16,17 +16,19 @@ import numpy as np
 import typer
 from PIL import Image
 
-FILES, FACTOR = 20_000, 10
+from dhd.data import open_images
+
+FACTOR = 10
 
 
-def write_files(npz: Path, folder: Path) -> None:
-    """Ten folders of 20,000 files."""
-    images = np.load(npz)["images"]
-    for index in range(FILES * FACTOR):
+def write_files(data: Path, folder: Path, files: int) -> None:
+    """Ten folders of that many files."""
+    images = open_images(data)
+    for index in range(files * FACTOR):
         turn, original = divmod(index, len(images))
-        path = folder / str(index // FILES) / f"{index:06}.jpg"
+        path = folder / str(index // files) / f"{index:06}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.roll(images[original], (turn // 5 - 2, turn % 5 - 2), (0, 1))).save(path, quality=90)
+        Image.fromarray(np.roll(images.read(original), (turn // 5 - 2, turn % 5 - 2), (0, 1))).save(path, quality=90)
 
 
 def measure(verb: str, model: Path, data: Path, options: list[str]) -> dict[str, float]:
@@ -42,14 +44,14 @@ def measure(verb: str, model: Path, data: Path, options: list[str]) -> dict[str,
     return {"clock s": clock, "CPU s": usage.ru_utime + usage.ru_stime, "MB": usage.ru_maxrss * 1024 / 1e6}
 
 
-def main(model: Path, images: Path, work: Path, steps: int = 1500) -> None:
-    folder, complete = work / images.stem, work / f"{images.stem}.complete"
+def main(model: Path, images: Path, work: Path, steps: int = 1500, files: int = 20_000) -> None:
+    folder, complete = work / f"{images.stem}-{files}", work / f"{images.stem}-{files}.complete"
     if not complete.exists():
-        write_files(images, folder)
+        write_files(images, folder, files)
         complete.touch()
     verbs = {"predict": []} | ({} if model.suffix == ".onnx" else {"adapt": ["--steps", str(steps)]})
     for verb, options in verbs.items():
-        kept = work / f"{'_'.join([model.name, images.stem, verb, *options[1:]])}.json"
+        kept = work / f"{'_'.join([model.name, folder.name, verb, *options[1:]])}.json"
         if not kept.exists():
             kept.write_text(json.dumps([measure(verb, model, data, options) for data in (folder / "0", folder)]))
         few, many = json.loads(kept.read_text())

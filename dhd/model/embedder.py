@@ -85,7 +85,9 @@ class Embedder:
             return Prepared(self, images)
         share = -(-processes.share_of(len(images)) // self.batch_size) * self.batch_size
         own = images.subset(range(len(images))[processes.rank() * share :][:share])
-        parts = processes.collect([batch.cpu() for batch in self.batches(own)])
+        # A run asks for the pixel statistics next, and then finds them in the cache without decoding again.
+        readers = [self._embedding(len(own)), *([self._statistics()] if self._cached else [])]
+        parts = processes.collect([embeddings for embeddings, *_ in self._read(own, *readers)])
         batches = [batch for part in parts for batch in part]
         return Prepared(self, images, torch.cat(batches or [torch.empty(0, self.encoder.measure_width())]))
 
