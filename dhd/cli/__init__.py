@@ -11,6 +11,7 @@ import typer
 
 from dhd.cli import (
     adapt,
+    attach,
     cache,
     calibrate,
     compare,
@@ -34,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_MAKING = demo, train, adapt, stream, suggest, calibrate
+_MAKING = demo, train, attach, adapt, stream, suggest, calibrate
 for module in (*_MAKING, evaluate, predict, drift, export, compare, methods, info, cache):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 

@@ -28,6 +28,8 @@ def info(
 
 def source_accuracy(facts: dict[str, Any]) -> str:
     """How the first network did on its source, in a sentence."""
+    if facts["source_accuracy"] is None:
+        return "Source accuracy: unavailable, since it has seen no source images."
     kind = "held-out" if facts["held_out"] else "training"
     return f"Source accuracy: {percent(facts['source_accuracy'])} on {facts['source_images_scored']} {kind} images."
 
@@ -37,8 +39,10 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
     preprocessing = facts["preprocessing"]
     height, width = preprocessing["crop"] or preprocessing["size"]
     yield f"Backbone: {facts['backbone']}, on {height}x{width} images. Format version {facts['format_version']}."
-    yield _classes_text(facts["classes"])
-    yield f"Augmentation: {', '.join(facts['augment']) or 'none'}. Source heads: {', '.join(facts['source_heads'])}."
+    yield classes_text(facts["classes"])
+    yield inputs_text(preprocessing)
+    augment, heads = (", ".join(facts[key]) or "none" for key in ("augment", "source_heads"))
+    yield f"Augmentation: {augment}. Source heads: {heads}."
     if window := preprocessing.get("window"):
         yield f"Of 16-bit images it reads the range {window[0]} to {window[1]}."
     if transparency := preprocessing.get("transparency"):
@@ -60,14 +64,26 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
 
 def _export_text(facts: dict[str, Any]) -> Iterator[str]:
     yield origin_sentence(facts)
-    yield _classes_text(facts["classes"])
+    yield classes_text(facts["classes"])
     if facts["source_accuracy"] is not None:
         yield source_accuracy(facts)
     yield from _evidence_text(facts)
 
 
-def _classes_text(classes: list[str]) -> str:
+def classes_text(classes: list[str]) -> str:
+    """How many there are, and the first of them."""
     return f"{len(classes)} classes: {', '.join(classes[:_CLASSES_SHOWN])}{', ...' * (len(classes) > _CLASSES_SHOWN)}"
+
+
+def inputs_text(preprocessing: dict[str, Any]) -> str:
+    """What is done to an image before the network sees it."""
+    size, crop = preprocessing["size"], preprocessing["crop"]
+    resized = f"a shorter side of {size}" if isinstance(size, int) else "{}x{}".format(*size)
+    cropped = ", cropped to {}x{}".format(*crop) if crop else ""
+    mean, std = (",".join(f"{value:.4g}" for value in preprocessing[key]) for key in ("mean", "std"))
+    return (
+        f"Images are resized to {resized} ({preprocessing['interpolation']}){cropped}, with mean {mean} and std {std}."
+    )
 
 
 def _evidence_text(facts: dict[str, Any]) -> Iterator[str]:

@@ -29,7 +29,7 @@ FineTune = Annotated[bool, typer.Option("--fine-tune", help="Train a pretrained 
 Module = Annotated[
     str | None,
     typer.Option(
-        metavar="PACKAGE:FACTORY", help="For an attached model: a function that builds (features, classifier)."
+        metavar="PACKAGE:FACTORY", help="Your function that builds the classifier, or (features, classifier)."
     ),
 ]
 Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
@@ -89,11 +89,13 @@ def import_plugins(modules: list[str] | None) -> None:
 
 def open_model(path: Path, module: str | None) -> "dhd.Model":
     """Load a `.dhd` file, with the user's own modules if they are named."""
-    if module is None:
-        return dhd.load(path)
-    with _users_code(f"--module {module}: is not a package:factory that runs"):
-        modules = pkgutil.resolve_name(module)()
-    return dhd.load(path, modules)
+    return dhd.load(path, None if module is None else built_modules(module))
+
+
+def built_modules(factory: str) -> Any:
+    """What the user's function gives."""
+    with _users_code(f"--module {factory}: is not a package:factory that runs"):
+        return pkgutil.resolve_name(factory)()
 
 
 def open_classifier(path: Path, module: str | None, device: str) -> "Classifier":

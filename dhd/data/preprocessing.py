@@ -29,6 +29,7 @@ class Preprocessing:
 
     `size` is (height, width), or one number for the shorter side, which keeps the proportions
     and needs a `crop`. `window` and `transparency` are for whoever opens the images, which come here as 8-bit RGB.
+    With an odd number of spare pixels, Hugging Face's `crop_rounds_down` and torchvision's rounds to even.
     """
 
     size: int | tuple[int, int]
@@ -38,6 +39,7 @@ class Preprocessing:
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     window: Window | None = None
     transparency: str = WHITE
+    crop_rounds_down: bool = False
 
     def __post_init__(self) -> None:
         resized = as_pair(self.size)
@@ -58,8 +60,9 @@ class Preprocessing:
         return f"Preprocessing({', '.join(f'{name}={value!r}' for name, value in self.record().items())})"
 
     def record(self) -> dict[str, Any]:
-        """Its fields. The usual transparency is left out, so that older caches and checkpoints still know it."""
-        return {name: value for name, value in asdict(self).items() if (name, value) != ("transparency", WHITE)}
+        """Its fields. The later ones are left out where usual, so that older caches and checkpoints still know it."""
+        usual = ("transparency", WHITE), ("crop_rounds_down", False)
+        return {name: value for name, value in asdict(self).items() if (name, value) not in usual}
 
     @property
     def conversion(self) -> Conversion:
@@ -81,7 +84,7 @@ class Preprocessing:
         else:
             pixels = functional.interpolate(pixels, self.size, mode=self.interpolation, antialias=True)
         if self.crop:
-            pixels = _crop_centre(pixels, *self.crop)
+            pixels = _crop_centre(pixels, *self.crop, self.crop_rounds_down)
         return pixels.clamp(0, 255)
 
     def fit(self, image: np.ndarray) -> Tensor:
@@ -123,10 +126,9 @@ def _resize_shorter_side(pixels: Tensor, size: int, mode: str) -> Tensor:
 
 
 @torch.jit.script_if_tracing
-def _crop_centre(pixels: Tensor, height: int, width: int) -> Tensor:
+def _crop_centre(pixels: Tensor, height: int, width: int, down: bool) -> Tensor:
     for axis, side in ((2, height), (3, width)):
         spare = pixels.shape[axis] - side
-        # Half the spare pixels, rounded to even as torchvision's CenterCrop does.
-        start = (spare + spare // 2 % 2) // 2
+        start = spare // 2 if down else (spare + spare // 2 % 2) // 2
         pixels = pixels.index_select(axis, torch.arange(side, device=pixels.device) + start)
     return pixels

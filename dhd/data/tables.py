@@ -10,8 +10,8 @@ from dhd.data.columns import Columns, Row, Table, image_column, no_image_column
 from dhd.errors import DhdError
 
 TABLE_SUFFIXES = (".csv", ".tsv")
+SEPARATORS = ",;\t|"
 
-_SEPARATORS = ",;\t|"
 _ROWS_SEARCHED = 50
 
 
@@ -19,7 +19,7 @@ def read_table(path: Path, text: str, columns: Columns) -> Table | None:
     """The table under the row that is most surely its header, or None for a text file that is no table."""
     is_table = path.suffix.lower() in TABLE_SUFFIXES
     try:
-        tops = {separator: list(islice(_rows(text, separator), _ROWS_SEARCHED)) for separator in _SEPARATORS}
+        tops = {separator: list(islice(rows_of(text, separator), _ROWS_SEARCHED)) for separator in SEPARATORS}
         # A title has fewer cells than the header, and so has a header that is cut at the wrong separator.
         headers = [
             ((-found.doubt, len(row.cells), sum(map(bool, row.cells)), -position), separator, position, found.position)
@@ -34,7 +34,7 @@ def read_table(path: Path, text: str, columns: Columns) -> Table | None:
                 path, max((row.cells for top in tops.values() for row in top[:3]), key=len, default=[])
             )
         _, separator, position, column = max(headers, key=lambda header: header[0])
-        header, *rows = islice(_rows(text, separator), position, None)
+        header, *rows = islice(rows_of(text, separator), position, None)
     except csv.Error as error:
         raise DhdError(f"{path} is not a valid table: {error}.") from error
     for row in rows:
@@ -44,7 +44,8 @@ def read_table(path: Path, text: str, columns: Columns) -> Table | None:
     return Table(path, list(map(str.strip, header.cells)), [row for row in rows if row.cells != header.cells], column)
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
+def rows_of(text: str, separator: str) -> Iterator[Row]:
+    """Those that are not empty."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     for cells in reader:
         if any(map(str.strip, cells)):

@@ -19,6 +19,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dhd.diagnostics.class_bias import class_bias, dominance
 from dhd.diagnostics.class_shares import skew
 from dhd.diagnostics.displacement import Displacement, SourceLayout, displacement, ramp
 from dhd.diagnostics.earlier import EarlierImages
@@ -91,6 +92,30 @@ def centred_vote(
     company = _CENTRED_NEIGHBOUR_WEIGHT * count / (count + _FEW_A_CLASS * classes)
     space = _whiten(embeddings, source.means, _WHITENED_WIDTH)
     return replace(_settle(*space, logits, trust + _usual_trust(logits, count), company), displacement=moved)
+
+
+@torch.no_grad()
+def sourceless_vote(embeddings: Tensor, logits: Tensor, earlier: EarlierImages | None = None) -> Vote:
+    """Where nothing says how the source lay, the predicted classes' own means take the place of its landmarks."""
+    (count, classes), logits = logits.shape, logits - class_bias(logits)
+    # A stream's batches have to share one space, and a ReLU's zeros have to stay zeros.
+    if earlier is None and embeddings.min() < 0:
+        embeddings = (embeddings - embeddings.mean(0)) / embeddings.std(0, correction=0).clamp(min=1e-12)
+    members = functional.one_hot(logits.argmax(1), classes).float()
+    centre = embeddings.mean(0)
+    landmarks = (members.T @ embeddings + centre) / (members.sum(0)[:, None] + 1)
+    within = float((embeddings - members @ landmarks).square().sum())
+    between = float((members @ landmarks - centre).square().sum())
+    # Clusters say little where the classes form none, and where one class would only swallow more of the others.
+    trust = min(_LAST_WORD, (_LOOSE_CLASSES * within / max(between, 1e-12)) ** 2)
+    trust += _LAST_WORD * dominance(logits.argmax(1)) ** 2
+    if earlier is not None:
+        # Only the earlier images that were summed have left anything to vote with.
+        trust += _usual_trust(logits, count + float(earlier.counts.sum()))
+        return _on_a_stream(embeddings, landmarks, logits, trust, earlier)
+    company = _CENTRED_NEIGHBOUR_WEIGHT * count / (count + _FEW_A_CLASS * classes)
+    space = _whiten(embeddings, landmarks, _WHITENED_WIDTH)
+    return _settle(*space, logits, trust + _usual_trust(logits, count), company)
 
 
 def _on_a_stream(rows: Tensor, landmarks: Tensor, logits: Tensor, trust: float, earlier: EarlierImages) -> Vote:

@@ -108,11 +108,16 @@ def small_target(evidence: Evidence) -> Finding | None:
 
 def no_scale(evidence: Evidence) -> Finding | None:
     """Confidence means something only beside that of the same network on held-out source images."""
-    return Finding("no_scale", evidence.images) if evidence.estimate is None else None
+    return Finding("no_scale", evidence.images) if evidence.estimate is None and evidence.has_source else None
+
+
+def no_source(evidence: Evidence) -> Finding | None:
+    """Nothing shows how far the target has moved, or what the model has forgotten."""
+    return None if evidence.has_source else Finding("no_source", evidence.images)
 
 
 DOUBTS = (
     *(far_shift, mostly_wrong, often_wrong, lost_confidence, estimators_disagree),
-    *(assumed_shares, missing_classes, other_shares, small_target, no_scale),
+    *(assumed_shares, missing_classes, other_shares, small_target, no_scale, no_source),
 )
-STREAM_DOUBTS = far_shift, mostly_wrong, lost_confidence, unmeasured_shift
+STREAM_DOUBTS = far_shift, mostly_wrong, lost_confidence, unmeasured_shift, no_source

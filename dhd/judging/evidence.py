@@ -33,6 +33,7 @@ class Evidence:
         confident: The original's accuracy as its confidence suggests, where on the source it was `source_accuracy`.
         scaled: Whether enough held-out source images stand behind those two.
         measured: What labels say, by which the adapted model leads by `measured_sigmas` standard deviations.
+        has_source: Whether the model has ever seen source images.
     """
 
     classes: Sequence[str]
@@ -58,6 +59,7 @@ class Evidence:
     source_accuracy: float = 1.0
     measured: Measured | None = None
     measured_sigmas: float = 0.0
+    has_source: bool = True
 
     @property
     def estimate(self) -> float | None:

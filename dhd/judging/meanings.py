@@ -80,6 +80,7 @@ _DOUBTS = {
     "no_scale": Doubt(
         "no accuracy is estimated, since the model has been adapted before or has too few held-out source images", False
     ),
+    "no_source": Doubt("the model has seen no source, so neither its accuracy nor any forgetting is known", False),
     "small_target": Doubt("{score} images are too few to be sure or to estimate accuracy, which takes {needed}"),
 }
 _MOST_CLASSES_NAMED = 20

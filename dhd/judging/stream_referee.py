@@ -41,7 +41,8 @@ class StreamReferee(nn.Module):
     def meet(self, original: Outputs) -> Tensor:
         """Count the `original`'s outputs on a new batch. Returns its confidence, or 0 where a vote contradicts it."""
         model, images, confidence = self._original, len(original.logits), original.confidence
-        right = atc(confidence, model.profile.confidence_quantiles, model.profile.accuracy)
+        profile = model.profile
+        right = atc(confidence, profile.confidence_quantiles, profile.accuracy) if profile.n else 0
         sums = [1, float(confidence.mean()), right, 0, 0]
         if model.encoder.pretrained and images >= _FEWEST_FOR_A_VOTE:
             voted = vote_on(model, original)
@@ -75,7 +76,8 @@ class StreamReferee(nn.Module):
             check_correct=Change(self._correct_at_first, check_correct(result)),
             far=0.0 if not original.encoder.pretrained else far / voted if 2 * voted > images else None,
             # An earlier adaptation has only made it surer, so a fall still counts.
-            confident=right / images if images else None,
+            confident=right / images if images and original.profile.n else None,
             scaled=original.profile.trustworthy,
-            source_accuracy=original.profile.accuracy,
+            source_accuracy=original.profile.accuracy if original.profile.n else 1.0,
+            has_source=bool(original.profile.n),
         )

@@ -40,7 +40,6 @@ class VoteReferee:
         votes, counts = first.probabilities.argmax(1), self._count(outputs.predicted)
         # Behind a pretrained backbone the vote leans on the classifier where the clusters are small.
         needed = max(_FEWEST_IMAGES, 0 if pretrained else _FEWEST_A_CLASS * int(counts.count_nonzero()))
-        confident = atc(outputs.confidence, profile.confidence_quantiles, profile.accuracy)
         known = Evidence(
             classes=model.classes,
             images=len(votes),
@@ -49,17 +48,23 @@ class VoteReferee:
             kept=counts,
             check_images=int(model.memory.check.sum()),
             check_correct=Change(correct, correct),
-            shift=shift(outputs),
             circular=pretrained,
             overruled=float((first.logits.argmax(1) != votes).float().mean()),
-            strangeness=float(margin_rank(outputs.margins, profile.margin_quantiles).mean()),
             far=first.displacement.far if first.displacement else 0.0,
             assumed=first.displacement.assumed if first.displacement else 0.0,
-            source_shares=profile.shares,
-            confident=confident if model.as_profiled else None,
-            scaled=profile.trustworthy,
-            source_accuracy=profile.accuracy,
+            has_source=bool(profile.n),
         )
+        if known.has_source:
+            confident = atc(outputs.confidence, profile.confidence_quantiles, profile.accuracy)
+            known = replace(
+                known,
+                shift=shift(outputs),
+                strangeness=float(margin_rank(outputs.margins, profile.margin_quantiles).mean()),
+                source_shares=profile.shares,
+                confident=confident if model.as_profiled else None,
+                scaled=profile.trustworthy,
+                source_accuracy=profile.accuracy,
+            )
         self.original = Candidate(0, outputs, votes, known)
         self.original = self._compared(0, outputs, first.probabilities, correct)
 

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from dhd.diagnostics.outputs import Outputs
 from dhd.model.model import Model
+from dhd.model.profile import ClassStatistics
 from dhd.model.voting import vote_on
 
 _NEIGHBOURS, _ONWARD = 10, 0.95
@@ -31,7 +32,10 @@ class Survey:
         """`outputs` are those of `model`'s present weights."""
         points, held = outputs.points, vote_on(model, outputs)
         if model.encoder.pretrained:
-            points = model.statistics.standardiser(torch.ones(()))(points)
+            statistics = model.statistics
+            if not statistics.known:
+                statistics = ClassStatistics.measure(points, outputs.predicted, len(model.classes))
+            points = statistics.standardiser(torch.ones(()))(points)
         points = functional.normalize(points - points.mean(0))
         return cls(held.probabilities, held.logits, points @ points.T)
 

@@ -98,11 +98,12 @@ class Setup:
     """What an adaptation starts from. `network` takes embeddings if the backbone is frozen.
 
     `features` is the width of `network.features`, and `classes` the number of logits. `images` is the size of the
-    target, or 0 on a stream. `vote` gives a second opinion on the images behind some outputs on the CPU.
+    target, or 0 on a stream. `vote` gives a second opinion on the images behind some outputs on the CPU. A model
+    that has seen no source has no `source_head`, and its `statistics` give no samples.
     """
 
     network: Network
-    source_head: nn.Module
+    source_head: nn.Module | None
     statistics: ClassStatistics
     features: int
     classes: int
@@ -115,9 +116,8 @@ class Setup:
         """The parts of `model` themselves, not copies."""
         network = model.network.on_embeddings() if frozen else model.network
         sizes = model.features, len(model.classes)
-        return cls(
-            network, model.source_head, model.statistics, *sizes, model.scalar_heads, images, partial(vote_on, model)
-        )
+        known = model.source.source_head, model.statistics
+        return cls(network, *known, *sizes, model.scalar_heads, images, partial(vote_on, model))
 
 
 class Adaptation(Method):
@@ -127,6 +127,7 @@ class Adaptation(Method):
         Settings: A frozen dataclass of `setting` fields. Its instance is `self.settings`.
         verbs: Which of "adapt" and "stream" can run it.
         source: Whether batches hold labelled source samples: "needed", "optional" or "unused".
+        needs_source_head: Whether the model must have one.
         scalar_head: The kind of scalar source head that the model must have, if any.
         selects: Whether the best checkpoint, or the original, is returned in place of the last step.
         replaces_network: Whether it starts from new weights, so that the source heads have to be fitted again.
@@ -136,6 +137,7 @@ class Adaptation(Method):
     Settings: ClassVar[Any] = Schedule
     verbs: ClassVar[Sequence[str]] = ("adapt",)
     source: ClassVar[Literal["needed", "optional", "unused"]] = "needed"
+    needs_source_head: ClassVar[bool] = False
     scalar_head: ClassVar[str | None] = None
     selects: ClassVar[bool] = False
     replaces_network: ClassVar[bool] = False

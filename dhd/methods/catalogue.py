@@ -28,6 +28,7 @@ def _describe(name: str, recipe: type[Adaptation]) -> dict[str, Any]:
             }
             settings.setdefault(entry.name, described)["verbs"].append(verb)
     needs = ["the memory or --source"] * (recipe.source == "needed")
+    needs += ["a model that has seen its source"] * recipe.needs_source_head
     needs += [f"a model trained with --source-heads {recipe.scalar_head}"] * bool(recipe.scalar_head)
     return {
         "name": name,

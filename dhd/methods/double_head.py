@@ -52,6 +52,7 @@ class DoubleHead(DoubleHeadPaper):
     selects = True
     verbs = ("adapt", "stream")
     source = "optional"
+    needs_source_head = False
     shares: Tensor
     votes: Tensor
 
@@ -91,12 +92,17 @@ class DoubleHead(DoubleHeadPaper):
         entropy, mean = information_loss(weak)
         mean = batch.average(mean)
         losses = {
-            "task": cross_entropy(source, labels, label_smoothing=LABEL_SMOOTHING),
-            **self.double_head(features[:seen], logits[:seen], len(source)),
             "information": weights.information * (entropy + (mean * (mean / self.shares + 1e-8).log()).sum()),
             "consistency": weights.consistency * consistency_loss(weak, strong, weights.threshold),
-            "distillation": weights.distillation * self._distil(between, mixed, mixed_synthetic),
         }
+        # A model that was attached without a source has neither samples nor a source head.
+        if len(labels):
+            losses = {
+                "task": cross_entropy(source, labels, label_smoothing=LABEL_SMOOTHING),
+                **(self.double_head(features[:seen], logits[:seen], len(source)) if self.target_head else {}),
+                **losses,
+                "distillation": weights.distillation * self._distil(between, mixed, mixed_synthetic),
+            }
         if weights.vote:
             votes = self.votes[batch.indices]
             losses["vote"] = weights.vote * (cross_entropy(weak, votes) + cross_entropy(strong, votes))

@@ -38,12 +38,14 @@ class DoubleHeadPaper(Replay):
     """Replay, and features that fool a target head and the frozen source head together (Shen et al., AISTATS 2024)."""
 
     Settings: ClassVar[Any] = PaperSettings
+    needs_source_head = True
 
     def __init__(self, setup: Setup, settings: HeadSettings) -> None:
         super().__init__(setup, settings)
-        self.source_head = setup.source_head.requires_grad_(False)
-        self.target_head: nn.Module = two_layer_head(setup.features, setup.classes)
-        self.beta, self.gamma = settings.beta, settings.gamma
+        if setup.source_head is not None:
+            self.source_head = setup.source_head.requires_grad_(False)
+            self.target_head: nn.Module = two_layer_head(setup.features, setup.classes)
+            self.beta, self.gamma = settings.beta, settings.gamma
 
     def alignment(self, features: Tensor, logits: Tensor, batch: Batch) -> Losses:
         game = self._as_printed if self.settings.as_printed else self.double_head

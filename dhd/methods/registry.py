@@ -45,9 +45,9 @@ def method_named(name: str, verb: str | None = "adapt") -> type[Adaptation]:
 def check_needs(name: str, known: SourceKnowledge, has_source: bool) -> None:
     """Refuse a method that needs more than is `known` of the source, or a source that it would ignore."""
     recipe = METHODS[name]
+    if recipe.needs_source_head or recipe.scalar_head:
+        known.need(recipe.scalar_head or "margin", name)
     if recipe.source == "needed" and not has_source:
         known.need("replay", name)
     if recipe.source == "unused" and has_source:
         raise DhdError(f"{name} uses no source images. Leave out the source.")
-    if recipe.scalar_head:
-        known.need(recipe.scalar_head, name)

@@ -1,8 +1,9 @@
-"""A user's own features and classifier, fitted into a `Network` without changing what they compute."""
+"""A classifier from elsewhere, fitted into a `Network` without changing what they compute."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -11,24 +12,37 @@ from torch.nn import functional
 from dhd.data.preprocessing import Preprocessing
 from dhd.errors import DhdError
 from dhd.model.backbones import ATTACHED, Architecture
+from dhd.model.backbones.fetched import Config, as_input, trial_image
 from dhd.model.encoder import Encoder
+from dhd.model.foreign.found import Found
+from dhd.model.foreign.splitting import find_head, split, tensors_in
 from dhd.model.network import Network
 
-Modules = tuple[nn.Module, nn.Module]
-ModuleSource = Modules | Callable[[], Modules]
+Modules = tuple[nn.Module, ...]
+"""A whole classifier, or its features and its classifier."""
+ModuleSource = nn.Module | Modules | Callable[[], nn.Module | Modules]
 
 _ADAPTER_WIDTH = 256
 
 
 def own_copies(modules: object) -> Modules:
-    """Float32 copies in eval mode of a `ModuleSource`'s pair, so that the user's are never touched."""
+    """Float32 copies in eval mode of a `ModuleSource`'s modules, so that the user's are never touched."""
     if callable(modules) and not isinstance(modules, nn.Module):
         modules = modules()
-    pair = modules if isinstance(modules, tuple | list) else (modules,)
-    if len(pair) != 2 or not all(isinstance(module, nn.Module) for module in pair):
-        found = ", ".join(type(module).__name__ for module in pair)
-        raise DhdError(f"Two torch modules are needed, the features and the classifier, not ({found}).")
-    return _copy(pair[0]), _copy(pair[1])
+    given = tuple(modules) if isinstance(modules, tuple | list) else (modules,)
+    if len(given) not in (1, 2) or not all(isinstance(module, nn.Module) for module in given):
+        found = ", ".join(type(module).__name__ for module in given)
+        raise DhdError(
+            f"Two torch modules are needed, the features and the classifier, or one whole classifier, not ({found})."
+        )
+    return tuple(map(_copy, given)) if len(given) == 2 else (_copy(_unwrapped(given[0])),)
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """Without the wrappers of DataParallel and `torch.compile`."""
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(module.module)
+    return _unwrapped(module.get_submodule("_orig_mod")) if hasattr(module, "_orig_mod") else module
 
 
 def _copy(module: nn.Module) -> nn.Module:
@@ -43,23 +57,49 @@ def _copy(module: nn.Module) -> nn.Module:
         ) from error
 
 
-def inspect_modules(modules: Modules, inputs: Tensor, classes: int) -> Architecture:
-    """Run the modules once, to learn how they meet and to refuse those that don't fit the classes."""
+def wrap(found: Found, preprocessing: Preprocessing, classes: int | None, head: str | None) -> tuple[Network, int]:
+    """The network of a classifier that is being attached, and its number of classes, which must be any that is given.
+
+    A whole classifier is cut in two before its `head`, which is sought if it is not named.
+    """
+    modules, cut = found.modules, {}
+    architecture = found.architecture or Architecture(ATTACHED, type(modules[0]).__name__, str(torch.__version__), {})
+    image = as_input(trial_image(*preprocessing.shape), preprocessing)
+    inputs = torch.cat([image, image.flip(2)]).contiguous()
+    if len(modules) == 1:
+        cut["head"] = find_head(modules[0], inputs, classes, head)
+        modules = split(modules[0], cut["head"])
+    elif head is not None:
+        raise DhdError("head names the last layer of one whole classifier, and this model comes in two parts.")
+    config, classes = _how_they_meet(modules, inputs, classes)
+    architecture = replace(architecture, config=architecture.config | config | cut)
+    return attached_network(modules, architecture, preprocessing), classes
+
+
+def _how_they_meet(modules: Modules, inputs: Tensor, classes: int | None) -> tuple[Config, int]:
     try:
-        features = modules[0](inputs)
-        shape, logits = list(features.shape[1:]), modules[1](features).reshape(len(inputs), -1)
+        features = _answer(modules[0](inputs))
+        shape, logits = list(features.shape[1:]), _answer(modules[1](features)).reshape(len(inputs), -1)
     except Exception as error:  # A user's module can raise anything.
         raise DhdError(
             f"classifier(features(images)) must map a tensor to a tensor, and failed on images of shape "
             f"{list(inputs.shape)}: {error}"
         ) from error
     outputs = logits.shape[1]
-    if outputs != classes and (outputs, classes) != (1, 2):
-        raise DhdError(f"The classifier has {outputs} outputs, for {classes} classes. Name them all with classes=.")
+    if classes is not None and outputs != classes and (outputs, classes) != (1, 2):
+        raise DhdError(
+            f"The classifier has {outputs} outputs, for {classes} classes. Name them all with --classes or classes=."
+        )
     if _last_operation(logits).startswith(("Sigmoid", "Softmax")):
         raise DhdError("The classifier gives probabilities. Leave out its last softmax or sigmoid, to give logits.")
-    config = {"feature_shape": shape, "single_logit": outputs == 1}
-    return Architecture(ATTACHED, type(modules[0]).__name__, str(torch.__version__), config)
+    return {"feature_shape": shape, "single_logit": outputs == 1}, max(2, outputs)
+
+
+def _answer(output: object) -> Tensor:
+    """The logits or pooled features in an output object, or else the first tensor that a module returned."""
+    for tensor in tensors_in(output):
+        return tensor
+    raise TypeError(f"it returned a {type(output).__name__}, with no tensor in it")
 
 
 def _last_operation(tensor: Tensor) -> str:
@@ -72,6 +112,8 @@ def _last_operation(tensor: Tensor) -> str:
 
 def attached_network(modules: Modules, architecture: Architecture, preprocessing: Preprocessing) -> Network:
     """A network that computes what `modules` do. The architecture's config says how they meet."""
+    if len(modules) == 1:
+        modules = split(modules[0], architecture.config["head"])
     shape, single_logit = architecture.config["feature_shape"], architecture.config["single_logit"]
     encoder = Encoder(AttachedBackbone(modules[0]), architecture, preprocessing)
     return Network(encoder, Adapter(math.prod(shape)), AttachedClassifier(modules[1], shape, single_logit)).eval()
@@ -85,7 +127,7 @@ class AttachedBackbone(nn.Module):
         self.module = module
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.module(pixels.contiguous())
+        return _answer(self.module(pixels.contiguous()))
 
 
 class AttachedClassifier(nn.Module):
@@ -98,7 +140,7 @@ class AttachedClassifier(nn.Module):
         self.single_logit = single_logit
 
     def forward(self, features: Tensor) -> Tensor:
-        logits = self.module(features.unflatten(1, self.shape))
+        logits = _answer(self.module(features.unflatten(1, self.shape)))
         if self.single_logit:
             # softmax([0, x]) = [1 − σ(x), σ(x)]
             return functional.pad(logits.reshape(-1, 1), (1, 0))
@@ -121,3 +163,10 @@ class Adapter(nn.Module):
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return embeddings + self.scale * self.up(self.down(embeddings / self.scale).relu())
+
+
+def suit_adapters(modules: Iterable[nn.Module], embeddings: Tensor) -> None:
+    """Give each adapter among `modules` that is still the identity the scale of a target, where no source gave one."""
+    for adapter in modules:
+        if isinstance(adapter, Adapter) and not adapter.up.weight.any():
+            adapter.scale.fill_(float(embeddings.square().mean().sqrt().clamp(min=1e-6)))

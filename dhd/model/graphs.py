@@ -19,7 +19,7 @@ class TaskGraph(nn.Module):
         self.preprocessing = model.preprocessing
         self.network = model.network
         self.peers = model.peers
-        self.source_head = model.source_head
+        self.margin_head = model.margin_head
         self.telling = model.encoder.telling
         self.decision = Decision(model.calibration, model.classes) if model.calibration else None
         self.domains = nn.Module()
@@ -31,7 +31,7 @@ class TaskGraph(nn.Module):
         embeddings = self.network.encoder(pixels)
         features = self.network.neck(embeddings)
         logits = self.network.classifier(features)
-        margins = reference.margin(logits, self.source_head(features))
+        margins = reference.margin(logits, self.margin_head(features))
         signs = Signs(pixel_statistics(pixels), self.telling(embeddings, features), margins, logits.argmax(1))
         drift = KnownDomains(**dict(self.domains.named_buffers())).drift(signs)
         for peer in self.peers:

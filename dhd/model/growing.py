@@ -38,7 +38,8 @@ def add_classes(model: Model, classes: list[str]) -> None:
     for learner in (model.network, *model.peers):
         assert isinstance(learner, Network)
         add_outputs(learner.classifier, count)
-    add_outputs(model.source_head, count)
+    if model.source.source_head is not None:
+        add_outputs(model.source_head, count)
     if "cdan" in model.scalar_heads:
         warnings.warn("The cdan source head is dropped, since it cannot read a new class.", stacklevel=1)
         del model.scalar_heads["cdan"]
@@ -57,6 +58,8 @@ def add_classes(model: Model, classes: list[str]) -> None:
 
 def describe_new_classes(model: Model, embeddings: Tensor, labels: Tensor) -> None:
     """Give each class without statistics those of its labelled images, so that later runs do not forget it."""
+    if not model.statistics.known:
+        return
     old, seen = model.statistics, ClassStatistics.measure(embeddings, labels, len(model.classes))
     new = (old.counts == 0) & (seen.counts > 0)
     # So few images give a mean, and no spread.

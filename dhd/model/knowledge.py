@@ -24,12 +24,14 @@ class SourceKnowledge:
     scalar_heads: nn.ModuleDict = field(default_factory=nn.ModuleDict)
 
     def need(self, part: str, user: str) -> None:
-        """Refuse `user` unless there is that `part`: "replay" for images to train on, or a kind of scalar head."""
+        """Refuse `user` unless there is that `part`: "replay" for images to train on, or a kind of source head."""
         if part == "replay":
             if self.memory is None or not len(self.memory.replayed):
                 advice = "Give it a source, or use the default."
                 raise DhdError(f"{user} replays source images, and this model holds none. {advice}")
-        elif part not in self.scalar_heads:
+        elif self.source_head is None:
+            raise DhdError(f"{user} needs a source head, and this model has seen no source. Attach it with --source.")
+        elif part != "margin" and part not in self.scalar_heads:
             advice = f"Train it with --source-heads margin,{part}."
             raise DhdError(f"{user} needs a {part} source head, and this model has none. {advice}")
 
@@ -50,7 +52,7 @@ class SourceKnowledge:
 
     def follow(self, embedder: Embedder, stand_in: tuple[Prepared, Tensor] | None = None) -> None:
         """After the backbone has moved, measure the class statistics again on the `examples`."""
-        if self.statistics and (examples := self.examples(embedder, stand_in)):
+        if self.statistics and self.statistics.known and (examples := self.examples(embedder, stand_in)):
             self.statistics = self.statistics.measured_again(*examples)
 
 

@@ -9,6 +9,7 @@ from dhd.data.preprocessing import Preprocessing
 from dhd.devices import private_draws
 from dhd.errors import DhdError
 from dhd.files import StrPath
+from dhd.model import foreign
 from dhd.model.attached import Modules, ModuleSource, attached_network, own_copies
 from dhd.model.backbones import ATTACHED, Architecture
 from dhd.model.backbones.limits import InProportionTo
@@ -27,7 +28,7 @@ from dhd.model.tensor_types import check_weight_types
 def load(path: StrPath, module: ModuleSource | None = None) -> Model:
     """Open a `.dhd` file. It runs no code from the file and fetches nothing.
 
-    A model made by `attach` needs `module`: its (features, classifier), or a function that builds them.
+    A model that was attached as your own modules needs `module`: those again, or a function that builds them.
     Their weights come from the file.
     """
     contents = Contents.read(path)
@@ -36,7 +37,7 @@ def load(path: StrPath, module: ModuleSource | None = None) -> Model:
     if attached and module is None:
         raise DhdError(
             f"{path}: holds the weights of your own modules, but not their code. Pass a function that builds "
-            "(features, classifier): --module package:factory, or dhd.load(path, module=factory)."
+            "them: --module package:factory, or dhd.load(path, module=factory)."
         )
     # Building a module draws random weights, which must not move the caller's generator.
     with private_draws(), torch.inference_mode(False):
@@ -59,25 +60,26 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
     preprocessing = Preprocessing(**{key: tuple(v) if isinstance(v, list) else v for key, v in settings})  # type: ignore[arg-type]
     weights, statistics = groups["weights"], ClassStatistics(**groups["statistics"])
     classes = len(record["classes"])
-    if modules:
-        network = attached_network(modules, architecture, preprocessing)
+    if architecture.has_own_classifier:
+        network = attached_network(modules or foreign.rebuild(architecture), architecture, preprocessing)
         add_outputs(network.classifier, sum(len(stage.get("new_classes", ())) for stage in record["history"]))
     else:
         encoder = Encoder(architecture.rebuild(), architecture, preprocessing)
         width = statistics.mean.shape[1]
         first = Standardise(torch.zeros(width), torch.ones(width)) if "network.neck.0.mean" in weights else None
         network = fresh_network(encoder, width, classes, first)
-    features = weights["source_head.0.weight"].shape[1]
+    profile = SourceProfile(**groups["profile"])
+    features = (weights["source_head.0.weight"] if profile.n else statistics.mean).shape[1]
     target_head = two_layer_head(features, classes) if "target_head.0.weight" in weights else None
     if kind := record["scalar_target_head"]:
         target_head = ScalarHead(kind, features, classes)
     model = Model(
         classes=record["classes"],
         network=network,
-        source_head=two_layer_head(features, classes),
+        source_head=two_layer_head(features, classes) if profile.n else None,
         memory=Memory(**groups["memory"]),
         statistics=statistics,
-        profile=SourceProfile(**groups["profile"]),
+        profile=profile,
         augment=tuple(record["augment"]),
         history=record["history"],
         target_head=target_head,

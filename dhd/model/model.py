@@ -68,7 +68,7 @@ class Model(Classifier):
     calibration: Calibration | None = None
     # The marks of the target images whose labels have taught it.
     learnt_from: list[str] = field(default_factory=list)
-    # A file from before `--precision auto` keeps its answers, so for it that means float32.
+    # A file from before `--precision auto` and an attached classifier keep their answers: for them that means float32.
     predicts_exactly: bool = False
     verdict: Verdict | None = field(default=None, init=False)
 
@@ -109,13 +109,21 @@ class Model(Classifier):
     @property
     def features(self) -> int:
         """The width of what the classifier and the heads see."""
-        return next(self.source_head.parameters()).shape[1]
+        # Without a source head the neck is an adapter, which keeps the embeddings' width.
+        head = self.source.source_head
+        return (self.statistics.mean if head is None else next(head.parameters())).shape[1]
+
+    @property
+    def margin_head(self) -> nn.Module:
+        """The head whose margins are read. Where there is no source head, the classifier's own are."""
+        return self.network.classifier if self.source.source_head is None else self.source_head
 
     @property
     def modules(self) -> nn.ModuleDict:
         """Everything that has weights."""
-        names = "network", "source_head", "target_head", "scalar_heads", "peers"
-        return nn.ModuleDict({name: part for name in names if (part := getattr(self, name)) is not None})
+        heads = {"source_head": self.source.source_head, "target_head": self.target_head}
+        parts = {"network": self.network, **heads, "scalar_heads": self.scalar_heads, "peers": self.peers}
+        return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
 
     @property
     def as_profiled(self) -> bool:
@@ -229,7 +237,7 @@ class Model(Classifier):
     def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.network.neck(embeddings.to(self.encoder.device))
         logits = self.network.classifier(features)
-        return features, logits, margin(logits, self.source_head(features))
+        return features, logits, margin(logits, self.margin_head(features))
 
 
 def check_model(model: object, user: str) -> None:

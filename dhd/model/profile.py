@@ -48,6 +48,19 @@ class SourceProfile(KnownDomains):
             logit_spreads=logit_spreads(logits, labels),
         )
 
+    @classmethod
+    def unmeasured(cls, classes: int, domains: KnownDomains) -> "SourceProfile":
+        """Of a source that was never seen. It has an `n` of 0, and none of its figures may be read."""
+        return cls(
+            **domains.tensors(),
+            shares=torch.zeros(classes),
+            confusion=torch.zeros(classes, classes, dtype=torch.int),
+            confidence_quantiles=torch.zeros(0),
+            margin_quantiles=torch.zeros(0),
+            held_out=torch.tensor(False),
+            logit_spreads=torch.zeros(2),
+        )
+
     @property
     def n(self) -> int:
         """The number of images measured."""
@@ -92,6 +105,16 @@ class ClassStatistics:
         pooled = squares.sum(0) / max(1, len(labels) - int((counts > 0).sum()))
         return cls(mean, ((squares + pooled) / counts.clamp(min=1)[:, None]).sqrt(), counts)
 
+    @classmethod
+    def unknown(cls, classes: int, width: int) -> "ClassStatistics":
+        """With no image behind them."""
+        return cls(torch.zeros(classes, width), torch.zeros(classes, width), torch.zeros(classes, dtype=torch.long))
+
+    @property
+    def known(self) -> bool:
+        """Whether any class has images behind it."""
+        return bool(self.counts.any())
+
     @property
     def shares(self) -> Tensor:
         """Each class's part of those images."""
@@ -113,6 +136,8 @@ class ClassStatistics:
         return new
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
-        """Synthetic embeddings and their labels, with each class equally likely."""
+        """Synthetic embeddings and their labels, with each class equally likely. There are none unless `known`."""
+        if not self.known:
+            return self.mean[:0], self.counts[:0]
         labels = torch.multinomial((self.counts > 0).float(), count, replacement=True)
         return self.mean[labels] + self.std[labels] * torch.randn(count, self.mean.shape[1]), labels

@@ -8,7 +8,7 @@ from torch import Tensor
 from dhd.diagnostics.displacement import SourceLayout, displacement
 from dhd.diagnostics.earlier import EarlierImages
 from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.vote import Vote, centred_vote, vote
+from dhd.diagnostics.vote import Vote, centred_vote, sourceless_vote, vote
 from dhd.model.model import Model
 from dhd.model.network import Standardise
 
@@ -19,6 +19,8 @@ def vote_on(model: Model, outputs: Outputs, earlier: EarlierImages | None = None
     """`outputs` are those of `model`'s present weights, on the CPU. A stream gives its `earlier` images."""
     if not model.encoder.pretrained:
         return vote(outputs, earlier=earlier)
+    if not model.statistics.known:
+        return sourceless_vote(outputs.points, outputs.logits, earlier)
     standardise, source = standardised_source(model)
     heads, device = model.network.on_embeddings(), model.encoder.device
 

@@ -28,7 +28,8 @@ def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) 
     # A run with labels has done so before it taught, and may have added classes that the memory lacks.
     if session.tuning.moves_backbone and not session.given:
         model.source.follow(session.embedder, stand_in)
-    if session.recipe.replaces_network and (examples := model.source.examples(session.embedder, stand_in)):
+    refits = session.recipe.replaces_network and model.source.source_head is not None
+    if refits and (examples := model.source.examples(session.embedder, stand_in)):
         heads = fit_source_heads(
             model.network, *examples, HeadPlan(tuple(model.scalar_heads)), "the memory", session.runtime
         )

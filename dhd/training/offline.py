@@ -19,6 +19,7 @@ from dhd.judging.vote_referee import PROBE_IMAGES
 from dhd.labelling.given import GivenLabels, open_given
 from dhd.labelling.overlap import marks, unlearnt, untaught
 from dhd.methods.settings import Schedule
+from dhd.model.attached import suit_adapters
 from dhd.model.embedder import Prepared
 from dhd.model.growing import check_growable
 from dhd.model.model import Model
@@ -31,6 +32,7 @@ from dhd.training.selection import Selection
 from dhd.training.session import Request, Session
 
 _MOST_PASSES, _FEWEST_STEPS = 30, 200
+_SCALE_IMAGES = 64
 
 
 class OfflineSession(Session):
@@ -83,6 +85,8 @@ class OfflineSession(Session):
         super().start()
         self.target = self.embedder.prepare(self.images)
         self.probe = self.target.first(PROBE_IMAGES)
+        if not self.model.statistics.known:
+            suit_adapters(self.model.network.modules(), self.target.first(_SCALE_IMAGES).embeddings())
 
     def train(self) -> Selection:
         """Run the method, and leave the best of its checkpoints in `model`. A hopeless run is not started."""

@@ -19,6 +19,7 @@ from dhd.judging.doubts import is_mostly_wrong
 from dhd.judging.rules import HARM, STREAM, judge
 from dhd.judging.stream_referee import StreamReferee
 from dhd.methods.streaming.base import StreamMethod, stream_settings
+from dhd.model.attached import suit_adapters
 from dhd.model.embedder import Embedder
 from dhd.model.ensemble import merge_learners
 from dhd.model.model import Model
@@ -63,6 +64,8 @@ class OnlineSession(Session):
         samples = pixels if self.tuning.moves_backbone else inputs.cpu()
         _, unadapted = self.outputs(self.unadapted, inputs)
         confidence = self._referee.meet(unadapted)
+        if not (self.model.statistics.known or self.tally.images):
+            suit_adapters(self.method.modules(), unadapted.points)
         losses: dict[str, float]
         if self._paused:
             (logits, outputs), losses = self.outputs(self.model, inputs), {}

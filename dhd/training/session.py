@@ -71,6 +71,7 @@ class Session:
     def start(self) -> None:
         """Copy the model, as one network, with no embedding in it that this run would make stale."""
         self.model = self.original.copy_to(self.runtime.device)
+        self.model.predicts_exactly = False
         merge_learners(self.model)
         self.embedder = Embedder(self.model.encoder, self.tuning, precision=self.runtime.precision)
         self.model.source.ready_for(self.embedder, self.tuning.moves_backbone)

@@ -35,7 +35,8 @@ def teach(session: OfflineSession, given: GivenLabels) -> Change[Candidate]:
     """
     others, places = given.beside(session.probe.images)
     # A run that kept the original has added its new classes, and has not learnt them.
-    probe, new_classes = len(session.probe), bool(given.new_classes) or not session.model.statistics.counts.all()
+    probe, statistics = len(session.probe), session.model.statistics
+    new_classes = bool(given.new_classes) or (statistics.known and not statistics.counts.all())
 
     def look() -> tuple[Tensor, Outputs, Survey]:
         embeddings = torch.cat([session.probe.embeddings(), *(one.cpu() for one in session.embedder.batches(others))])

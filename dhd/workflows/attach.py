@@ -1,63 +1,74 @@
-"""Take over a classifier that was trained elsewhere."""
+"""Take over a classifier that was made elsewhere."""
 
-import unicodedata
+import os
 import warnings
 from collections.abc import Iterable, Sequence
 
-import torch
 from torch import nn
 
 from dhd.data import Data, open_labelled
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
-from dhd.data.conversion import IGNORE, Conversion
-from dhd.data.preprocessing import Normalise, Preprocessing, as_pair
+from dhd.data.class_names import ClassNames, made_unique, parse_classes
+from dhd.data.conversion import IGNORE, WHITE, Conversion
 from dhd.data.window import parse_window
 from dhd.devices import resolve_device, seeded
-from dhd.diagnostics.permutation import likely_order
 from dhd.errors import DhdError, check_range
-from dhd.model.attached import attached_network, inspect_modules, own_copies
+from dhd.files import StrPath
+from dhd.model import foreign
+from dhd.model.attached import ModuleSource, own_copies, wrap
 from dhd.model.backbones import LARGEST_SMALL_SIDE
+from dhd.model.foreign.inputs import Inputs, Numbers, Size
+from dhd.model.foreign.weights import Weights
 from dhd.model.model import Model
+from dhd.source.attaching import check_order, with_source, without_source
 from dhd.source.heads import HeadPlan, scalar_kinds
-from dhd.source.learning import SourcePlan, learn_source
-from dhd.source.split import Split, check_classes, typical_size
+from dhd.source.learning import SourcePlan
+from dhd.source.split import Part, Split, check_classes, typical_size
 from dhd.training.runtime import Runtime
-
-_POOR_ACCURACY = 0.5
-_MOST_NAMES_SHOWN = 20
 
 
 def attach(
-    features: nn.Module,
-    classifier: nn.Module,
-    source: Data,
+    features: nn.Module | StrPath | None = None,
+    classifier: nn.Module | None = None,
+    source: Data | None = None,
     *,
-    classes: Sequence[str | int] | None = None,
-    size: int | Sequence[int] | None = None,
-    crop: int | Sequence[int] | None = None,
-    interpolation: str = "bilinear",
-    mean: float | Sequence[float] = (0.0, 0.0, 0.0),
-    std: float | Sequence[float] = (1.0, 1.0, 1.0),
+    weights: StrPath | None = None,
+    classes: ClassNames | None = None,
+    prompt: str | Sequence[str] | None = None,
+    head: str | None = None,
+    module: ModuleSource | None = None,
+    size: Size | None = None,
+    crop: Size | None = None,
+    interpolation: str | None = None,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     validation: Data | None = None,
     memory: int = 10,
     augment: str | Iterable[str] | None = None,
     source_heads: str | Iterable[str] = "margin",
     window: str | Sequence[int] | None = None,
-    transparency: str = IGNORE,
+    transparency: str | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> Model:
-    """Make a `Model` that predicts what `classifier(features(images))` does. Neither module is changed.
+    """Make a `Model` that predicts what a classifier from elsewhere does. No module that is passed in is changed.
 
-    `source_accuracy` in the model's `info()` says how it does on `validation`, or else on `source`.
+    Classes and preprocessing come from the checkpoint where it has them. What is given here takes their place.
 
     Args:
-        features: Maps normalised images [N, 3, H, W] to features.
+        features: A Hugging Face id or folder, the name of a timm or torchvision model, or a whole classifier as a
+            module. Or a module that maps normalised images [N, 3, H, W] to features, for `classifier`.
         classifier: Maps those to one logit a class, or to a single logit for the second of two classes.
-        source: Labelled images of the kind that it was trained on.
-        classes: The names of its outputs, in order. The default is the source's, in natural order.
-        size: What images are resized to: (height, width), or one number, which with a `crop` is the
-            shorter side, as in torchvision. The default is the source's own size.
+        source: Labelled images of the kind that it was trained on. Without them the model has no memory and no source
+            head, and its verdicts neither measure forgetting nor estimate accuracy.
+        weights: A safetensors or `torch.save` file for a whole classifier.
+        classes: The names of its outputs, in order: a list, "A,B,C" or a file. A model for images and text, such as
+            SigLIP, takes any, and a mapping or "name: description" describes them.
+        prompt: For such a model, one or more templates such as "a photo of {}.".
+        head: The submodule that gives a whole classifier's logits. The default is the last linear layer.
+        module: A function that builds a whole classifier, or (features, classifier), in place of those.
+        size: What images are resized to: (height, width), "HxW", or one number, which with a `crop` is the
+            shorter side, as in torchvision. For your own modules the default is the source's size.
         crop: The size of a centre crop after that.
         interpolation: "bilinear" or "bicubic", both antialiased.
         mean: Subtracted from pixels on the scale 0 to 1. One number means a network of one grey channel.
@@ -68,57 +79,61 @@ def attach(
         augment: As in `train`.
         source_heads: As in `train`.
         window: As in `train`.
-        transparency: As in `train`. The default is what Pillow's `convert("RGB")` and torchvision's loaders do.
+        transparency: As in `train`. For a trained classifier the default is "ignore", which is what Pillow's
+            `convert("RGB")` and torchvision's loaders do.
         seed: For the source head and the choice of the memory.
         device: A torch device, or "auto".
     """
-    runtime, modules = Runtime(resolve_device(device)), own_copies((features, classifier))
+    runtime, inputs = Runtime(resolve_device(device)), Inputs.parse(size, crop, interpolation, mean, std)
     check_range("memory", memory, 0)
-    heads, conversion = HeadPlan(scalar_kinds(source_heads)), Conversion(parse_window(window), transparency)
-    data = open_labelled(source, conversion)
-    origin = data.images.origin
-    names = data.classes if classes is None else [unicodedata.normalize("NFC", str(name)) for name in classes]
-    if len(set(names)) < len(names) or not names:
-        raise DhdError("classes must name each output once.")
-    check_classes(names, origin)
+    plan = SourcePlan(HeadPlan(scalar_kinds(source_heads)), memory, {"verb": "attach", "seed": seed})
+    if source is None and (validation is not None or plan.heads.scalar):
+        raise DhdError("Validation images and source heads go with a source. Give any labelled images as the source.")
+    chosen = _name_or_modules(features, classifier, module)
+    by_names = isinstance(chosen, str) and foreign.matches_text(chosen)
+    if prompt is not None and not by_names:
+        raise DhdError("A prompt is for a model of images and text, such as google/siglip-base-patch16-224.")
+    conversion = Conversion(parse_window(window), transparency or (WHITE if by_names else IGNORE))
+    data = None if source is None else open_labelled(source, conversion)
+    given = {} if classes is None else parse_classes(classes, described=by_names)
 
     with seeded(seed, runtime.device):
-        split = Split.given(data, None if validation is None else open_labelled(validation, conversion), names)
-        trained = split.trained
-        size = typical_size(trained.images) if size is None else size
-        preprocessing = Preprocessing(
-            size if isinstance(size, int) and crop else as_pair(size),
-            None if crop is None else as_pair(crop),
-            interpolation,
-            _per_channel(mean),
-            _per_channel(std),
-            **vars(conversion),
-        )
+        usual_size = None if data is None else typical_size(Part.shuffled(data, data.classes).images)
+        saved = None if weights is None else Weights.read(weights)
+        if isinstance(chosen, str):
+            prompts = [prompt] if isinstance(prompt, str) else prompt or ()
+            asked = given or dict.fromkeys(data.classes if data else (), "")
+            found = foreign.find_named(chosen, foreign.Given(saved, asked, prompts, inputs.shape))
+        else:
+            found = foreign.find_own(chosen, saved)
+        names = list(given) or made_unique(found.classes or (data.classes if data else ()))
+        preprocessing = inputs.over(found, conversion, usual_size)
+        network, outputs = wrap(found, preprocessing, len(names) or None, head)
+        names = names or _numbered(outputs)
+        check_classes(names, data.images.origin if data else "The classifier")
         small = max(preprocessing.shape) <= LARGEST_SMALL_SIDE
         kinds = (SMALL_KINDS if small else PHOTO_KINDS) if augment is None else parse_kinds(augment)
-        example = preprocessing.resize(torch.from_numpy(trained.images.read(0))[None].expand(2, -1, -1, -1))
-        architecture = inspect_modules(modules, Normalise(preprocessing)(example).contiguous(), len(names))
-        network = attached_network(modules, architecture, preprocessing).to(runtime.device)
-        model, plan = Model(names, network, augment=kinds), SourcePlan(heads, memory, {"verb": "attach", "seed": seed})
-        learn_source(model, split, plan, runtime)
-        spread = (model.statistics.mean.square() + model.statistics.std.square()).mean().sqrt()
-        network.neck.get_buffer("scale").fill_(spread.clamp(min=1e-6))
-    _check_order(model, origin)
+        model = Model(names, network.to(runtime.device), augment=kinds, predicts_exactly=True)
+        if data is None:
+            without_source(model, plan)
+            return model
+        held = None if validation is None else open_labelled(validation, conversion)
+        with_source(model, Split.given(data, held, names), plan, runtime)
+    if not by_names:
+        check_order(model, data.images.origin)
     return model
 
 
-def _per_channel(values: float | Sequence[float]) -> tuple[float, ...]:
-    return tuple(torch.as_tensor(values, dtype=torch.float64).flatten().tolist())
+def _name_or_modules(features: object, classifier: object, module: object) -> str | tuple[nn.Module, ...]:
+    if (features is None) == (module is None):
+        raise DhdError("Say what to attach, once: a name such as resnet18, a folder, or --module package:factory.")
+    if isinstance(classifier, str | os.PathLike):
+        raise DhdError(f"The second argument is a classifier. Pass images as source={os.fspath(classifier)!r}.")
+    if isinstance(features, str | os.PathLike) and classifier is None:
+        return os.fspath(features)
+    return own_copies(module if features is None else features if classifier is None else (features, classifier))
 
 
-def _check_order(model: Model, origin: str) -> None:
-    accuracy = model.profile.accuracy
-    if order := likely_order(model.profile.confusion.numpy()):
-        names = [model.classes[index] for index in order]
-        shown = f"{names}" if len(names) <= _MOST_NAMES_SHOWN else "in the order that the classifier was trained with"
-        raise DhdError(f"{origin}: the classes look permuted (accuracy {accuracy:.1%}). Pass classes={shown}.")
-    if accuracy < _POOR_ACCURACY:
-        warnings.warn(
-            f"{origin}: the classifier's source accuracy is only {accuracy:.1%}. Check size, crop, mean and std.",
-            stacklevel=3,
-        )
+def _numbered(outputs: int) -> list[str]:
+    warnings.warn("The checkpoint names no classes, so they are numbered from 0. --classes names them.", stacklevel=3)
+    return list(map(str, range(outputs)))

@@ -28,7 +28,8 @@ _MOST_INT8_IMAGES = 256
 def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | None = None) -> dhd_export.Exported:
     """Write the task model, the discriminators and a card into the folder `out`: "onnx", "torchscript" or "pt2".
 
-    Both files are checked against torch before they take their names. The result has their paths as
+    A model that has seen no source has no discriminators.
+    The files are checked against torch before they take their names. The result has their paths as
     `files`, the model card's as `card`, and the largest difference in probability that the check found as
     `difference`.
 
@@ -41,7 +42,7 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     if sample is not None and model.calibration:
         warnings.warn("The rule's promises were made for float32. Check them on the int8 file.", stacklevel=2)
     model = model.copy_to(torch.device("cpu"))
-    discriminators = DiscriminatorGraph(model).eval()
+    discriminators = None if model.source.source_head is None else DiscriminatorGraph(model).eval()
     size = model.preprocessing.size
     resizing = {SHORTER_SIDE_KEY: str(size)} if isinstance(size, int) else {}
     facts = model.info() | {"exported": today()}
@@ -54,7 +55,7 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
             format=format,
             classes=model.classes,
             size=as_pair(size),
-            discriminator_outputs=discriminators.outputs,
+            discriminator_outputs=discriminators.outputs if discriminators else (),
             metadata={**about, **resizing, **serving_metadata(model)},
             lineage=[origin_sentence(facts), *_lineage(model), *evidence_sentences(facts)],
             int8=sample,

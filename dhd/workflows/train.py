@@ -1,6 +1,5 @@
 """Train a classifier on a labelled source."""
 
-import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -8,6 +7,7 @@ from dhd.data import Data, open_labelled
 from dhd.data.augment import parse_kinds
 from dhd.data.conversion import WHITE, Conversion
 from dhd.data.preprocessing import Preprocessing, as_pair
+from dhd.data.sizes import parse_size
 from dhd.data.skipping import check_readable
 from dhd.data.window import parse_window
 from dhd.devices import seeded
@@ -77,8 +77,9 @@ def train(
     conversion = Conversion(parse_window(window), transparency)
     kinds = None if augment is None else parse_kinds(augment)
     changes = {**kept, **(settings or {}), **({} if steps is None else {"steps": steps})}
+    shape = None if size is None else Preprocessing(as_pair(parse_size(size))).shape
     blueprint = Blueprint(
-        fine_tune, epochs, changes, _parse_size(size), conversion, kinds,
+        fine_tune, epochs, changes, shape, conversion, kinds,
         scalar_kinds(source_heads), memory, seed,
     )  # fmt: skip
     nearness, data = blueprint.settings(SMALL, 1).near_copies, open_labelled(source, conversion)
@@ -105,12 +106,3 @@ def train(
             backbones = blueprint.default_backbones(split)
         identity = {**blueprint.identity(backbones, split), "precision": precision}
         return train_model(backbones, blueprint, split, runtime.keeping(open_checkpoint(checkpoint, identity, resume)))
-
-
-def _parse_size(size: int | tuple[int, int] | str | None) -> tuple[int, int] | None:
-    if isinstance(size, str):
-        sides = re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+)\s*)?", size)
-        if not sides:
-            raise DhdError(f"size is a height and a width such as 224x224, not {size!r}.")
-        size = int(sides[1]), int(sides[2] or sides[1])
-    return None if size is None else Preprocessing(as_pair(size)).shape

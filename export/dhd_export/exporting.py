@@ -32,7 +32,7 @@ class Exported:
     """What an export wrote and measured.
 
     Attributes:
-        files: The task model and the discriminators.
+        files: The task model and any discriminators.
         card: The model card.
         difference: The largest difference in probability between torch and the float32 task model.
         int8: How the int8 task model compares with that one, if it took its place.
@@ -46,7 +46,7 @@ class Exported:
 
 def export(
     task: nn.Module,
-    discriminators: nn.Module,
+    discriminators: nn.Module | None,
     out: Path,
     *,
     format: str = "onnx",
@@ -57,7 +57,7 @@ def export(
     lineage: Sequence[str] = (),
     int8: Sequence[np.ndarray] | None = None,
 ) -> Exported:
-    """Write `model`, `discriminators` and a card into the folder `out`, as `onnx`, `torchscript` or `pt2`.
+    """Write `model`, any `discriminators` and a card into the folder `out`, as `onnx`, `torchscript` or `pt2`.
 
     Both modules are float32, on the CPU and in eval mode. `task` maps uint8 `[N, H, W, 3]` images of any
     size, which it resizes to `size` (height, width), to `(probabilities, features, drift)`, and perhaps `review`.
@@ -78,10 +78,14 @@ def export(
     with quiet():
         writer = import_module(f"dhd_export.{format}_format")
         files = [Path(out, stem + writer.SUFFIX) for stem in ("model", "discriminators")]
+        # One from an earlier export would seem to belong to this model.
+        outdated = files.pop() if discriminators is None else None
         with staged(Path(out), [file.name for file in (*files, card)]) as scratch:
             with _blaming(files[0]):
                 model = _task_graph(task, classes, size, metadata)
-                graphs = [model, _discriminator_graph(discriminators, discriminator_outputs, model)]
+                graphs = [model]
+                if discriminators is not None:
+                    graphs.append(_discriminator_graph(discriminators, discriminator_outputs, model))
             differences = []
             for graph, file in zip(graphs, files, strict=True):
                 with _blaming(file):
@@ -92,6 +96,8 @@ def export(
                     report = _make_int8(scratch / files[0].name, int8, model)
             text = model_card(files, graphs, differences, lineage, report)
             (scratch / card.name).write_text(text, encoding="utf-8")
+    if outdated:
+        outdated.unlink(missing_ok=True)
     for caution in report.cautions() if report else ():
         warnings.warn(caution, stacklevel=2)
     return Exported(files, card, differences[0][PROBABILITIES], report)

@@ -74,7 +74,7 @@ class Crodobo(StreamMethod):
         self.peers.extend(copy.deepcopy(self.network) for _ in range(settings.learners - 1))
         self.original = copy.deepcopy(self.network).requires_grad_(False)
         self.statistics = setup.statistics
-        self.synthetic = 0 if self.source == "unused" else settings.imagined
+        self.synthetic = settings.imagined if self.source != "unused" and setup.statistics.known else 0
         self.recent = RecentClasses(setup.classes)
         self._vote = setup.vote
         self.earlier = EarlierImages(*setup.statistics.mean.shape) if settings.vote else None

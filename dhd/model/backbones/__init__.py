@@ -22,12 +22,17 @@ DEFAULT_PRETRAINED = "facebook/dinov2-small"
 
 @dataclass(frozen=True)
 class Architecture:
-    """What a backbone is. `library` is "small", "timm", "transformers" or "attached"."""
+    """What a backbone is. `library` is "small", "timm", "torchvision", "transformers" or "attached"."""
 
     library: str
     name: str
     version: str
     config: Config
+
+    @property
+    def has_own_classifier(self) -> bool:
+        """Whether it was attached with one, from a library or from the user's code."""
+        return "feature_shape" in self.config
 
     def rebuild(self) -> nn.Module:
         """A backbone of this architecture, with weights still to be loaded. Fetches nothing."""

@@ -26,7 +26,7 @@ def timm_place(name: str) -> str | None:
     """What timm calls this folder or id, if it holds one of timm's models."""
     from transformers import AutoConfig
 
-    with _quiet_transformers():
+    with quiet_transformers():
         if AutoConfig.from_pretrained(name, trust_remote_code=False).model_type != "timm_wrapper":
             return None
     return f"local-dir:{name}" if Path(name).is_dir() else f"hf-hub:{name}"
@@ -36,7 +36,7 @@ def fetch_transformers(name: str, size: tuple[int, int] | None) -> Fetched:
     """Download a Hugging Face vision model, or read it from a folder."""
     from transformers import AutoImageProcessor
 
-    with _quiet_transformers():
+    with quiet_transformers():
         processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         model, has_pooler = _load(name)
     tower, shape = _tower(model), size or _native_size(processor)
@@ -55,9 +55,7 @@ def fetch_transformers(name: str, size: tuple[int, int] | None) -> Fetched:
 
     with torch.no_grad(), private_draws():
         pooling = _pooling_like(tower, outputs(trial_image(*shape)))
-    settings = {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")}
-    for unused in ("id2label", "label2id"):
-        settings.pop(unused, None)
+    settings = stored_settings(model.config)
     conventions: Config = {"pooling": pooling, "bgr": bgr, "unmasked": unmasked}
     config = {"settings": settings, "has_pooler": has_pooler, "resized": size is not None, "conventions": conventions}
     preprocessing = Preprocessing(shape, interpolation=interpolation, mean=mean, std=std)
@@ -66,14 +64,26 @@ def fetch_transformers(name: str, size: tuple[int, int] | None) -> Fetched:
 
 def rebuild_transformers(config: Config) -> nn.Module:
     """The same architecture, with weights still to be loaded."""
-    from transformers import AutoConfig, AutoModel
+    from transformers import AutoModel
 
-    settings = _self_contained(config["settings"])
-    with _quiet_transformers(), _hub_offline():
-        model = AutoModel.from_config(AutoConfig.for_model(**settings), trust_remote_code=False)
+    model = built_offline(AutoModel, config["settings"])
     if not config["has_pooler"]:
         model.pooler = None
     return Pooled(_tower(model), config["resized"], **config.get("conventions", {}))
+
+
+def stored_settings(config: Any) -> Config:
+    """What a file keeps of a model's configuration."""
+    settings = config.to_dict().items()
+    return {key: value for key, value in settings if not key.startswith("_") and key not in ("id2label", "label2id")}
+
+
+def built_offline(kind: Any, settings: Config) -> Any:
+    """A model of an automatic `kind` from its `stored_settings`, with random weights."""
+    from transformers import AutoConfig
+
+    with quiet_transformers(), _hub_offline():
+        return kind.from_config(AutoConfig.for_model(**_self_contained(settings)), trust_remote_code=False)
 
 
 def _load(name: str) -> tuple[Any, bool]:
@@ -132,7 +142,7 @@ def _native_size(processor: Any) -> tuple[int, int]:
 
 
 @contextmanager
-def _quiet_transformers() -> Iterator[None]:
+def quiet_transformers() -> Iterator[None]:
     """transformers reports each classifier weight that it drops, which here is the intent."""
     from transformers.utils import logging
 

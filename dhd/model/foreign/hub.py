@@ -1,0 +1,104 @@
+"""Whole image classifiers from Hugging Face, by id or from a `save_pretrained` folder."""
+
+from importlib.metadata import version
+from typing import Any
+
+from torch import Tensor, nn
+
+from dhd.errors import DhdError
+from dhd.model.backbones import Architecture
+from dhd.model.backbones.fetched import Config, check_complete
+from dhd.model.backbones.from_transformers import built_offline, stored_settings
+from dhd.model.backbones.hub_conventions import measure_scaling
+from dhd.model.foreign.found import Found
+from dhd.model.foreign.weights import Weights
+
+TRANSFORMERS = "transformers"
+
+# From this size on, ConvNeXt's processor squeezes the whole image in.
+_CONVNEXT_UNCROPPED = 384
+
+
+class HubClassifier(nn.Module):
+    """A `bgr` model gets its channels in that order."""
+
+    def __init__(self, model: nn.Module, bgr: bool) -> None:
+        super().__init__()
+        self.model, self.bgr = model, bgr
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.model(pixel_values=pixels.flip(1) if self.bgr else pixels).logits
+
+
+def hub_classifier(name: str, shown: str, settings: Any, weights: Weights | None) -> Found:
+    """With the `settings` of its config.json, and with its own weights unless others are given."""
+    from transformers import AutoModelForImageClassification
+
+    if weights is None:
+        if not any("Classification" in kind for kind in settings.architectures or ()):
+            raise DhdError(f"{name}: is a backbone with no classifier. Train one with dhd train --backbone {name}.")
+        # With kernels, a GPU would download code from the Hub and run it.
+        model, loading = AutoModelForImageClassification.from_pretrained(
+            name, trust_remote_code=False, use_kernels=False, dtype="float32", output_loading_info=True
+        )
+        check_complete([key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")])
+    else:
+        model = _with_weights(name, settings, weights)
+    inputs, bgr = processor_inputs(name, settings)
+    config = {"settings": stored_settings(model.config), "outputs": model.config.num_labels, "bgr": bgr}
+    architecture = Architecture(TRANSFORMERS, shown, version(TRANSFORMERS), config)
+    return Found((HubClassifier(model, bgr).eval(),), architecture, None if weights else named_classes(model), inputs)
+
+
+def rebuild(config: Config) -> nn.Module:
+    """The same architecture, with weights still to be loaded."""
+    from transformers import AutoModelForImageClassification
+
+    settings = config["settings"] | {"num_labels": config["outputs"]}
+    return HubClassifier(built_offline(AutoModelForImageClassification, settings), config["bgr"]).eval()
+
+
+def named_classes(model: Any) -> list[str] | None:
+    """A Hugging Face model's, unless they are the library's placeholders."""
+    labels = getattr(getattr(model, "config", None), "id2label", None) or {}
+    names = [labels[key] for key in sorted(labels, key=int)]
+    return None if names == [f"LABEL_{index}" for index in range(len(names))] else names
+
+
+def processor_inputs(name: str, settings: Any) -> tuple[dict[str, Any], bool]:
+    """What the model's image processor does, and whether blue goes in first. A folder may have been saved without."""
+    from transformers import AutoImageProcessor
+
+    try:
+        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    except OSError:
+        side = getattr(settings, "image_size", None)
+        return {"size": (side, side)} if isinstance(side, int) else {}, False
+    sides = dict(processor.size)
+    size: Any = sides.get("shortest_edge") or (sides["height"], sides["width"])
+    crop = None
+    if share := getattr(processor, "crop_pct", None):
+        crop = size, size
+        size = int(size / share) if size < _CONVNEXT_UNCROPPED else crop
+    elif getattr(processor, "do_center_crop", False):
+        crop = processor.crop_size["height"], processor.crop_size["width"]
+    elif isinstance(size, int):
+        size = size, size
+    mean, std, bgr = measure_scaling(processor, crop or size)
+    interpolation = "bilinear" if getattr(processor, "resample", None) == 2 else "bicubic"
+    geometry = {"size": size, "crop": crop, "crop_rounds_down": crop is not None}
+    return geometry | {"interpolation": interpolation, "mean": mean, "std": std}, bgr
+
+
+def _with_weights(name: str, settings: Any, weights: Weights) -> Any:
+    from transformers import AutoModelForImageClassification
+
+    def built(outputs: int) -> nn.Module:
+        return built_offline(AutoModelForImageClassification, stored_settings(settings) | {"num_labels": outputs})
+
+    model = built(settings.num_labels)
+    last = [value for value in weights.meant_for(model).values() if value.ndim == 2][-1:]
+    if last and len(last[0]) != settings.num_labels:
+        model = built(len(last[0]))
+    weights.load_into(model, name)
+    return model

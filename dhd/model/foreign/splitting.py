@@ -1,0 +1,108 @@
+"""Cutting a whole classifier in two, at the layer that gives its logits."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import NoReturn
+
+import torch
+from torch import Tensor, nn
+
+from dhd.errors import DhdError, did_you_mean
+
+
+class _HeadReachedError(Exception):
+    """Carries the head's input out of a `forward` whose code is not ours."""
+
+
+class _Cut(nn.Module):
+    def forward(self, features: Tensor) -> NoReturn:
+        raise _HeadReachedError(features)
+
+
+class UpToTheHead(nn.Module):
+    """What `whole` would give its head. Whatever its `forward` does after that, such as a softmax, never runs."""
+
+    def __init__(self, whole: nn.Module) -> None:
+        super().__init__()
+        self.whole = whole
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        try:
+            self.whole(pixels)
+        except _HeadReachedError as reached:
+            return reached.args[0]
+        raise RuntimeError("the head was never called")
+
+
+def split(whole: nn.Module, head: str) -> tuple[nn.Module, nn.Module]:
+    """The features and the classifier. `whole` gives up its submodule `head`."""
+    classifier = whole.get_submodule(head)
+    whole.set_submodule(head, _Cut())
+    return UpToTheHead(whole), classifier
+
+
+@torch.no_grad()
+def find_head(whole: nn.Module, pixels: Tensor, classes: int | None, named: str | None = None) -> str:
+    """The name of the last layer to run whose output, for these trial `pixels`, says what the model's does.
+
+    Of several, one with that many `classes` is preferred. A user's `named` layer is only checked.
+    """
+    layers = {name: layer for name, layer in whole.named_modules() if name and _can_classify(layer)}
+    if named is not None and named not in layers:
+        hint = did_you_mean(named, layers) or f" The last ones are {', '.join([*layers][-3:])}."
+        raise DhdError(f"The model has no linear layer, or part with one, that is named {named!r}.{hint}")
+    started: list[str] = []
+    outputs: dict[str, Tensor] = {}
+
+    def before(name: str, _: nn.Module, inputs: tuple[object, ...]) -> None:
+        # A part that is given the image is the whole model in a wrapper.
+        if len(inputs) == 1 and isinstance(inputs[0], Tensor) and inputs[0].shape != pixels.shape:
+            started.append(name)
+
+    def after(name: str, _: nn.Module, __: object, output: object) -> None:
+        if isinstance(output, Tensor) and len(output) == len(pixels):
+            outputs[name] = output.reshape(len(pixels), -1).clone()
+
+    with ExitStack() as hooks:
+        for name in layers if named is None else [named]:
+            hooks.enter_context(layers[name].register_forward_pre_hook(partial(before, name)))
+            hooks.enter_context(layers[name].register_forward_hook(partial(after, name)))
+        try:
+            answers = list(tensors_in(whole(pixels)))
+        except Exception as error:  # A user's module can raise anything.
+            raise DhdError(f"The model failed on images of shape {list(pixels.shape)}: {error}") from error
+    once = [name for name in reversed(started) if name in outputs and started.count(name) == 1]
+    heads = [name for name in once if any(_says_the_same(outputs[name], answer) for answer in answers)]
+    if not heads:
+        which = "No single layer gives" if named is None else f"The layer {named} does not give"
+        raise DhdError(
+            f"{which} the model's answer. Put all that follows the features in one submodule, or pass the features "
+            "and the classifier as two modules."
+        )
+    return next((name for name in heads if outputs[name].shape[1] == classes), heads[0])
+
+
+def tensors_in(output: object) -> Iterator[Tensor]:
+    """Those that a module returned, alone or in a tuple, a dictionary or an object. Logits come first."""
+    if isinstance(output, Tensor):
+        yield output
+    elif isinstance(output, tuple | list):
+        for part in output:
+            yield from tensors_in(part)
+    else:
+        parts = output if isinstance(output, Mapping) else getattr(output, "__dict__", {})
+        for name in sorted(parts, key=lambda name: (name != "logits", name != "pooler_output")):
+            yield from tensors_in(parts[name])
+
+
+def _can_classify(layer: nn.Module) -> bool:
+    return any(isinstance(part, nn.Linear | nn.Conv2d) for part in layer.modules())
+
+
+def _says_the_same(logits: Tensor, answer: Tensor) -> bool:
+    """Whether `answer` is the logits, or the probabilities that they stand for, or their logarithms."""
+    if answer.numel() != logits.numel() or not answer.is_floating_point():
+        return False
+    forms = (logits, logits.sigmoid()) if logits.shape[1] == 1 else (logits, logits.softmax(1), logits.log_softmax(1))
+    return any(torch.allclose(form, answer.reshape(logits.shape), rtol=1e-4, atol=1e-6) for form in forms)

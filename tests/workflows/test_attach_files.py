@@ -1,0 +1,306 @@
+"""Classifiers as their libraries save them, each against that library's own way to its probabilities."""
+
+import argparse
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+import torchvision
+import transformers
+from PIL import Image
+from torch import nn
+from typer.testing import CliRunner
+
+import dhd
+from dhd.cli import app
+from dhd.model.onnx_model import OnnxModel
+
+CLASSES = ["glass", "metal", "paper"]
+LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+VIT = LAYERS | {"image_size": 32, "patch_size": 8, "initializer_range": 0.3}
+# Pillow rounds to 8 bits after it resizes, and dhd does not.
+ROUNDING = 0.01
+
+
+@pytest.fixture(scope="module")
+def photos():
+    coarse = np.random.default_rng(0).integers(0, 256, (3, 4, 5, 3), dtype=np.uint8)
+    return [Image.fromarray(image).resize((90, 70), Image.Resampling.BICUBIC) for image in coarse]
+
+
+def lively(module):
+    """With fresh weights many networks give every image the same answer, which any pipeline would match."""
+    torch.manual_seed(0)
+    for layer in module.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1.0
+            nn.init.ones_(layer.weight)
+    with torch.no_grad():
+        module.train()(nn.functional.interpolate(torch.randn(4, 3, 4, 5), 64, mode="bicubic"))
+    return module.eval()
+
+
+def assert_gives(classifier, photos, logits):
+    expected = logits.detach().softmax(1).numpy()
+    assert np.ptp(expected, axis=0).max() > 3 * ROUNDING
+    np.testing.assert_allclose(classifier.predict(np.stack(photos)).probabilities, expected, atol=ROUNDING)
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    return json.loads(result.stdout)
+
+
+@pytest.mark.slow
+def test_a_torchvision_resnet_from_data_parallel_reaches_onnx_runtime(photos, tmp_path):
+    resnet = lively(torchvision.models.resnet18(num_classes=3))
+    torch.save(nn.DataParallel(resnet).state_dict(), tmp_path / "w.pt")
+    info = run(
+        "attach",
+        "resnet18",
+        "--weights",
+        tmp_path / "w.pt",
+        "--classes",
+        "glass, metal,paper",
+        "--out",
+        tmp_path / "m.dhd",
+    )
+    assert (info["library"], info["classes"], info["source_accuracy"]) == ("torchvision", CLASSES, None)
+    transform = torchvision.models.ResNet18_Weights.IMAGENET1K_V1.transforms()
+    run("export", tmp_path / "m.dhd", "--out", tmp_path)
+    assert_gives(OnnxModel(tmp_path / "model.onnx"), photos, resnet(torch.stack([*map(transform, photos)])))
+    assert not (tmp_path / "discriminators.onnx").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["script", "folder"])
+def test_a_timm_model_keeps_its_classes_and_preprocessing(form, photos, tmp_path):
+    own = {"input_size": (3, 48, 48), "crop_pct": 0.75, "mean": (0.3,) * 3, "label_names": CLASSES}
+    net = lively(timm.create_model("test_resnet", num_classes=3, pretrained_cfg_overlay=own))
+    if form == "folder":
+        timm.models.save_for_hf(net, tmp_path, model_config={"label_names": CLASSES}, safe_serialization=True)
+        model = dhd.attach(tmp_path)
+    else:
+        args = argparse.Namespace(
+            img_size=48, crop_pct=0.75, mean=[0.3] * 3, std=None, interpolation="", input_size=None
+        )
+        saved = {"epoch": 3, "state_dict": net.state_dict(), "optimizer": {"state": {}}, "args": args, "version": 2}
+        torch.save(saved | {"class_to_idx": {"metal": 1, "paper": 2, "glass": 0}}, tmp_path / "last.pth.tar")
+        model = dhd.attach("test_resnet", weights=tmp_path / "last.pth.tar")
+    model.save(tmp_path / "m.dhd")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(net))
+    assert model.classes == CLASSES
+    assert str(tmp_path) not in json.dumps(model.info())
+    assert_gives(dhd.load(tmp_path / "m.dhd"), photos, net(torch.stack([*map(transform, photos)])))
+
+
+HUB = {
+    "vit": ("ViT", VIT, "ViT", {"size": {"height": 32, "width": 32}}),
+    "dinov2": ("Dinov2", VIT, "Bit", {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}),
+    "convnext": (
+        "ConvNext",
+        {"hidden_sizes": [8, 16], "depths": [1, 1], "num_stages": 2, "initializer_range": 0.3},
+        "ConvNext",
+        {"size": {"shortest_edge": 32}, "crop_pct": 0.8},
+    ),
+}
+
+
+def saved_from_the_hub(family, folder):
+    kind, settings, processor_kind, options = HUB[family]
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{kind}Config")(**settings, id2label=dict(enumerate(CLASSES)))
+    net = getattr(transformers, f"{kind}ForImageClassification")(config).eval()
+    processor = getattr(transformers, f"{processor_kind}ImageProcessor")(**options)
+    net.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return net, processor
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", HUB)
+def test_a_save_pretrained_folder_reopens_without_it(family, photos, tmp_path):
+    net, processor = saved_from_the_hub(family, tmp_path / "saved")
+    assert run("attach", tmp_path / "saved", "--out", tmp_path / "m.dhd")["classes"] == CLASSES
+    (tmp_path / "saved").rename(tmp_path / "gone")
+    model = dhd.load(tmp_path / "m.dhd")
+    assert_gives(model, photos, net(**processor(photos, return_tensors="pt")).logits)
+    if family == "vit":
+        assert dhd.export(model, tmp_path).difference < 1e-4
+
+
+@pytest.mark.slow
+def test_what_a_folder_lacks_is_asked_for(hub_folder, tmp_path):
+    saved_from_the_hub("vit", tmp_path)
+    (tmp_path / "preprocessor_config.json").unlink()
+    with pytest.raises(dhd.DhdError, match="--mean and --std"):
+        dhd.attach(tmp_path)
+    assert dhd.attach(tmp_path, mean="0.5,0.5,0.5", std="0.5 0.5 0.5").preprocessing.shape == (32, 32)
+    with pytest.raises(dhd.DhdError, match="backbone with no classifier"):
+        dhd.attach(hub_folder)
+
+
+@pytest.fixture(scope="module")
+def matcher(tmp_path_factory):
+    """A tiny CLIP with random weights, and a tokenizer of a few words."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    words = ["?", "a", "photo", "of", ".", "glass", "metal", "paper", "tin", "can", "end"]
+    tokens = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token="?"))
+    tokens.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokens.post_processor = processors.TemplateProcessing("$A end", special_tokens=[("end", len(words) - 1)])
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokens, pad_token="?")
+    torch.manual_seed(0)
+    text = LAYERS | {"vocab_size": len(words), "eos_token_id": len(words) - 1, "max_position_embeddings": 8}
+    net = transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=VIT, projection_dim=8)).eval()
+    processor = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
+    folder = tmp_path_factory.mktemp("matcher")
+    for part in tokenizer, net, processor:
+        part.save_pretrained(folder)
+
+    def logits(photos, texts):
+        inputs = {**processor(photos, return_tensors="pt"), **tokenizer(texts, padding=True, return_tensors="pt")}
+        return net(**inputs).logits_per_image
+
+    return folder, logits
+
+
+@pytest.mark.slow
+def test_class_names_give_the_libraries_zero_shot_answers(matcher, photos, tmp_path):
+    folder, logits = matcher
+    run("attach", folder, "--classes", "glass,metal: tin_can,paper", "--prompt", "a {}", "--out", tmp_path / "m.dhd")
+    model = dhd.load(tmp_path / "m.dhd")
+    assert model.classes == CLASSES
+    assert_gives(model, photos, logits(photos, ["a glass", "a tin_can", "a paper"]))
+    assert not [name for name in safetensors.torch.load_file(tmp_path / "m.dhd") if "text" in name]
+    usual = dhd.attach(folder, classes=["tin_can", "glass"])
+    assert_gives(usual, photos, logits(photos, ["a photo of tin can.", "a photo of glass."]))
+    for options, message in (
+        ({}, "Name two or more"),
+        ({"classes": CLASSES, "prompt": "a photo"}, "where the class goes"),
+        ({"classes": ["Glas", "Metall"]}, "reads the classes 'Glas' and 'Metall' alike"),
+    ):
+        with pytest.raises(dhd.DhdError, match=message):
+            dhd.attach(folder, **options)
+
+
+class Own(nn.Module):
+    """A user's model, whose `forward` ends as `finish` says."""
+
+    def __init__(self, finish=lambda logits, _: logits):
+        super().__init__()
+        # The classifier is not the last to be declared, nor the last to run.
+        self.fc = nn.Linear(8, 3)
+        self.body = nn.Sequential(nn.Conv2d(3, 4, 4, 4), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(16, 8), nn.ReLU())
+        self.side, self.finish = nn.Linear(8, 5), finish
+
+    def forward(self, images):
+        features = self.body(images)
+        return self.finish(self.fc(10 * features), self.side(features))
+
+
+@pytest.fixture(scope="module")
+def own(photos):
+    torch.manual_seed(0)
+    net = Own().eval()
+    pixels = torch.from_numpy(np.stack(photos)).permute(0, 3, 1, 2) / 255
+    return net.state_dict(), net(nn.functional.interpolate(pixels, 8, mode="bilinear", antialias=True))
+
+
+def prefixed(state, prefix):
+    return {prefix + name: value for name, value in state.items()}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda state: state,
+        lambda state: {"model": state, "optimizer": {"state": {0: {"step": torch.ones(1)}}}, "best": torch.ones(1)},
+        lambda state: {"model_state_dict": prefixed(state, "module._orig_mod."), "epoch": 1},
+        lambda state: {"state_dict": prefixed(state, "net.") | {"loss.weight": torch.ones(3)}, "hyper_parameters": {}},
+        lambda state: {name.replace("body.", "body.module."): value for name, value in state.items()},
+        lambda state: {"my_net": {name: value for name, value in state.items() if "num_batches" not in name}},
+    ],
+)
+def test_weights_are_found_in_the_forms_that_people_save(saved, own, photos, tmp_path):
+    torch.save(saved(own[0]), tmp_path / "w.ckpt")
+    assert_gives(dhd.attach(module=Own, weights=tmp_path / "w.ckpt", classes=CLASSES, size=8), photos, own[1])
+
+
+def test_safetensors_bring_their_classes(own, photos, tmp_path):
+    safetensors.torch.save_file(own[0], tmp_path / "w.safetensors", {"classes": json.dumps(CLASSES)})
+    model = dhd.attach(Own(), weights=tmp_path / "w.safetensors", size="8x8")
+    assert model.classes == CLASSES
+    assert_gives(model, photos, own[1])
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda logits, side: (side, logits),
+        lambda logits, side: {"side": side, "scores": logits.softmax(1)},
+        lambda logits, _: logits.log_softmax(1),
+        lambda logits, side: argparse.Namespace(side=side, logits=logits),
+    ],
+)
+def test_the_head_is_found_whatever_forward_returns(finish, own, photos, tmp_path):
+    net = Own(finish)
+    net.load_state_dict(own[0])
+    dhd.attach(nn.DataParallel(net), classes=CLASSES, size=8).save(tmp_path / "m.dhd")
+    assert_gives(dhd.load(tmp_path / "m.dhd", lambda: Own(finish)), photos, own[1])
+    assert isinstance(net.fc, nn.Linear)
+
+
+def test_a_head_can_be_named_and_is_checked():
+    both = Own(lambda logits, side: (logits, side))
+    with pytest.warns(match="names no classes"):
+        assert dhd.attach(both, head="fc", size=8).classes == ["0", "1", "2"]
+    for net, options, message in (
+        (Own(), {"head": "body.3"}, "body.3 does not give the model's answer"),
+        (Own(), {"head": "fcc"}, "Did you mean 'fc'"),
+        (Own(lambda logits, _: logits / 2), {}, "No single layer gives"),
+        (Own(), {"classes": ["a", "b"]}, "3 outputs, for 2 classes"),
+        (Own(), {"size": None}, "Give --size"),
+        (Own(), {"prompt": "a {}"}, "A prompt is for"),
+        (Own(), {"validation": "photos"}, "go with a source"),
+        (Own(), {"mean": "red"}, "mean and std are numbers"),
+    ):
+        with pytest.raises(dhd.DhdError, match=message):
+            dhd.attach(net, **{"size": 8, "classes": CLASSES} | options)
+
+
+def test_weights_that_do_not_fit_are_named(own, tmp_path):
+    state = own[0]
+    for saved, message in (
+        ({name: value for name, value in state.items() if name != "fc.bias"}, "it lacks fc.bias"),
+        (state | {"fc2.bias": torch.ones(3)}, "no place for fc2.bias"),
+        (prefixed(state, "backbone.") | {"head.weight": torch.ones(2, 3)}, "no place for head.weight"),
+        (state | {"fc.bias": torch.ones(4)}, r"another shape for fc.bias \(\[4\], not \[3\]\)"),
+        ({"student": state, "teacher": state}, "has student, teacher"),
+        (nn.Linear(2, 2), "holds a torch.nn.modules.linear.Linear, and opening that could run code"),
+    ):
+        torch.save(saved, tmp_path / "w.pt")
+        with pytest.raises(dhd.DhdError, match=message):
+            dhd.attach(module=Own, weights=tmp_path / "w.pt", size=8)
+    (tmp_path / "w.pt").write_text("version https://git-lfs")
+    with pytest.raises(dhd.DhdError, match="is not a file of weights"):
+        dhd.attach(module=Own, weights=tmp_path / "w.pt", size=8)
+
+
+@pytest.mark.slow
+def test_names_that_stand_for_no_classifier_are_refused(own, tmp_path):
+    torch.save(own[0], tmp_path / "w.pt")
+    for name, options, message in (
+        ("resnet18", {}, "Give its weights with --weights"),
+        ("resnett18", {}, "Did you mean 'resnet18'"),
+        (tmp_path / "w.pt", {}, "Name the architecture first"),
+        (tmp_path, {}, "has no config.json"),
+        ("timm/test_resnet", {"weights": tmp_path / "w.pt"}, "does not fit timm's test_resnet: it lacks conv1"),
+    ):
+        with pytest.raises(dhd.DhdError, match=message):
+            dhd.attach(name, **options)
+    with pytest.raises(dhd.DhdError, match="is an input too"):
+        run("attach", "resnet18", "--weights", tmp_path / "w.pt", "--out", tmp_path / "w.pt")
