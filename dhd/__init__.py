@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from dhd.workflows.drift import drift as drift
     from dhd.workflows.evaluate import evaluate as evaluate
     from dhd.workflows.export import export as export
+    from dhd.workflows.info import info as info
+    from dhd.workflows.predict import predict as predict
     from dhd.workflows.stream import Stream as Stream
     from dhd.workflows.suggest import suggest as suggest
     from dhd.workflows.theory import theory as theory
@@ -45,7 +47,9 @@ _HOMES = {
     "drift": "workflows.drift",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
+    "info": "workflows.info",
     "load": "model.loading",
+    "predict": "workflows.predict",
     "suggest": "workflows.suggest",
     "theory": "workflows.theory",
     "train": "workflows.train",

@@ -109,7 +109,8 @@ def test_predict_in_a_pipe(folder, model, monkeypatch):
     assert run(line, paths).stdout_bytes == (folder / "piped.csv").read_bytes()
     rows, printed = table(folder / "piped.csv"), json.loads(run(f"{line} --json", paths).stdout)["predictions"]
     assert [row["image"] for row in rows] == [row["image"] for row in printed] == paths.split()
-    assert [row["label"] for row in rows] == dhd.load("m.dhd").predict(paths.split()).labels
+    assert [row["label"] for row in rows] == dhd.predict("m.dhd", paths.split(), out="own.csv").labels
+    assert [row["label"] for row in table(folder / "own.csv")] == [row["label"] for row in rows]
     assert float(rows[2]["p_1"]) == pytest.approx(printed[2]["probabilities"]["1"], rel=1e-5)
     assert len(run(f"predict {model} scans/0.png").stdout.splitlines()) == 2
     with pytest.raises(dhd.DhdError, match="named no image"):

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 from dhd.model.provenance import provenance, today
-from dhd.workflows.info import info
 from tests.model.formats.write import FOLDER
 
 
@@ -26,7 +25,7 @@ def test_the_id_follows_the_content_and_names_the_parent(model, adapted, printed
 
 
 def test_an_old_file_keeps_its_id():
-    facts = info(FOLDER / "version-1-small.dhd")
+    facts = dhd.info(FOLDER / "version-1-small.dhd")
     assert (facts["id"], facts["parent"], facts["date"]) == ("64d61571d938", None, None)
 
 
