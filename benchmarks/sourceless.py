@@ -19,7 +19,7 @@ from torch import nn
 import dhd
 from benchmarks.accuracy.domains import domain, shuffled
 from benchmarks.accuracy.studies import DINO, OFFICE_TASKS, PAIRS, REAL_TASKS
-from dhd.data import LabelledImages
+from dhd.data import ImageSet, LabelledImages
 from dhd.model.backbones import pretrained_backbone
 from dhd.model.embedder import Embedder
 
@@ -32,6 +32,7 @@ def main(
     data: Annotated[Path, typer.Argument(help="The folder that holds office31/ and shifts/.")],
     start: Annotated[str, typer.Argument(help="linear or names.")],
     seeds: Annotated[int, typer.Option(help="Seeds 0 to N - 1.")] = 3,
+    stream: Annotated[bool, typer.Option(help="Pass over the target once, as a stream, and score the result.")] = False,
     only: Annotated[str, typer.Option(help="Run only the tasks whose name matches this pattern.")] = "",
 ) -> None:
     """Print a Markdown table, with each group's mean and its deviation over the seeds."""
@@ -43,7 +44,7 @@ def main(
                 continue
             source, target = domain(data, source_name) if source_name else None, domain(data, target_name)
             model = linear_model(source) if source else dhd.attach(SIGLIP, classes=target.classes)
-            results = [dhd.adapt(model, shuffled(target, seed).images, seed=seed) for seed in range(seeds)]
+            results = [_adapted(model, shuffled(target, seed).images, seed, stream) for seed in range(seeds)]
             before = _scores(model, target, source)
             rows.append([np.stack([before, _scores(one, target, source)], 1).flatten() for one in results])
             verdicts = Counter(one.history[-1]["outcome"] for one in results)
@@ -65,6 +66,14 @@ def linear_model(source: LabelledImages) -> dhd.Model:
     fitted = LogisticRegression(max_iter=1000).fit(embeddings.numpy(), source.indices(source.classes))
     layer.load_state_dict({"weight": torch.tensor(fitted.coef_), "bias": torch.tensor(fitted.intercept_)})
     return attached()
+
+
+def _adapted(model: dhd.Model, images: ImageSet, seed: int, as_a_stream: bool) -> dhd.Model:
+    if not as_a_stream:
+        return dhd.adapt(model, images, seed=seed)
+    stream = dhd.Stream(model, seed=seed)
+    stream.step(images)
+    return stream.result()
 
 
 def _groups(start: str) -> Iterator[tuple[str, list[tuple[str, str]]]]:

@@ -8,8 +8,8 @@ from dhd.diagnostics.displacement import ramp
 
 # The predictions count as balanced up to the first of these skews, and as skewed from the second.
 _BALANCED, _SKEWED = 0.1, 0.25
-# One class's share of the predictions, from which it may be all that the target has.
-_LARGE_SHARE, _DOMINANT_SHARE = 0.45, 0.6
+# How far the largest class may go from an equal share towards all of the predictions.
+_LARGE, _DOMINANT = 0.3, 0.5
 # How many images the belief that there is no bias stands for.
 _PRIOR_IMAGES = 20
 
@@ -26,9 +26,10 @@ def class_bias(logits: Tensor) -> Tensor:
     background = (logits * others).sum(0) / others.sum(0).clamp(min=1)
     skewed = ramp(skew((logits - background).argmax(1), classes), _BALANCED, _SKEWED)
     bias = logits.mean(0).lerp(background, skewed)
-    return bias * (1 - dominance(predicted)) * images / (images + _PRIOR_IMAGES)
+    return bias * (1 - dominance(logits)) * images / (images + _PRIOR_IMAGES)
 
 
-def dominance(predicted: Tensor) -> float:
+def dominance(logits: Tensor) -> float:
     """From 0 to 1, how far one class has most of the predictions."""
-    return ramp(float(predicted.bincount().max()) / len(predicted), _LARGE_SHARE, _DOMINANT_SHARE)
+    largest, equal = float(logits.argmax(1).bincount().max()) / len(logits), 1 / logits.shape[1]
+    return ramp((largest - equal) / (1 - equal), _LARGE, _DOMINANT)

@@ -106,16 +106,18 @@ def sourceless_vote(embeddings: Tensor, logits: Tensor, earlier: EarlierImages |
     landmarks = (members.T @ embeddings + centre) / (members.sum(0)[:, None] + 1)
     within = float((embeddings - members @ landmarks).square().sum())
     between = float((members @ landmarks - centre).square().sum())
-    # Clusters say little where the classes form none, and where one class would only swallow more of the others.
+    # Clusters say little where the classes form none.
     trust = min(_LAST_WORD, (_LOOSE_CLASSES * within / max(between, 1e-12)) ** 2)
-    trust += _LAST_WORD * dominance(logits.argmax(1)) ** 2
     if earlier is not None:
         # Only the earlier images that were summed have left anything to vote with.
         trust += _usual_trust(logits, count + float(earlier.counts.sum()))
-        return _on_a_stream(embeddings, landmarks, logits, trust, earlier)
-    company = _CENTRED_NEIGHBOUR_WEIGHT * count / (count + _FEW_A_CLASS * classes)
-    space = _whiten(embeddings, landmarks, _WHITENED_WIDTH)
-    return _settle(*space, logits, trust + _usual_trust(logits, count), company)
+        voted = _on_a_stream(embeddings, landmarks, logits, trust, earlier)
+    else:
+        company = _CENTRED_NEIGHBOUR_WEIGHT * count / (count + _FEW_A_CLASS * classes)
+        space = _whiten(embeddings, landmarks, _WHITENED_WIDTH)
+        voted = _settle(*space, logits, trust + _usual_trust(logits, count), company)
+    # Beside one class that has most images, the others' clusters may be no more than the classifier's mistakes.
+    return Vote(voted.probabilities.lerp(logits.softmax(1), dominance(logits)), logits)
 
 
 def _on_a_stream(rows: Tensor, landmarks: Tensor, logits: Tensor, trust: float, earlier: EarlierImages) -> Vote:

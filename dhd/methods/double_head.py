@@ -95,7 +95,7 @@ class DoubleHead(DoubleHeadPaper):
             "information": weights.information * (entropy + (mean * (mean / self.shares + 1e-8).log()).sum()),
             "consistency": weights.consistency * consistency_loss(weak, strong, weights.threshold),
         }
-        # A model that was attached without a source has neither samples nor a source head.
+        # A model that has seen no source has no source head, and on a stream no samples either.
         if len(labels):
             losses = {
                 "task": cross_entropy(source, labels, label_smoothing=LABEL_SMOOTHING),

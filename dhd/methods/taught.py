@@ -56,8 +56,8 @@ class Taught(Method):
         # Mixtures lie between the classes, where the original's boundaries are.
         source, target = torch.cat([known, mix(known)]), views.plain(batch.target)
         logits = self.network(torch.cat([source, target.lerp(views.strong(batch.target), _DISTORTION)]))
-        losses = {"teacher": cross_entropy(logits[len(source) :], self.probabilities[batch.indices])}
-        if len(source):
-            kept = (self.original(source) / _TEMPERATURE).softmax(1)
-            losses["source"] = _KEEPING * _TEMPERATURE**2 * cross_entropy(logits[: len(source)] / _TEMPERATURE, kept)
-        return losses
+        kept = (self.original(source) / _TEMPERATURE).softmax(1)
+        return {
+            "teacher": cross_entropy(logits[len(source) :], self.probabilities[batch.indices]),
+            "source": _KEEPING * _TEMPERATURE**2 * cross_entropy(logits[: len(source)] / _TEMPERATURE, kept),
+        }

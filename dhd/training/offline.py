@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled
+from dhd.data.augment import EmbeddingViews, Views
 from dhd.data.samples import content_order
 from dhd.data.skipping import check_readable
 from dhd.diagnostics.outputs import Outputs
@@ -18,10 +19,12 @@ from dhd.judging.rules import BEFORE_THE_WORK, judge
 from dhd.judging.vote_referee import PROBE_IMAGES
 from dhd.labelling.given import GivenLabels, open_given
 from dhd.labelling.overlap import marks, unlearnt, untaught
+from dhd.methods.base import Setup
 from dhd.methods.settings import Schedule
 from dhd.model.attached import suit_adapters
 from dhd.model.embedder import Prepared
 from dhd.model.growing import check_growable
+from dhd.model.imagining import imagined_source
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
 from dhd.training.checkpoint import open_checkpoint
@@ -32,7 +35,7 @@ from dhd.training.selection import Selection
 from dhd.training.session import Request, Session
 
 _MOST_PASSES, _FEWEST_STEPS = 30, 200
-_SCALE_IMAGES = 64
+_GLIMPSED_IMAGES = 128
 
 
 class OfflineSession(Session):
@@ -86,7 +89,20 @@ class OfflineSession(Session):
         self.target = self.embedder.prepare(self.images)
         self.probe = self.target.first(PROBE_IMAGES)
         if not self.model.statistics.known:
-            suit_adapters(self.model.network.modules(), self.target.first(_SCALE_IMAGES).embeddings())
+            suit_adapters(self.model.network.modules(), self._glimpse())
+
+    def views(self, tuning: Tuning) -> Views:
+        """Without a source, views stay near the target. Wilder ones would overwrite the answers far from it."""
+        if self.model.statistics.known or tuning.moves_backbone:
+            return super().views(tuning)
+        return EmbeddingViews(self.runtime.device, self._glimpse().mean(0).to(self.runtime.device))
+
+    def setup(self, frozen: bool, images: int) -> Setup:
+        """Where no source is known, one is imagined from the classifier and the target."""
+        setup = super().setup(frozen, images)
+        if setup.statistics.known:
+            return setup
+        return replace(setup, statistics=imagined_source(self.model.network, self._glimpse()))
 
     def train(self) -> Selection:
         """Run the method, and leave the best of its checkpoints in `model`. A hopeless run is not started."""
@@ -108,6 +124,9 @@ class OfflineSession(Session):
         """With the number of any labels, and the classes that they added."""
         learnt = self.given and {"labels": len(self.given.labels), "new_classes": self.given.new_classes}
         return super().record(images, outcome, step) | (learnt or {})
+
+    def _glimpse(self) -> Tensor:
+        return self.target.first(_GLIMPSED_IMAGES).embeddings()
 
     def _open_given(self, target: ImageSet) -> GivenLabels | None:
         request = self.request

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import torch
 
 from dhd.data import Data, LabelledImages, open_labelled
+from dhd.data.augment import Views
 from dhd.data.batch import Feed
 from dhd.data.samples import in_content_order
 from dhd.devices import seeded
@@ -86,19 +87,24 @@ class Session:
         stored = memory.images if self.tuning.moves_backbone else memory.embeddings
         remembered = model.statistics.mean[:0] if stored is None else stored, memory.labels
         origin, samples = ("the stream", None) if target is None else (target.images.origin, target.samples)
-        views, used = (
-            self.tuning.views(model.network, model.augment, self.runtime.device),
-            self.recipe.source != "unused",
-        )
+        views, used = self.views(self.tuning), self.recipe.source != "unused"
         return [
             Feed(origin, views, rows, labels if used else labels[:0], samples)
             for rows, labels in replayed or [remembered]
         ]
 
+    def views(self, tuning: Tuning) -> Views:
+        """How the batches of what `tuning` trains are augmented."""
+        return tuning.views(self.model.network, self.model.augment, self.runtime.device)
+
+    def setup(self, frozen: bool, images: int) -> Setup:
+        """What a method starts from, for a target of that many `images`."""
+        return Setup.of(self.model, frozen, images)
+
     def learner(self, images: int = 0, voter: Model | None = None) -> Adaptation:
         """The method, at work on `model`, for a target of that many `images`. Its vote may ask another `voter`."""
         model = self.model
-        setup = Setup.of(model, not self.tuning.moves_backbone, images)
+        setup = self.setup(not self.tuning.moves_backbone, images)
         learner = self.recipe(replace(setup, vote=partial(vote_on, voter or model)), self.settings)
         model.target_head, model.gamma = learner.target_head, learner.gamma
         return learner

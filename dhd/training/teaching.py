@@ -18,7 +18,6 @@ from dhd.labelling.given import GivenLabels
 from dhd.labelling.overlap import marks
 from dhd.labelling.survey import Survey
 from dhd.labelling.teacher import taught
-from dhd.methods.base import Setup
 from dhd.methods.double_head import DoubleHead
 from dhd.methods.taught import Taught, TaughtSchedule
 from dhd.model.growing import add_classes, describe_new_classes
@@ -83,7 +82,6 @@ def _adapt_without_labels(session: OfflineSession) -> int:
 
 def _copy_teacher(session: OfflineSession, target: Tensor, probabilities: Tensor, new_classes: bool, done: int) -> int:
     """Train all behind the backbone, with the source replayed. Returns the steps run, with those `done` before."""
-    model, runtime = session.model, session.runtime
     settings = TaughtSchedule.for_a_target(len(target), new_classes)
     if "steps" in session.request.changes:
         settings = replace(settings, steps=session.settings.steps)
@@ -91,9 +89,11 @@ def _copy_teacher(session: OfflineSession, target: Tensor, probabilities: Tensor
     source = replayed.source if len(replayed.labels) else target[:0]
     if session.tuning.moves_backbone and len(replayed.labels):
         source = session.embedder.embed(source)
-    views = Tuning.FROZEN.views(model.network, model.augment, runtime.device)
-    learner = Taught(Setup.of(model, True, len(target)), settings, probabilities, new_classes)
-    losses = fit(learner, Feed(session.images.origin, views, source, replayed.labels, target), runtime, "Learning")
+    views = session.views(Tuning.FROZEN)
+    learner = Taught(session.setup(True, len(target)), settings, probabilities, new_classes)
+    losses = fit(
+        learner, Feed(session.images.origin, views, source, replayed.labels, target), session.runtime, "Learning"
+    )
     for name, points in losses.items():
         session.losses.setdefault(name, []).extend((done + step, value) for step, value in points)
     return done + settings.steps

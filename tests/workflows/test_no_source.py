@@ -8,7 +8,10 @@ import torch
 from torch import nn
 
 import dhd
+from dhd.data import open_images
 from dhd.methods.registry import METHODS
+from dhd.model.embedder import Embedder
+from dhd.model.imagining import imagined_source
 
 INPUT = {"size": 12, "mean": [0.2] * 3, "std": [0.5] * 3, "classes": [0, 1, 2, 3], "device": "cpu"}
 
@@ -88,3 +91,13 @@ def test_the_scale_of_the_embeddings_does_not_matter(own_modules, handwritten):
         for modules in (own_modules, (nn.Sequential(features, larger), smaller))
     )
     np.testing.assert_allclose(usual.probabilities, scaled.probabilities, atol=1e-3)
+
+
+def test_classes_that_the_target_lacks_are_not_forgotten(bare, printed, handwritten):
+    adapted = dhd.adapt(bare, handwritten[0][handwritten[1] < 2], steps=150, select=False)
+    assert adapted.evaluate(printed).accuracy > 0.9
+
+
+def test_an_imagined_class_is_that_class_to_the_classifier(bare, handwritten):
+    embeddings = Embedder(bare.encoder).embed(open_images(handwritten[0][handwritten[1] == 0]))
+    assert bare.observe([imagined_source(bare.network, embeddings).mean]).predicted.tolist() == [0, 1, 2, 3]

@@ -27,6 +27,7 @@ from dhd.methods.source import LABEL_SMOOTHING
 from dhd.methods.streaming.base import StreamMethod, StreamSettings
 from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
 from dhd.methods.streaming.weight_average import WeightAverage
+from dhd.model.imagining import imagined_source
 from dhd.model.network import Network
 from dhd_kernels import consistency_loss
 
@@ -73,8 +74,8 @@ class Crodobo(StreamMethod):
         self.network.classifier.requires_grad_(settings.paper)
         self.peers.extend(copy.deepcopy(self.network) for _ in range(settings.learners - 1))
         self.original = copy.deepcopy(self.network).requires_grad_(False)
-        self.statistics = setup.statistics
-        self.synthetic = settings.imagined if self.source != "unused" and setup.statistics.known else 0
+        self.statistics = self.replayed = setup.statistics
+        self.synthetic = 0 if self.source == "unused" else settings.imagined
         self.recent = RecentClasses(setup.classes)
         self._vote = setup.vote
         self.earlier = EarlierImages(*setup.statistics.mean.shape) if settings.vote else None
@@ -97,12 +98,14 @@ class Crodobo(StreamMethod):
         return self
 
     def meet(self, batch: Batch) -> None:
-        self.replays = batch.num_source + self.synthetic > 0
+        self.replays = batch.num_source + self.synthetic * self.statistics.known > 0
         if self.settings.paper and not self.settings.vote:
             return
         # Both start from the first model, so that learners that go wrong cannot vouch for themselves.
         embeddings = self.original.encoder(batch.views.plain(batch.target))
         logits = self.original.classifier(self.original.neck(embeddings))
+        if self.synthetic and not self.statistics.known:
+            self.replays, self.replayed = True, imagined_source(self.original, embeddings)
         self.balance = self.recent.balance(logits.argmax(1))
         if self.running_vote:
             self.votes = self.running_vote(embeddings, logits, self.balance)
@@ -118,7 +121,7 @@ class Crodobo(StreamMethod):
         super().resume(progress)
 
     def leave(self, batch: Batch) -> None:
-        self.votes = None
+        self.votes, self.replayed = None, self.statistics
         if self.average:
             self.average.add(self.learners, len(batch.target))
 
@@ -143,7 +146,7 @@ class Crodobo(StreamMethod):
         for learner, images, labels in lots:
             lot = [(learner.encoder(images), labels)] if len(labels) else []
             if self.synthetic:
-                synthetic, classes = self.statistics.sample(self.synthetic)
+                synthetic, classes = self.replayed.sample(self.synthetic)
                 lot.append((synthetic.to(labels.device), classes.to(labels.device)))
             embeddings, classes = map(torch.cat, zip(*lot, strict=True))
             logits = learner.classifier(learner.neck(embeddings))
