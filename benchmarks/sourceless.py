@@ -24,6 +24,7 @@ from dhd.model.backbones import pretrained_backbone
 from dhd.model.embedder import Embedder
 
 SIGLIP = "google/siglip-base-patch16-224"
+_TITLES = {"linear": "From a linear classifier", "names": "From class names"}
 _OFFICE = ("amazon", "dslr", "webcam")
 _COLUMNS = ("Accuracy", "after", "Mean class accuracy", "after", "On the source", "after")
 
@@ -36,6 +37,7 @@ def main(
     only: Annotated[str, typer.Option(help="Run only the tasks whose name matches this pattern.")] = "",
 ) -> None:
     """Print a Markdown table, with each group's mean and its deviation over the seeds."""
+    typer.echo(f"### {_TITLES[start]}{', on a stream' * stream}\n")
     typer.echo(f"| Task | {' | '.join(_COLUMNS)} | Verdicts |\n{'|---' * (2 + len(_COLUMNS))}|")
     for group, tasks in _groups(start):
         rows = []

@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+import torch
 import torchvision
 from markdown_it import MarkdownIt
 from PIL import Image
@@ -16,6 +17,7 @@ import dhd
 from dhd.cli import app
 from dhd.methods.registry import METHODS
 from dhd.training import loop
+from tests.saved_models import save_classifier, save_matcher
 from tests.shell import ROOT, run_script
 
 PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -72,8 +74,11 @@ def workplace(model, printed, save_folders, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", sorted(page for page, text in PAGES.items() if blocks(text)))
 def test_a_page_runs(page, workplace, model):
     names = {"dhd": dhd, "model": model}
-    if "resnet.fc" in PAGES[page]:
-        names["resnet"] = torchvision.models.resnet18(num_classes=len(DEFECTS))
+    if "dhd attach" in PAGES[page]:
+        torch.save(torchvision.models.resnet18(num_classes=len(DEFECTS)).state_dict(), "best.pt")
+        save_classifier("vit", "saved-model")
+        # A folder of that name takes the place of the download.
+        save_matcher("google/siglip-base-patch16-224")
     for language, code in blocks(PAGES[page]):
         if language == "sh":
             run_script(code)

@@ -9,7 +9,6 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
-import transformers
 from PIL import Image
 from torch import nn
 from typer.testing import CliRunner
@@ -17,10 +16,8 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 from dhd.model.onnx_model import OnnxModel
+from tests.saved_models import CLASSES, HUB, save_classifier, save_matcher
 
-CLASSES = ["glass", "metal", "paper"]
-LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-VIT = LAYERS | {"image_size": 32, "patch_size": 8, "initializer_range": 0.3}
 # Pillow rounds to 8 bits after it resizes, and dhd does not.
 ROUNDING = 0.01
 
@@ -97,33 +94,10 @@ def test_a_timm_model_keeps_its_classes_and_preprocessing(form, photos, tmp_path
     assert_gives(dhd.load(tmp_path / "m.dhd"), photos, net(torch.stack([*map(transform, photos)])))
 
 
-HUB = {
-    "vit": ("ViT", VIT, "ViT", {"size": {"height": 32, "width": 32}}),
-    "dinov2": ("Dinov2", VIT, "Bit", {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}),
-    "convnext": (
-        "ConvNext",
-        {"hidden_sizes": [8, 16], "depths": [1, 1], "num_stages": 2, "initializer_range": 0.3},
-        "ConvNext",
-        {"size": {"shortest_edge": 32}, "crop_pct": 0.8},
-    ),
-}
-
-
-def saved_from_the_hub(family, folder):
-    kind, settings, processor_kind, options = HUB[family]
-    torch.manual_seed(0)
-    config = getattr(transformers, f"{kind}Config")(**settings, id2label=dict(enumerate(CLASSES)))
-    net = getattr(transformers, f"{kind}ForImageClassification")(config).eval()
-    processor = getattr(transformers, f"{processor_kind}ImageProcessor")(**options)
-    net.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return net, processor
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("family", HUB)
 def test_a_save_pretrained_folder_reopens_without_it(family, photos, tmp_path):
-    net, processor = saved_from_the_hub(family, tmp_path / "saved")
+    net, processor = save_classifier(family, tmp_path / "saved")
     assert run("attach", tmp_path / "saved", "--out", tmp_path / "m.dhd")["classes"] == CLASSES
     (tmp_path / "saved").rename(tmp_path / "gone")
     model = dhd.load(tmp_path / "m.dhd")
@@ -134,7 +108,7 @@ def test_a_save_pretrained_folder_reopens_without_it(family, photos, tmp_path):
 
 @pytest.mark.slow
 def test_what_a_folder_lacks_is_asked_for(hub_folder, tmp_path):
-    saved_from_the_hub("vit", tmp_path)
+    save_classifier("vit", tmp_path)
     (tmp_path / "preprocessor_config.json").unlink()
     with pytest.raises(dhd.DhdError, match="--mean and --std"):
         dhd.attach(tmp_path)
@@ -145,27 +119,8 @@ def test_what_a_folder_lacks_is_asked_for(hub_folder, tmp_path):
 
 @pytest.fixture(scope="module")
 def matcher(tmp_path_factory):
-    """A tiny CLIP with random weights, and a tokenizer of a few words."""
-    from tokenizers import Tokenizer, models, pre_tokenizers, processors
-
-    words = ["?", "a", "photo", "of", ".", "glass", "metal", "paper", "tin", "can", "end"]
-    tokens = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token="?"))
-    tokens.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokens.post_processor = processors.TemplateProcessing("$A end", special_tokens=[("end", len(words) - 1)])
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokens, pad_token="?")
-    torch.manual_seed(0)
-    text = LAYERS | {"vocab_size": len(words), "eos_token_id": len(words) - 1, "max_position_embeddings": 8}
-    net = transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=VIT, projection_dim=8)).eval()
-    processor = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
     folder = tmp_path_factory.mktemp("matcher")
-    for part in tokenizer, net, processor:
-        part.save_pretrained(folder)
-
-    def logits(photos, texts):
-        inputs = {**processor(photos, return_tensors="pt"), **tokenizer(texts, padding=True, return_tensors="pt")}
-        return net(**inputs).logits_per_image
-
-    return folder, logits
+    return folder, save_matcher(folder)
 
 
 @pytest.mark.slow
