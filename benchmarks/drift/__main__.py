@@ -1,42 +1,30 @@
-"""The tables of docs/drift.md: python -m benchmarks.drift DATA RESULTS. Finished studies stay in RESULTS/drift."""
+"""The figures of docs/drift.md, in percent. Finished studies stay in RESULTS/drift, and are not run again."""
 
 import argparse
 import json
 import re
-from collections.abc import Iterator
+from itertools import permutations
 from pathlib import Path
 
-from benchmarks.accuracy.domains import DIGITS
-from benchmarks.accuracy.studies import DINO, RESNET, SABOTAGES, SMALL
-from benchmarks.drift.measure import ACCEPT, FULL_LENGTH, KNOWN, OFFICE, RARE, STREAM, WRECKED_STREAM, Bench
-from benchmarks.drift.tables import tables
+import numpy as np
 
-# The backbone, the source, the targets in turn (none for detection), and the case.
-Study = tuple[str, str, tuple[str, ...], str]
+from benchmarks.accuracy.studies import DINO, SMALL
+from benchmarks.drift.cameras import new_cameras
+from benchmarks.drift.service import FOREIGN, in_service
+from benchmarks.drift.unknown import open_set
 
-
-def studies() -> Iterator[Study]:
-    """Those of one seed."""
-    for backbone, sources in (DINO, (*OFFICE, KNOWN)), (RESNET, (*OFFICE, KNOWN)), (SMALL, (*DIGITS, RARE)):
-        yield from ((backbone, source, (), "") for source in sources)
-    for backbone in DINO, RESNET:
-        for source, target in ("amazon", "dslr"), ("webcam", "amazon"), ("dslr", "amazon"), ("webcam", "dslr"):
-            yield backbone, source, (target,), ""
-        yield backbone, "webcam", ("dslr",), ACCEPT
-        yield from _every_case(backbone, "amazon", "webcam", "dslr")
-    yield SMALL, "mnist", ("mnistm",), ""
-    yield SMALL, "usps", ("mnist",), ""
-    yield SMALL, "mnist", ("usps",), FULL_LENGTH
-    yield from _every_case(SMALL, "mnist", "usps", "mnistm")
-
-
-def _every_case(backbone: str, source: str, first: str, second: str) -> Iterator[Study]:
-    yield from ((backbone, source, (first,), case) for case in ("", STREAM, WRECKED_STREAM, *SABOTAGES))
-    yield backbone, source, (first, second), ""
+OFFICE = ("amazon", "webcam", "dslr")
+# A function, the backbone, and the domains that it is given.
+STUDIES = [
+    *((in_service, DINO, (source,)) for source in FOREIGN),
+    *((open_set, DINO, pair) for pair in (*permutations(OFFICE, 2), ("waste/bench", "waste/web"))),
+    (new_cameras, DINO, OFFICE),
+    (new_cameras, SMALL, ("usps", "mnist", "mnistm")),
+]
 
 
 def main() -> None:
-    """Run what is missing, and print the tables of all that RESULTS holds."""
+    """Run what is missing, and print each figure's mean and standard deviation over the seeds."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("results", type=Path)
@@ -45,19 +33,21 @@ def main() -> None:
     arguments = parser.parse_args()
     folder = arguments.results / "drift"
     folder.mkdir(parents=True, exist_ok=True)
-    found: dict[Study, list[dict]] = {}
-    for study in studies():
-        backbone, source, targets, case = study
-        stem = "_".join(["drift", backbone.split("/")[-1], source, *targets, case]).replace(" ", "-")
+    for study, backbone, names in STUDIES:
+        stem = "_".join([study.__name__, *names]).replace("/", "-")
         for seed in arguments.seeds:
             path = folder / f"{stem}.{seed}.json"
             if re.search(arguments.only, path.name) and not path.exists():
-                bench = Bench(arguments.data, arguments.results, backbone, seed)
-                result = bench.adaptation(source, targets, case) if targets else bench.detection(source)
-                path.write_text(json.dumps(result))
-        if paths := sorted(folder.glob(f"{stem}.*.json")):
-            found[study] = [json.loads(path.read_text()) for path in paths]
-    print("\n".join(tables(found)))
+                path.write_text(json.dumps(study(arguments.data, backbone, seed, *names)))
+        if runs := [json.loads(path.read_text()) for path in folder.glob(f"{stem}.*.json")]:
+            print(f"{stem}, {len(runs)} seed(s)")
+            for row, figures in runs[0].items():
+                cells = (f"{name} {_spread([run[row][name] for run in runs])}" for name in figures)
+                print(f"  {row}: {'; '.join(cells)}", flush=True)
+
+
+def _spread(shares: list[float]) -> str:
+    return f"{100 * np.mean(shares):.1f}" + (f" ± {100 * np.std(shares, ddof=1):.1f}" if len(shares) > 1 else "")
 
 
 if __name__ == "__main__":

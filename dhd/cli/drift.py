@@ -23,7 +23,7 @@ def drift(
     top: Annotated[int, typer.Option(metavar="N", help="How many of the least familiar images to list.")] = 10,
     false_alarms: Annotated[
         float | None,
-        typer.Option(metavar="RATE", help="The share of familiar sets that may raise the alarm. Default: about 0.01."),
+        typer.Option(metavar="RATE", help="The share of familiar sets that may raise the alarm. Default: 0.01."),
     ] = None,
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help=f"Exit with status {DRIFTED_STATUS} if the images have drifted.")
@@ -85,6 +85,7 @@ def _text(result: "dhd.Drift") -> Iterator[str]:
         yield f"{_TOO_FEW}: {mean}, where 0.5 is familiar."
     else:
         yield f"{'Drifted' if result.drifted else 'Not drifted'}: {mean}, against a limit of {result.threshold:.2f}."
-        yield f"{result.unfamiliar_share:.0%} of them are unfamiliar, where 5% is usual."
+        limit = "" if result.unfamiliar_threshold is None else f" and the limit is {result.unfamiliar_threshold:.0%}"
+        yield f"{result.unfamiliar_share:.0%} of them are unfamiliar, where 5% is usual{limit}."
     if result.causes:
         yield f"What has changed: {', '.join(result.causes)}."

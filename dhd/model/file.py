@@ -34,6 +34,9 @@ class Contents(NamedTuple):
         for version, migrate in _MIGRATIONS.items():
             if record["format_version"] <= version:
                 migrate(contents)
+        # Domains that were measured before there was a `class_drift` are marked by zeros.
+        if "signal_means" in (profile := contents.groups.get("profile", {})):
+            profile.setdefault("class_drift", torch.zeros_like(profile["signal_means"]))
         return contents
 
     def write(self, path: StrPath) -> None:

@@ -53,6 +53,7 @@ def add_classes(model: Model, classes: list[str]) -> None:
         pixel_means=_with_means(profile.pixel_means, count, 1),
         directions=_with_means(profile.directions, count, 1),
         signal_means=_with_means(profile.signal_means, count, 1),
+        class_drift=functional.pad(profile.class_drift, (0, 0, 0, count)),
     )
 
 

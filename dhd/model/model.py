@@ -103,8 +103,14 @@ class Model(Classifier):
 
     @property
     def drift_reference(self) -> dict[str, Any]:
-        """How many images the least well measured of the familiar domains was calibrated on, if there is any."""
-        return {"images": round(float(self.profile.calibration_images.min())) if self.profile.domains else None}
+        """The familiar domains, if any. `images` is how many the least well measured one was calibrated on."""
+        if not self.profile.domains:
+            return {"images": None}
+        return {
+            "images": round(float(self.profile.calibration_images.min())),
+            "view": {name: getattr(self.preprocessing, name) for name in ("size", "crop", "interpolation")},
+            "domains": self.profile.for_the_alarm(),
+        }
 
     @property
     def features(self) -> int:

@@ -15,6 +15,7 @@ from dhd.data.ahead import decoded
 from dhd.data.conversion import WHITE, Conversion
 from dhd.data.decoding import check_proportions
 from dhd.data.window import parse_window
+from dhd.diagnostics.drift.reference import Reference
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.predictions import Answers, Classifier
@@ -82,7 +83,7 @@ class OnnxModel(Classifier):
     @property
     def drift_reference(self) -> dict[str, Any]:
         """How drift was calibrated."""
-        return self._stored(_DRIFT_KEY, _checked_reference)
+        return self._stored(_DRIFT_KEY, self._checked_reference)
 
     @property
     def _least_side(self) -> int | None:
@@ -93,6 +94,11 @@ class OnnxModel(Classifier):
             return parse(json.loads(self._predictor.metadata.get(key, "null")))
         except (DhdError, KeyError, TypeError, ValueError):
             raise DhdError(f"{self.origin}: its metadata has no usable `{key}`. Export the model again.") from None
+
+    def _checked_reference(self, stored: Any) -> dict[str, Any]:
+        if stored["images"] is not None:
+            Reference.parse(stored, len(self.classes))
+        return stored
 
     def _open(self, device: str) -> None:
         with export_errors():
@@ -120,9 +126,3 @@ class OnnxModel(Classifier):
         for _, image in zip(track(range(len(images)), "Reading images"), read, strict=True):
             check_proportions(image.shape[0], image.shape[1], shorter_side)
             yield image
-
-
-def _checked_reference(reference: Any) -> dict[str, Any]:
-    if reference["images"] is not None and not reference["images"] > 0:
-        raise ValueError
-    return reference

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled, write_predictions
+from dhd.data.ahead import decoded
 from dhd.data.conversion import Conversion
-from dhd.diagnostics.drift.alarm import Drift, judge
+from dhd.diagnostics.drift.alarm import Drift, Watched, judge
+from dhd.diagnostics.drift.reference import Reference
 from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
 from dhd.diagnostics.paired import pair
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
-from dhd.precision import AUTO, check_precision
+from dhd.precision import AUTO, FP32, check_precision
 
 
 class Answers(NamedTuple):
@@ -168,7 +170,7 @@ class Classifier(ABC):
     ) -> Drift:
         """Judge whether `data` as a whole comes from a new domain, and name its `top` least familiar images.
 
-        `false_alarms` is the share of familiar sets that may raise the alarm, which is about 0.01 unless given.
+        `false_alarms` is the share of familiar sets that may raise the alarm at most, which is 0.01 unless given.
         """
         return self._drift(data, top, false_alarms, device, precision)[0]
 
@@ -179,15 +181,21 @@ class Classifier(ABC):
         check_range("top", top, 0)
         if false_alarms is not None:
             check_range("false_alarms", false_alarms, 1e-9, 0.5)
-        reference = self.drift_reference
-        if not reference["images"]:
+        if not (stored := self.drift_reference)["images"]:
             raise DhdError(
                 "This model has seen no images, so none is familiar to it and drift cannot be measured. "
                 "Adapt it first, or attach it with --source."
             )
-        seen = self.predict(data, device=device, precision=precision)
-        predicted = seen.probabilities.argmax(1)
-        return judge(seen.images, seen.drift, predicted, reference, top, self.classes, false_alarms), seen
+        images, reference = open_images(data, self.conversion), Reference.parse(stored, len(self.classes))
+        seen = self.predict(images, device=device, precision=precision)
+
+        def pixels(rows: np.ndarray) -> np.ndarray:
+            assert reference.view is not None
+            read = decoded(images, rows.tolist(), None if precision == FP32 else self._least_side)
+            return np.stack([*map(reference.view.pixel_statistics, read)])
+
+        watched = Watched(seen.images, self.classes, seen.drift, seen.probabilities.argmax(1), pixels)
+        return judge(watched, reference, top, false_alarms), seen
 
     @abstractmethod
     def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from dhd.data import LabelledImages
+from dhd.diagnostics.drift.unknown import unknown_groups
 from dhd.diagnostics.outputs import Outputs
 from dhd.diagnostics.verdict import Change, Measured, Verdict
 from dhd.files import StrPath
@@ -20,10 +21,12 @@ from dhd.report.text import counted, figure
 from dhd.report.thumbnails import Album
 from dhd.report.verdict_summary import verdict_summary
 from dhd.report.verdict_words import labelled_pair
+from dhd.source.carrying import finds_unknown_images
 from dhd.training.loop import Curves
 from dhd.training.offline import OfflineSession
 
 _EXAMPLES, _CLASSES = 18, 20
+_GROUPS, _EXAMPLES_A_GROUP = 8, 6
 _EXPLANATIONS = {
     "gain by the vote": "How much more of the target is right than with the original, by the label-free vote.",
     "mean confidence": "Most methods raise it whether they help or not, so it is no evidence by itself.",
@@ -43,11 +46,12 @@ def report_adaptation(
     predicted_shares = verdict.class_shares.before, verdict.class_shares.after
     shares = {name: list(share.values()) for name, share in zip(views, predicted_shares, strict=False)}
     drift = {name: one.profile.drift(outputs.signs(pixels)) for name, (one, outputs) in views.items()}
+    unknown = unknown_groups(original.profile, before.signs(pixels)) if finds_unknown_images(session, result) else []
     content = replace(
         verdict_summary(verdict),
         subject={"Model": model_name(session.parent), "Data": data_name(session.images.origin, len(session.images))},
         worst=_worst_class(verdict.measured, after, result.classes, album),
-        galleries=_galleries(before, after, result.classes, album),
+        galleries=[_unknown(unknown, after, result.classes, album), *_galleries(before, after, result.classes, album)],
         curves=_curves(scores, session.losses, verdict.step),
         tables=[_recalls(verdict.measured, bool(verdict.step))] if verdict.measured else [],
         shares={**source_shares(original), **shares},
@@ -111,6 +115,19 @@ def _recalls(measured: Measured, changed: bool) -> Table:
         rows.append([name, figure(recall, ".0%"), figure(measured.recall.before[name], ".0%")])
     note = "The share of a class that is found. Each figure rests on a few of your labels, so it is rough."
     return Table("recalls", "The classes with the lowest recall", note, [row[: 2 + changed] for row in rows])
+
+
+def _unknown(groups: list[torch.Tensor], after: Outputs, classes: list[str], album: Album) -> Gallery:
+    note = (
+        f"{sum(map(len, groups)):,} images lie far from every class, in {len(groups)} group(s) of similar ones. The "
+        "model gives them one of its labels all the same. If a group is a class that you need, label a few of its "
+        "images and adapt with --learn-from and --new-classes."
+    )
+    shown = [
+        Group(_examples(group[:_EXAMPLES_A_GROUP].tolist(), after, after, classes, album), f"{len(group):,} images")
+        for group in groups[:_GROUPS]
+    ]
+    return Gallery("unknown", "Groups that look like no class", note, shown)
 
 
 def _galleries(before: Outputs, after: Outputs, classes: list[str], album: Album) -> list[Gallery]:

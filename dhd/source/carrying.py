@@ -5,8 +5,9 @@ from dataclasses import replace
 import torch
 
 from dhd.data.samples import FittedImages
-from dhd.diagnostics.drift.tally import FEWEST_IMAGES, measure_domain
-from dhd.diagnostics.drift.updating import DomainUpdate
+from dhd.diagnostics.drift.tally import FEWEST_IMAGES
+from dhd.diagnostics.drift.unknown import like_no_class
+from dhd.diagnostics.drift.updating import DomainUpdate, target_domain
 from dhd.diagnostics.verdict import Change
 from dhd.judging.vote_referee import Candidate
 from dhd.model.embedder import Prepared
@@ -38,17 +39,24 @@ def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) 
     before, after = (one.outputs.signs(probe.pixel_statistics) for one in (seen.before, chosen))
     update = DomainUpdate(model.profile, session.tuning.moves_backbone)
     update.add(before, after)
-    familiar = (trusted or not model.profile.domains) and len(probe) >= FEWEST_IMAGES
-    model.profile = update.result(measure_domain(len(model.classes), after) if familiar else None)
+    target = None
+    if (trusted or not model.profile.domains) and len(probe) >= FEWEST_IMAGES:
+        usual = ~like_no_class(model.profile, before) if finds_unknown_images(session, model) else None
+        target = target_domain(update.lasting, chosen.outputs, probe.pixel_statistics, usual)
+    model.profile = update.result(target)
     return model, chosen
+
+
+def finds_unknown_images(session: OfflineSession, result: Model) -> bool:
+    """The small net takes any new style for an unknown thing, and images of a class that was added are not unknown."""
+    return result.encoder.pretrained and session.parent.classes == result.classes
 
 
 def keep_original(session: OfflineSession, seen: Candidate) -> Model:
     """A copy of the model that went in. If it knows no domain, the target as it has `seen` it becomes the first."""
     model, probe = session.original.copy_to(session.runtime.device), session.probe
     if not model.profile.domains and len(probe) >= FEWEST_IMAGES:
-        first = measure_domain(len(model.classes), seen.outputs.signs(probe.pixel_statistics))
-        model.profile = model.profile.joined(first)
+        model.profile = model.profile.joined(target_domain(model.profile, seen.outputs, probe.pixel_statistics))
     return model
 
 

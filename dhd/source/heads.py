@@ -38,7 +38,7 @@ class HeadPlan:
 
 
 def scalar_kinds(source_heads: str | Iterable[str]) -> tuple[str, ...]:
-    """The scalar kinds among a user's names. The margin head is always fitted, since drift needs it."""
+    """The scalar kinds among a user's names. The margin head is always fitted, since the default method needs it."""
     names = source_heads.split(",") if isinstance(source_heads, str) else source_heads
     chosen = {name.strip().lower() for name in names} - {""}
     if unknown := min(chosen - set(_KINDS), default=None):

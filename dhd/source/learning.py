@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dhd.data.samples import FittedImages
 from dhd.diagnostics.drift.domains import Signs
-from dhd.diagnostics.drift.updating import source_domain
+from dhd.diagnostics.drift.updating import cross_fitted_source, source_domain
 from dhd.diagnostics.outputs import Outputs
 from dhd.model.embedder import Embedder
 from dhd.model.memory import Memory, first_of_each_class
@@ -45,8 +45,8 @@ def learn_source(
 ) -> None:
     """Give `model`, whose network is finished, its source knowledge.
 
-    `embeddings` are the trained part's, if they are known. If it has `unseen` logits too, from models that had not
-    seen the image, it is scored beside the held-out part.
+    `embeddings` are the trained part's, from a frozen backbone that has not learnt from it. If it has `unseen` logits
+    too, from models that had not seen the image, it is scored beside the held-out part.
     """
     embedder = Embedder(model.encoder, precision=runtime.precision)
     classes, trained, held = len(split.classes), split.trained, split.held
@@ -58,6 +58,7 @@ def learn_source(
     def signs(part: Part, outputs: Outputs) -> Signs:
         return outputs.signs(embedder.pixel_statistics(part.images))
 
+    frozen = embeddings is not None
     if embeddings is None:
         trained = trained[first(trained, max(plan.memory, _FEWEST_EMBEDDED_A_CLASS, _MOST_EMBEDDED // classes))]
         embeddings = embedder.prepare(trained.images).embeddings()
@@ -67,9 +68,14 @@ def learn_source(
 
     held_embeddings = embedder.prepare(held.images).embeddings()
     scored, labels = (held_embeddings, held.labels) if len(held) else (embeddings, trained.labels)
-    outputs, placed = model.observe([scored]), first(trained, max(_FEWEST_PLACED, _PLACED // classes))
+    outputs, placed = model.observe([scored]), first(trained, _FEWEST_PLACED) | (torch.arange(len(trained)) < _PLACED)
     trained_signs = signs(trained[placed], model.observe([embeddings[placed]]))
-    domain = source_domain(classes, trained_signs, signs(held, outputs) if len(held) else None)
+    held_signs = signs(held, outputs) if len(held) else None
+    if frozen:
+        groups = None if split.groups is None else split.groups[placed]
+        domain = cross_fitted_source(classes, trained_signs, held_signs, groups)
+    else:
+        domain = source_domain(classes, trained_signs, held_signs)
     logits = outputs.logits
     if unseen is not None:
         logits = torch.cat([logits, unseen])

@@ -44,7 +44,7 @@ def model_card(
     if lineage:
         blocks += ["## Lineage", _verbatim(lineage)]
     if metadata:
-        blocks += [f"## Metadata beside `{CLASSES_KEY}`", _verbatim(map(": ".join, metadata.items()))]
+        blocks += [f"## Metadata beside `{CLASSES_KEY}`", _verbatim(map(_entry, metadata.items()))]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -56,6 +56,12 @@ def _table(graph: Graph, differences: Mapping[str, float]) -> Iterator[str]:
     for name, output in zip(graph.outputs, graph.module(graph.example), strict=True):
         kind = _kind(output, {0: graph.free_axes[0]})
         yield f"| `{name}` | output | {kind} | {_MEANINGS.get(name, '')} | {differences[name]:.1e} |"
+
+
+def _entry(item: tuple[str, str]) -> str:
+    key, value = item
+    # That one is tables of numbers, which no person reads.
+    return f"{key}: {len(value):,} characters of JSON" if key == DRIFT else f"{key}: {value}"
 
 
 def _kind(tensor: torch.Tensor, free_axes: Mapping[int, str]) -> str:

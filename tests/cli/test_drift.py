@@ -52,6 +52,13 @@ def test_the_least_familiar_are_those_with_the_highest_predicted_drift(drift, mo
     assert "least familiar" not in drift("m.dhd old.npz --top 0")
 
 
+def test_the_cause_is_named_and_the_rate_of_false_alarms_moves_the_limits(drift, folder):
+    np.savez(folder / "dark.npz", images=np.load(folder / "old.npz")["images"] // 4)
+    assert "What has changed: darker" in drift("m.dhd dark.npz")
+    usual, loose = drift("m.dhd old.npz --json"), drift("m.dhd old.npz --json --false-alarms 0.2")
+    assert loose["unfamiliar_threshold"] < usual["unfamiliar_threshold"]
+
+
 def test_accepting_writes_a_model_that_knows_both_domains(drift):
     assert drift("m.dhd new.npz --accept n.dhd --json")["drifted"]
     assert [drift(f"n.dhd {name}.npz --json")["drifted"] for name in ("old", "new")] == [False, False]

@@ -31,7 +31,11 @@ def source():
 
 
 def test_drift_is_the_share_of_familiar_images_that_look_more_familiar(source):
-    familiar, new = (source.standardised(signs)[0].logsumexp(1) for signs in (draw(5000, 2), draw(50, 3, pixel=0.5)))
+    def score(signs):
+        pixels, embedding, _ = source.standardised(signs)[0].T
+        return embedding.logaddexp((1.5 * pixels - 2).clamp(max=2.5))
+
+    familiar, new = score(draw(5000, 2)), score(draw(50, 3, pixel=0.5))
     expected = (familiar < new[:, None]).float().mean(1)
     torch.testing.assert_close(source.drift(draw(50, 3, pixel=0.5)), expected, atol=0.03, rtol=0)
 
@@ -43,7 +47,7 @@ def test_familiar_images_drift_is_uniform_whichever_signals_are_left(source, mov
 
 
 @pytest.mark.parametrize(
-    ("shift", "seen"), [({"pixel": 4}, [1, 1, 1]), ({"embedding": -30}, [1, 1, 0]), ({"margin": 5}, [1, 0, 0])]
+    ("shift", "seen"), [({"pixel": 4}, [1, 1, 1]), ({"embedding": -30}, [1, 1, 0]), ({"margin": 5}, [0, 0, 0])]
 )
 def test_each_signal_is_enough_alone_until_training_makes_it_stale(source, shift, seen):
     stages = source, source.after_training(backbone_moved=False), source.after_training(backbone_moved=True)
@@ -58,9 +62,9 @@ def test_a_stale_signal_never_comes_back(source):
 
 
 @pytest.mark.parametrize("only", range(CLASSES))
-def test_no_class_looks_strange_even_if_it_was_rare(only):
+def test_the_pixels_of_no_class_look_strange_even_if_it_was_rare(only):
     rare = [0.06 if index == only else 1 for index in range(CLASSES)]
-    known = measure_domain(CLASSES, draw(2000, 0, rare), draw(2000, 1, rare))
+    known = measure_domain(CLASSES, draw(2000, 0, rare), draw(2000, 1, rare)).after_training(backbone_moved=True)
     assert known.drift(draw(1000, 2, torch.eye(CLASSES)[only].tolist())).mean() == pytest.approx(0.5, abs=0.15)
 
 
@@ -71,7 +75,12 @@ def test_a_second_domain_is_familiar_beside_the_first_and_a_third_is_not(source)
 
 
 def test_images_beyond_every_familiar_one_are_still_in_order(source):
-    drifts = torch.stack([source.drift(draw(20, 2, margin=margin)) for margin in (20, 30, 40)])
+    signs = draw(20, 2, pixel=9)
+    away = [
+        signs._replace(embeddings=signs.embeddings - step * (torch.arange(WIDTH) < CLASSES)) for step in (10, 15, 20)
+    ]
+    drifts = torch.stack([*map(source.drift, away)])
+    assert drifts.min() > 0.995
     assert (drifts.diff(dim=0) > 0).all()
     assert drifts.max() < 1
 
@@ -82,11 +91,22 @@ def test_stricter_moves_the_signals_in_use_by_that_many_deviations(source):
     torch.testing.assert_close(change[0], torch.tensor([1.0, 2.0, 0.0]).expand(10, 3))
 
 
+def test_cross_fitting_lets_every_image_calibrate_and_keeps_near_copies_from_vouching_for_each_other():
+    def noise(count, seed):
+        return draw(count, seed)._replace(embeddings=torch.randn(count, 256, generator=torch.manual_seed(seed)))
+
+    originals = torch.arange(200).repeat_interleave(2)
+    known = measure_domain(CLASSES, noise(200, 0).rows(originals), groups=originals)
+    assert known.calibration_images == 400
+    assert known.drift(noise(1000, 1)).mean() == pytest.approx(0.5, abs=0.1)
+    assert measure_domain(CLASSES, noise(200, 0).rows(originals)).drift(noise(1000, 1)).mean() > 0.65
+
+
 def test_sums_over_batches_give_the_domain_that_one_pass_does():
     tally, placed, held = DomainTally(CLASSES, WIDTH), draw(300, 0), draw(100, 1)
     for start in range(0, 300, 64):
         tally.place(placed.rows(slice(start, start + 64)))
-    tally.calibrate(held)
+    tally.calibrate(tally.distances(held), held.predicted)
     torch.testing.assert_close(tally.domain().tensors(), measure_domain(CLASSES, placed, held).tensors())
 
 

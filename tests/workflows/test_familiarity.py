@@ -26,6 +26,10 @@ def test_a_new_model_knows_its_source_alone(model, frozen_model, unseen, handwri
         assert alarms(one, unseen[0], handwritten[0], 255 - unseen[0]) == [False, True, True]
 
 
+def test_every_source_image_calibrates_a_frozen_backbone(frozen_model, printed):
+    assert frozen_model.drift_reference["images"] == len(printed[1])
+
+
 def test_a_source_with_hardly_any_held_out_images_still_has_an_alarm(unseen):
     images, labels = unseen
     few = np.concatenate([np.flatnonzero(labels == label)[:14] for label in (0, 1)])
@@ -68,10 +72,10 @@ def updated_on_a_stream(known, before, after, trusted):
 def test_confidence_alone_cannot_silence_a_shift_that_the_pixels_do_not_show(model, unseen, updated):
     images = Embedder(model.encoder).prepare(open_images(unseen[0]))
     usual = model.observe(images).signs(images.pixel_statistics)
-    doubtful = usual._replace(margins=usual.margins - 6 * usual.margins.std())
+    doubtful = usual._replace(embeddings=usual.embeddings.flip(1))
     assert model.profile.drift(doubtful).mean() > 0.95
 
-    # The run has only become as sure of its target as it is of the source.
+    # The run has only pulled its target's features onto the source's.
     assert updated(model.profile, doubtful, usual, trusted=False).drift(usual).mean() > 0.95
     assert updated(model.profile, doubtful, usual, trusted=True).drift(usual).mean() < 0.6
 

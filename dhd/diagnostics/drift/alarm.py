@@ -1,23 +1,22 @@
-"""Whether a set of images has drifted, from each image's drift. Imports no torch."""
+"""Whether a set of images has drifted, and what has changed. Imports no torch."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
-# An image is unfamiliar above this drift, as one familiar image in twenty is.
-UNFAMILIAR = 0.95
+from dhd.diagnostics.drift import limits
+from dhd.diagnostics.drift.looks import TRAITS, Looks
+from dhd.diagnostics.drift.reference import Domains, Reference
+from dhd.diagnostics.drift.scale import UNFAMILIAR
 
-# A familiar image's drift is uniform from 0 to 1.
-_MEAN, _VARIANCE = 0.5, 1 / 12
-# Two samples of one domain differ a little, which a large enough set would otherwise always detect.
-_TOLERANCE = 0.05
-_SIGMAS = 2.5
-# How far one class's mean drift may typically lie from the others'.
-_CLASS_SPREAD = 0.1
+# Three tests share the rate of false alarms: those of the mean, of the tail and of the traits.
+_FALSE_ALARMS, _TESTS = 0.01, 3
+# Their looks take a second reading of the images, and this many show them well enough.
+_MOST_LOOKED_AT = 1000
+
+OTHER_SHARES, ANOTHER_LOOK = "other class shares", "another look"
 
 
 @dataclass(frozen=True)
@@ -25,15 +24,18 @@ class Drift:
     """Whether a set of images comes from outside the domains that a model knows.
 
     Attributes:
-        drifted: Whether `score` is above `threshold`.
+        drifted: Whether `score` or `unfamiliar_share` is above its threshold, or the images as a whole are clearly
+            darker, blurrier or otherwise changed.
         score: The images' mean drift: about 0.5 for familiar images, and near 1 for strange ones.
         threshold: The highest score that chance and the class mix explain for this many images. At 1 they are too
             few to tell.
         n: The number of images.
         least_familiar: The names of the images with the highest drift, and that drift, highest first.
         unfamiliar_share: The share of the images whose drift is above 0.95. It is about 0.05 for familiar ones.
-        causes: What has changed, in a few words each, with the likeliest first.
+        causes: What has changed, in a few words each, with the likeliest first. Other class shares alone are no drift.
         class_shares: The share of the images that each class is predicted for.
+        unfamiliar_threshold: The highest such share that chance and the class mix explain. It is None for a model
+            from a release that tested the mean alone, which keeps doing so.
     """
 
     drifted: bool
@@ -44,6 +46,7 @@ class Drift:
     unfamiliar_share: float = math.nan
     causes: list[str] = field(default_factory=list)
     class_shares: dict[str, float] = field(default_factory=dict)
+    unfamiliar_threshold: float | None = None
 
     @property
     def too_few(self) -> bool:
@@ -51,31 +54,52 @@ class Drift:
         return self.threshold >= 1 and not self.drifted
 
 
-def judge(
-    names: Sequence[str],
-    drift: np.ndarray,
-    predicted: np.ndarray,
-    reference: Mapping[str, Any],
-    top: int,
-    classes: Sequence[str] = (),
-    false_alarms: float | None = None,
-) -> Drift:
-    """The verdict on images with that `drift` and those `predicted` classes. It names `top` of them."""
-    sigmas = _SIGMAS if false_alarms is None else -NormalDist().inv_cdf(false_alarms)
-    score, limit = float(drift.mean(dtype=np.float64)), threshold(predicted, reference["images"], sigmas)
-    least_familiar = {names[index]: float(drift[index]) for index in np.argsort(-drift, kind="stable")[:top]}
-    shares = dict(zip(classes, (np.bincount(predicted, minlength=len(classes)) / len(drift)).tolist(), strict=False))
-    causes = ["unfamiliar images"] * (score > limit)
-    unfamiliar = float((drift > UNFAMILIAR).mean())
-    return Drift(score > limit, score, limit, len(drift), least_familiar, unfamiliar, causes, shares)
+@dataclass(frozen=True)
+class Watched:
+    """A set's images, with their `drift` and their `predicted` indices among the `classes`.
 
-
-def threshold(predicted: np.ndarray, calibration_images: float, sigmas: float = _SIGMAS) -> float:
-    """The highest mean drift that is still familiar.
-
-    The mean of familiar images varies with the set, with the images that calibrated the scale, and with the
-    classes in the set, the more so the fewer those are.
+    `pixels` gives the pixel statistics of those at some positions.
     """
-    shares = np.bincount(predicted) / len(predicted)
-    variance = _VARIANCE * (1 / len(predicted) + 1 / calibration_images) + _CLASS_SPREAD**2 * (shares**2).sum()
-    return min(1.0, _MEAN + _TOLERANCE + sigmas * math.sqrt(variance))
+
+    names: Sequence[str]
+    classes: Sequence[str]
+    drift: np.ndarray
+    predicted: np.ndarray
+    pixels: Callable[[np.ndarray], np.ndarray]
+
+
+def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: float | None = None) -> Drift:
+    """The verdict, which names the `top` least familiar images. At most `false_alarms` of familiar sets fail it."""
+    drift, domains, rate = images.drift, reference.domains, (false_alarms or _FALSE_ALARMS) / _TESTS
+    counts, order = np.bincount(images.predicted, minlength=len(images.classes)), np.argsort(-drift, kind="stable")
+    score, unfamiliar = float(drift.mean(dtype=np.float64)), float((drift > UNFAMILIAR).mean())
+    early = domains is None or bool(domains.early.all())
+    if domains is None or early:
+        mean_limit, tail_limit = limits.early_mean_limit(counts, reference.images, false_alarms), None
+    else:
+        mean_limit, tail_limit = _limits(counts, domains, rate)
+    drifted = score > mean_limit or (tail_limit is not None and unfamiliar > tail_limit)
+
+    causes = []
+    if domains is not None:
+        rows = order[np.linspace(0, len(drift) - 1, min(len(drift), _MOST_LOOKED_AT)).round().astype(int)]
+        looks = Looks.measure(images.pixels(rows), drift[rows], images.predicted[rows], domains)
+        moved = looks.moved(limits.sigmas(rate / (2 * TRAITS)))
+        causes = looks.causes(moved, drift[rows] > UNFAMILIAR if drifted else None)
+        drifted = drifted or (not early and bool(moved.any()))
+    causes = (causes or [ANOTHER_LOOK]) if drifted else []
+    if domains is not None and all(limits.other_shares(counts, known, rate) for known in domains.class_drift[:, :, 0]):
+        causes.append(OTHER_SHARES)
+
+    least_familiar = {images.names[index]: float(drift[index]) for index in order[:top]}
+    shares = dict(zip(images.classes, (counts / len(drift)).tolist(), strict=True))
+    return Drift(drifted, score, mean_limit, len(drift), least_familiar, unfamiliar, causes, shares, tail_limit)
+
+
+def _limits(counts: np.ndarray, domains: Domains, rate: float) -> tuple[float, float]:
+    """Those of the mean and of the tail. The set may be from any of the domains, so the most lenient counts."""
+    means, tails = [], []
+    for table, early, worth in zip(domains.by_class(counts), domains.early, domains.calibration_images, strict=True):
+        means.append(limits.early_mean_limit(counts, worth, rate) if early else limits.mean_limit(counts, table, rate))
+        tails.append(limits.tail_limit(counts, table, rate))
+    return max(means), max(tails)

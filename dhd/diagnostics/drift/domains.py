@@ -1,19 +1,20 @@
-"""The domains that a model knows, and how unfamiliar an image is to them. docs/drift.md has the formulas."""
+"""The domains that a model knows, and how unfamiliar an image is to them."""
 
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from dhd.diagnostics.drift.margin_rank import QUANTILES
 from dhd.diagnostics.drift.pixel_statistics import PIXEL_STATISTICS
+from dhd.diagnostics.drift.scale import BEYOND, UNFAMILIAR, limited
 
-# From the one that no training changes to the one that every training does.
+# From the one that no training changes to the one that every training does. Only an early domain has the last.
 SIGNALS = ("pixels", "embedding", "margin")
-# The top of the scale is kept for images beyond every familiar one, so that they too are in order.
-_BEYOND = 0.005
 _UNUSED = -30.0
+# An image that is somewhat like every class is like none of them.
+_AGAINST_THE_REST = 0.5
 
 
 class Signs(NamedTuple):
@@ -36,11 +37,13 @@ class KnownDomains:
     Attributes:
         pixel_means: [classes, 14]
         pixel_whitening: [14, 14], which gives the pixel statistics within a class unit covariance.
-        directions: [classes, width], each class's mean embedding at unit length.
+        directions: [classes, width], each class's mean embedding at unit length, or zeros if it has no image.
         signal_means: [classes, 3]
         signal_weights: [3], one over a signal's standard deviation, or 0 once training has made it stale.
         score_quantiles: [3, 101], of the score made of the first signal, the first two, and all three.
         calibration_images: How many images those quantiles are worth.
+        class_drift: [classes, 3]. Of the domain's images that were predicted as each class: their number, the sum of
+            their drift, and the number that were unfamiliar. Zeros mark an early domain, from a file without this.
     """
 
     pixel_means: Tensor
@@ -50,18 +53,32 @@ class KnownDomains:
     signal_weights: Tensor
     score_quantiles: Tensor
     calibration_images: Tensor
+    class_drift: Tensor
 
     @staticmethod
     def none(classes: int, width: int) -> "KnownDomains":
         """No domain at all, for a model that has seen no image. `width` is that of `Signs.embeddings`."""
         pixels, signals = PIXEL_STATISTICS, len(SIGNALS)
         shapes = (classes, pixels), (pixels, pixels), (classes, width), (classes, signals), (signals,)
-        return KnownDomains(*(torch.zeros(0, *shape) for shape in (*shapes, (signals, QUANTILES), ())))
+        return KnownDomains(*(torch.zeros(0, *shape) for shape in (*shapes, (signals, QUANTILES), (), (classes, 3))))
 
     @property
     def domains(self) -> int:
         """How many there are."""
-        return len(self.calibration_images)
+        return self.calibration_images.shape[0]
+
+    @property
+    def early(self) -> Tensor:
+        """[domains]: which keep the formula that they were measured with, so that a file keeps its answers.
+
+        It has the distance from the predicted class alone, the source head's margin, and no limit on the pixels.
+        """
+        return self.class_drift[:, :, 0].sum(1) == 0
+
+    @property
+    def by_distance(self) -> Tensor:
+        """[domains]: which order images by their distance from the classes. That ends when the backbone moves."""
+        return ~self.early & (self.signal_weights[:, 1] > 0)
 
     def tensors(self) -> dict[str, Tensor]:
         """The tensors above, by name."""
@@ -74,16 +91,19 @@ class KnownDomains:
         """
         if not self.domains:
             return torch.full_like(signs.margins, torch.nan)
-        scores = score(self.standardised(signs), self.signal_weights[:, None] > 0)[:, :, None]
-        quantiles = self.score_quantiles[:, -1:]
-        lower, upper = quantiles[:, :, :-1], quantiles[:, :, 1:]
-        share = ((scores - lower) / (upper - lower)).clamp(0, 1).mean(2)
-        excess = (scores - quantiles[:, :, -1:]).relu()[:, :, 0]
-        return ((1 - _BEYOND) * share + _BEYOND * excess / (1 + excess)).amin(0)
+        signals = self.standardised(signs)
+        pixels = torch.where(self.by_distance[:, None, None], limited(signals[:, :, :1]), signals[:, :, :1])
+        used = torch.where(self.signal_weights[:, None] > 0, torch.cat([pixels, signals[:, :, 1:]], 2), _UNUSED)
+        # A soft maximum, so that one strange signal is enough.
+        return rank(used.logsumexp(2), self.score_quantiles[:, -1]).amin(0)
 
     def standardised(self, signs: Signs) -> Tensor:
-        """[domains, n, 3]: by how many standard deviations each signal is stranger than is usual for the class."""
-        raw = signals(signs, self.pixel_means, self.pixel_whitening, self.directions)
+        """[domains, n, 3]: by how many standard deviations each signal is stranger than is usual."""
+        pixels = pixel_distance(signs, self.pixel_means, self.pixel_whitening)
+        predicted = (unit(signs.embeddings) * self.directions.index_select(1, signs.predicted)).sum(2)
+        distance = class_distance(signs.embeddings, self.directions)
+        distance = torch.where(self.early[:, None], (1.01 - predicted).log(), distance)
+        raw = torch.stack([pixels, distance, -signs.margins.expand_as(pixels)], 2)
         return (raw - self.signal_means.index_select(1, signs.predicted)) * self.signal_weights[:, None]
 
     def joined(self, other: "KnownDomains") -> Self:
@@ -95,30 +115,59 @@ class KnownDomains:
 
         The domains' images are gone, so those signals cannot be measured on them again.
         """
-        kept = 1 if backbone_moved else 2
-        order = torch.arange(len(SIGNALS))
-        quantiles = self.score_quantiles[:, order.clamp(max=kept - 1)]
-        return replace(self, signal_weights=self.signal_weights * (order < kept), score_quantiles=quantiles)
+        kept, order = 1 if backbone_moved else 2, torch.arange(len(SIGNALS))
+        # By their pixels, all classes are equally familiar.
+        even = self.class_drift[:, :, :1] * torch.tensor([1, 0.5, 1 - UNFAMILIAR])
+        return replace(
+            self,
+            signal_weights=self.signal_weights * (order < kept),
+            score_quantiles=self.score_quantiles[:, order.clamp(max=kept - 1)],
+            class_drift=even if backbone_moved else self.class_drift,
+        )
 
     def stricter(self, deviations: Tensor) -> Self:
         """With each signal in use stranger by `deviations` [domains, 3] standard deviations, for every image."""
         change = torch.where(self.signal_weights > 0, deviations / self.signal_weights, 0)
         return replace(self, signal_means=self.signal_means - change[:, None])
 
+    def for_the_alarm(self) -> dict[str, Any]:
+        """The fields of a `reference.Domains`, as JSON values."""
+        parts = {
+            "pixel_means": self.pixel_means,
+            "pixel_whitening": self.pixel_whitening,
+            "usual_distance": self.signal_means[:, :, 0],
+            "distance_weight": self.signal_weights[:, 0],
+            "score_quantiles": self.score_quantiles[:, -1],
+            "calibration_images": self.calibration_images,
+            "class_drift": self.class_drift,
+            "limited": self.by_distance,
+        }
+        return {name: part.cpu().double().round(decimals=4).tolist() for name, part in parts.items()}
 
-def signals(signs: Signs, pixel_means: Tensor, pixel_whitening: Tensor, directions: Tensor) -> Tensor:
-    """[domains, n, 3], higher for stranger images: two log distances from the predicted class, and minus the margin."""
-    # Sums of products in place of matrix products, which an int8 quantiser would take for the network's own.
-    offsets = signs.pixels - pixel_means.index_select(1, signs.predicted)
-    whitened = (offsets[:, :, None] * pixel_whitening[:, None]).sum(3)
-    pixels = ((whitened * whitened).sum(2) + 1).log()
-    cosines = (unit(signs.embeddings) * directions.index_select(1, signs.predicted)).sum(2)
-    return torch.stack([pixels, (1.01 - cosines).log(), -signs.margins.expand_as(pixels)], 2)
+
+def pixel_distance(signs: Signs, means: Tensor, whitening: Tensor) -> Tensor:
+    """[domains, n]: the log of the Mahalanobis distance of the pixel statistics from the predicted class's."""
+    # Sums of products in place of a batched matrix product, which an int8 quantiser would take for the network's own.
+    offsets = signs.pixels - means.index_select(1, signs.predicted)
+    whitened = (offsets[:, :, None] * whitening[:, None]).sum(3)
+    return ((whitened * whitened).sum(2) + 1).log()
 
 
-def score(standardised: Tensor, used: Tensor) -> Tensor:
-    """A soft maximum of the `used` signals, so that a confident network cannot outweigh strange pixels."""
-    return torch.where(used, standardised, _UNUSED).logsumexp(-1)
+def class_distance(embeddings: Tensor, directions: Tensor) -> Tensor:
+    """[domains, n]: minus the cosine to the nearest class, plus a part of the mean cosine to all of them.
+
+    It is not scaled class by class, since a loose class would then make a home for anything.
+    """
+    cosines = (unit(embeddings) @ directions.flatten(0, 1).T).reshape(-1, *directions.shape[:2])
+    return (_AGAINST_THE_REST * cosines.mean(2) - cosines.amax(2)).T
+
+
+def rank(scores: Tensor, quantiles: Tensor) -> Tensor:
+    """`scores` [domains, n] from 0 to 1, by each domain's `quantiles`."""
+    lower, upper = quantiles[:, None, :-1], quantiles[:, None, 1:]
+    share = ((scores[:, :, None] - lower) / (upper - lower)).clamp(0, 1).mean(2)
+    excess = (scores - quantiles[:, -1:]).relu()
+    return (1 - BEYOND) * share + BEYOND * excess / (1 + excess)
 
 
 def unit(rows: Tensor) -> Tensor:
