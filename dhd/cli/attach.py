@@ -58,6 +58,7 @@ def attach(
     image_column: options.ImageColumn = None,
     label_column: options.LabelColumn = None,
     device: Device = "auto",
+    precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Start from a classifier that was made elsewhere, or from class names alone. It needs no images."""
@@ -70,7 +71,7 @@ def attach(
         name, source=data[0], weights=weights, classes=classes, prompt=prompt or None, head=head,
         module=built, size=size, crop=crop, interpolation=interpolation, mean=mean,
         std=std, validation=data[1], memory=memory, augment=augment, source_heads=source_heads, window=window,
-        transparency=transparency, seed=seed, device=device,
+        transparency=transparency, seed=seed, device=device, precision=precision,
     )  # fmt: skip
     model.save(out)
     info = model.info()

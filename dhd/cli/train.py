@@ -52,7 +52,7 @@ def train(
     image_column: options.ImageColumn = None,
     label_column: options.LabelColumn = None,
     device: Device = "auto",
-    precision: Precision = "fp32",
+    precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Train a classifier on labelled images, and keep what adapting it later needs."""

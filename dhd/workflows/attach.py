@@ -20,6 +20,7 @@ from dhd.model.backbones import LARGEST_SMALL_SIDE
 from dhd.model.foreign.inputs import Inputs, Numbers, Size
 from dhd.model.foreign.weights import Weights
 from dhd.model.model import Model
+from dhd.precision import check_precision
 from dhd.source.attaching import check_order, with_source, without_source
 from dhd.source.heads import HeadPlan, scalar_kinds
 from dhd.source.learning import SourcePlan
@@ -50,6 +51,7 @@ def attach(
     transparency: str | None = None,
     seed: int = 0,
     device: str = "auto",
+    precision: str = "auto",
 ) -> Model:
     """Make a `Model` that predicts what a classifier from elsewhere does. No module that is passed in is changed.
 
@@ -83,8 +85,10 @@ def attach(
             `convert("RGB")` and torchvision's loaders do.
         seed: For the source head and the choice of the memory.
         device: A torch device, or "auto".
+        precision: For the pass over `source`: "auto", "fp32" for exact results, or "bf16".
     """
-    runtime, inputs = Runtime(resolve_device(device)), Inputs.parse(size, crop, interpolation, mean, std)
+    runtime = Runtime(resolve_device(device), check_precision(precision))
+    inputs = Inputs.parse(size, crop, interpolation, mean, std)
     check_range("memory", memory, 0)
     plan = SourcePlan(HeadPlan(scalar_kinds(source_heads)), memory, {"verb": "attach", "seed": seed})
     if source is None and (validation is not None or plan.heads.scalar):

@@ -41,7 +41,7 @@ def train(
     checkpoint: StrPath | None = None,
     resume: bool = False,
     device: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
 ) -> Model:
     """Train on labelled `source` images, and keep what a later `adapt` needs of them.
 
@@ -67,7 +67,7 @@ def train(
         checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.
         resume: Go on from `checkpoint` if it exists, to the weights of an unbroken run.
         device: A torch device, or "auto".
-        precision: "fp32", or "bf16" for mixed precision.
+        precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
     """
     check_range("memory", memory, 0)
     check_range("epochs", 1 if epochs is None else epochs, 1)
@@ -104,5 +104,5 @@ def train(
             backbones = [backbone] if backbone else [stopped["backbone"], *stopped.get("second backbone", [])]
         else:
             backbones = blueprint.default_backbones(split)
-        identity = {**blueprint.identity(backbones, split), "precision": precision}
+        identity = {**blueprint.identity(backbones, split), "precision": runtime.step_precision}
         return train_model(backbones, blueprint, split, runtime.keeping(open_checkpoint(checkpoint, identity, resume)))
