@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
@@ -22,20 +23,24 @@ _warned_about: set[torch.device] = set()
 def _eager_function(kernel: Kernel, backward_operator: Any) -> Any:
     """An autograd function that skips the dispatcher, which costs more than a small batch's whole loss."""
 
+    launch_forward, launch_backward = kernel.forward, kernel.backward
+
     def forward(ctx: Any, head: Tensor, prior: Tensor | None, rest: tuple[Any, ...]) -> tuple[Tensor, ...]:
         launcher, layout, task, scalars = rest
-        results = kernel.forward(launcher, layout, task, head, prior, scalars)
-        ctx.save_for_backward(results.pop(), head, prior)
+        outputs, saved = launch_forward(launcher, layout, task, head, prior, scalars)
+        ctx.save_for_backward(saved, head, prior)
         ctx.call = launcher, layout, scalars
-        return tuple(results)
+        return outputs
 
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         launcher, layout, scalars = ctx.call
         tensors, wanted = ctx.saved_tensors, ctx.needs_input_grad
         # Gradients are enabled here under create_graph, and the operator then refuses a second derivative.
-        if torch.is_grad_enabled() or _len_torch_dispatch_stack() or not type(grads[0]) is type(grads[-1]) is Tensor:
-            return *_registered.gradients(backward_operator, grads, tensors, scalars, wanted), None
-        return *kernel.backward(launcher, layout, grads, tensors, scalars, wanted), None
+        if is_grad_enabled() or _len_torch_dispatch_stack() or not type(grads[0]) is type(grads[-1]) is Tensor:
+            grad_head, grad_prior = _registered.gradients(backward_operator, grads, tensors, scalars, wanted)
+        else:
+            grad_head, grad_prior = launch_backward(launcher, layout, grads, tensors, scalars, wanted)
+        return grad_head, grad_prior, None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(kernel.name.title().replace("_", ""), (torch.autograd.Function,), methods)
@@ -49,6 +54,7 @@ class FusedOp:
         self.reference = reference
         self.operator, backward_operator = _registered.register(kernel)
         self.apply_eagerly = _eager_function(kernel, backward_operator).apply
+        self._layout_of = lru_cache(256)(kernel.layout)
 
     def run(
         self,
@@ -75,8 +81,16 @@ class FusedOp:
             or _is_tracing()
             or has_torch_function_variadic(task, head, prior)
         ):
-            layout = self.kernel.check(task, head, prior, num_source)
-            if launcher := launchers[layout[-1]]:
+            # Arguments that agree with a head of a known form need no other check.
+            form = head.shape, head.dtype, head.device
+            layout = self._layout_of(form)
+            if not (
+                0 <= num_source <= layout.rows
+                and (self.kernel.task_name is None if task is None else (task.shape, task.dtype, task.device) == form)
+                and (prior is None or (prior.shape, prior.dtype, prior.device) == form)
+            ):
+                layout = self.kernel.check(task, head, prior, num_source)
+            if launcher := launchers[layout.device]:
                 # Inside a tuple, `task` stays out of the autograd graph.
                 return self.apply_eagerly(head, prior, (launcher, layout, task, scalars))
         elif not torch.jit.is_tracing():  # A trace warns at each comparison, and the operator checks again.

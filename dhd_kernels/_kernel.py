@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, empty, empty_like
 
 from dhd_kernels._backend import DTYPES, Launcher
 
@@ -24,8 +24,19 @@ _CONTIGUOUS = torch.contiguous_format
 Shapes = tuple[tuple[int, ...], ...]
 Scalars = tuple[int, float, float]
 """num_source, gamma, constant"""
-Layout = tuple[int, int, torch.dtype, torch.device]
-"""The rows, classes, dtype and device in which a kernel reads its logits."""
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How a kernel reads its logits, and what it returns: `outputs` and the values for backward, all in `real`."""
+
+    rows: int
+    classes: int
+    dtype: torch.dtype
+    device: torch.device
+    real: torch.dtype
+    outputs: Shapes
+    saved: tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +54,9 @@ class Kernel:
     workspace_rows: Callable[[int], int] | None = None
     """From the number of rows: how many rows of scratch space forward needs."""
 
-    def check(self, task: Tensor | None, head: Tensor, prior: Tensor | None, num_source: int) -> Layout:
-        """The arguments' layout. Raises unless the kernel can safely run on them."""
-        dtype, shape, device = head.dtype, head.shape, head.device
+    def layout(self, form: tuple[torch.Size, torch.dtype, torch.device]) -> Layout:
+        """From the head's shape, dtype and device. Raises unless the kernel can take such a head."""
+        shape, dtype, device = form
         if dtype not in DTYPES:
             raise TypeError(self._about(self.head_name, f"must be a 16, 32 or 64-bit float, not {dtype}"))
         if self.one_logit_per_row:
@@ -59,15 +70,22 @@ class Kernel:
             raise ValueError(self._about(self.head_name, expected))
         if rows > MAX_ROWS:
             raise ValueError(self._about(self.head_name, f"has more than {MAX_ROWS} rows"))
-        if num_source < 0 or num_source > rows:
-            raise ValueError(self._about("num_source", f"must be from 0 to {rows}, not {num_source}"))
+        real = dtype if dtype is torch.float64 else torch.float32
+        return Layout(rows, classes, dtype, device, real, self.output_shapes(rows, classes), (self.saved_per_row, rows))
+
+    def check(self, task: Tensor | None, head: Tensor, prior: Tensor | None, num_source: int) -> Layout:
+        """The arguments' layout. Raises unless the kernel can safely run on them."""
+        dtype, shape, device = head.dtype, head.shape, head.device
+        layout = self.layout((shape, dtype, device))
+        if num_source < 0 or num_source > layout.rows:
+            raise ValueError(self._about("num_source", f"must be from 0 to {layout.rows}, not {num_source}"))
         for name, other in (self.task_name, task), (None if prior is None else "prior", prior):
             if name is not None and not (
                 isinstance(other, Tensor) and other.dtype is dtype and other.shape == shape and other.device == device
             ):
                 self._check_only_precision_differs(name, other, head)
-                dtype = torch.float32
-        return rows, classes, dtype, device
+                layout = self.layout((shape, torch.float32, device))
+        return layout
 
     def _check_only_precision_differs(self, name: str, other: Tensor | None, head: Tensor) -> None:
         """Autocast mixes half and single precision, so that is allowed."""
@@ -83,17 +101,6 @@ class Kernel:
     def _about(self, argument: str, complaint: str) -> str:
         return f"{self.name}: {argument} {complaint}"
 
-    def allocate(self, layout: Layout) -> list[Tensor]:
-        """Empty outputs, followed by room for the values that backward needs."""
-        rows, classes, dtype, device = layout
-        if dtype is not torch.float64:
-            dtype = torch.float32
-        results = []
-        for shape in (*self.output_shapes(rows, classes), (self.saved_per_row, rows)):
-            # Passing the size by name spares torch a failed overload, a third of the call.
-            results.append(torch.empty(size=shape, dtype=dtype, device=device))
-        return results
-
     def forward(
         self,
         launcher: Launcher,
@@ -102,28 +109,31 @@ class Kernel:
         head: Tensor,
         prior: Tensor | None,
         scalars: Scalars,
-    ) -> list[Tensor]:
-        """The tensors of `allocate`, filled in."""
+    ) -> tuple[tuple[Tensor, ...], Tensor]:
+        """The outputs, and the values that backward needs."""
         run, place = launcher
-        rows, classes, dtype, _ = layout
         num_source, gamma, constant = scalars
-        results = self.allocate(layout)
+        dtype, real, device, shapes = layout.dtype, layout.real, layout.device, layout.outputs
+        # Passing the size by name spares torch a failed overload, a third of the call.
+        saved = empty(size=layout.saved, dtype=real, device=device)
+        first = empty(size=shapes[0], dtype=real, device=device)
+        outputs = (first,) if len(shapes) == 1 else (first, empty(size=shapes[1], dtype=real, device=device))
         held: list[Tensor] = []
         workspace = workspace_rows = 0
         if self.workspace_rows is not None:
-            workspace_rows = self.workspace_rows(rows)
-            held.append(results[0].new_empty(workspace_rows, classes))
+            workspace_rows = self.workspace_rows(layout.rows)
+            held.append(empty(size=(workspace_rows, layout.classes), dtype=real, device=device))
             workspace = held[0].data_ptr()
         run(
-            place(), self.name, False, DTYPES[dtype], rows, classes,
-            _ABSENT if task is None else self._locate(task, dtype, held),
-            self._locate(head, dtype, held),
-            _ABSENT if prior is None else self._locate(prior, dtype, held),
+            place(), self.name, False, DTYPES[dtype], layout.rows, layout.classes,
+            _ABSENT if task is None else _locate(task, layout, held),
+            _locate(head, layout, held),
+            _ABSENT if prior is None else _locate(prior, layout, held),
             num_source, gamma, constant,
-            results[-1].data_ptr(), results[0].data_ptr(), results[-2].data_ptr(),
+            saved.data_ptr(), first.data_ptr(), outputs[-1].data_ptr(),
             0, 0, workspace, workspace_rows,
         )  # fmt: skip
-        return results
+        return outputs, saved
 
     def backward(
         self,
@@ -136,18 +146,20 @@ class Kernel:
     ) -> tuple[Tensor | None, Tensor | None]:
         """The `wanted` gradients of head and prior, in the layout's dtype. `tensors` is saved, head, prior."""
         run, place = launcher
-        rows, classes, dtype, _ = layout
+        dtype = layout.dtype
         num_source, gamma, constant = scalars
         saved, head, prior = tensors
-        grad_head = torch.empty_like(head, dtype=dtype, memory_format=_CONTIGUOUS) if wanted[0] else None
-        grad_prior = torch.empty_like(head, dtype=dtype, memory_format=_CONTIGUOUS) if wanted[1] else None
-        first, last = grads[0].contiguous(), grads[-1].contiguous()
+        grad_head = empty_like(head, dtype=dtype, memory_format=_CONTIGUOUS) if wanted[0] else None
+        grad_prior = empty_like(head, dtype=dtype, memory_format=_CONTIGUOUS) if wanted[1] else None
+        # Only an op's last output can be more than a number.
+        last = grads[-1].contiguous() if layout.outputs[-1] else grads[-1]
+        first = grads[0] if len(grads) == 2 else last
         held: list[Tensor] = []
         run(
-            place(), self.name, True, DTYPES[dtype], rows, classes,
+            place(), self.name, True, DTYPES[dtype], layout.rows, layout.classes,
             _ABSENT,
-            self._locate(head, dtype, held),
-            _ABSENT if prior is None else self._locate(prior, dtype, held),
+            _locate(head, layout, held),
+            _ABSENT if prior is None else _locate(prior, layout, held),
             num_source, gamma, constant,
             saved.data_ptr(), first.data_ptr(), last.data_ptr(),
             0 if grad_head is None else grad_head.data_ptr(),
@@ -156,14 +168,15 @@ class Kernel:
         )  # fmt: skip
         return grad_head, grad_prior
 
-    def _locate(self, logits: Tensor, dtype: torch.dtype, held: list[Tensor]) -> tuple[int, int]:
-        """The address and row stride of `logits`, or of a copy that `held` keeps alive for the launch."""
-        strides = logits.stride()
-        if strides[0 if self.one_logit_per_row else 1] != 1 or logits.dtype is not dtype:
-            logits = logits.to(dtype, copy=True, memory_format=_CONTIGUOUS)
-            held.append(logits)
-            strides = logits.stride()
-        address = logits.data_ptr()
-        if not address and logits.numel():
-            raise ValueError(f"{self.name}: an argument's storage has been freed")
-        return address, strides[0]
+
+def _locate(logits: Tensor, layout: Layout, held: list[Tensor]) -> tuple[int, int]:
+    """The address and row stride of `logits`, or of a copy that `held` keeps alive for the launch."""
+    if logits.is_contiguous() and logits.dtype is layout.dtype and (address := logits.data_ptr()):
+        return address, layout.classes
+    if not logits.data_ptr() and logits.numel():
+        raise ValueError("dhd_kernels: an argument's storage has been freed")
+    # An op with one logit a row reads its whole column as one row.
+    if layout.classes == 1 or logits.stride(1) != 1 or logits.dtype is not layout.dtype:
+        logits = logits.to(layout.dtype, copy=True, memory_format=_CONTIGUOUS)
+        held.append(logits)
+    return logits.data_ptr(), logits.stride(0)

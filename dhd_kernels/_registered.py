@@ -58,11 +58,13 @@ def _launcher(kernel: Kernel, device: torch.device) -> Launcher:
 def _forward(kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any) -> Any:
     layout = kernel.check(task, head, prior, scalars[0])
     task = task if kernel.task_name else None
-    return tuple(kernel.forward(_launcher(kernel, head.device), layout, task, head, prior, scalars))
+    outputs, saved = kernel.forward(_launcher(kernel, head.device), layout, task, head, prior, scalars)
+    return *outputs, saved
 
 
 def _fake_forward(kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any) -> Any:
-    return tuple(kernel.allocate(kernel.check(task, head, prior, scalars[0])))
+    layout = kernel.check(task, head, prior, scalars[0])
+    return tuple(head.new_empty(shape, dtype=layout.real) for shape in (*layout.outputs, layout.saved))
 
 
 def _backward(
@@ -70,7 +72,7 @@ def _backward(
 ) -> list[Tensor]:
     scalars, wanted = rest[:3], rest[3:]
     layout = kernel.check(head, head, prior, scalars[0])
-    expected = [(tensor.shape, tensor.dtype, tensor.device) for tensor in kernel.allocate(layout)]
+    expected = [(shape, layout.real, layout.device) for shape in (*layout.outputs, layout.saved)]
     if [(tensor.shape, tensor.dtype, tensor.device) for tensor in (*grads, saved)] != expected:
         raise ValueError(f"{kernel.name}_backward: grads and saved do not match what forward returns")
     tensors = (saved.contiguous(), head, prior)

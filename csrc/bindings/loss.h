@@ -7,51 +7,100 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 #include "common/call.h"
 
 namespace dhd {
 
-using Address = uintptr_t;
+// Reads a call's arguments in order. pybind11's own reading would take as long as a small batch's kernel.
+class Arguments {
+ public:
+  explicit Arguments(PyObject* const* values) : next_(values) {}
 
-inline void* pointer(Address address) { return reinterpret_cast<void*>(address); }
+  int integer() { return static_cast<int>(checked(PyLong_AsLong(*next_++))); }
+  int64_t wide() { return checked(PyLong_AsLongLong(*next_++)); }
+  double real() { return checked(PyFloat_AsDouble(*next_++)); }
+  void* address() { return reinterpret_cast<void*>(wide()); }
 
-// Defines module.loss(), which calls run(call, place). `Place` says where to run: threads, or device and
-// stream.
-template <class Place, class Run>
-void define_loss(pybind11::module_& module, Run run) {
-  using Strided = std::pair<Address, int64_t>;
-  module.def(
-      "loss",
-      [run](Place place, const std::string& op, bool backward, int dtype, int rows, int classes, Strided task,
-            Strided head, Strided prior, int num_source, double gamma, double constant, Address saved,
-            Address first_output, Address second_output, Address grad_head, Address grad_prior,
-            Address workspace, int workspace_rows) {
-        const auto matrix = [](Strided strided) { return Matrix{pointer(strided.first), strided.second}; };
-        const Call call{op.c_str(),
-                        backward,
-                        static_cast<Dtype>(dtype),
-                        rows,
-                        classes,
-                        matrix(task),
-                        matrix(head),
-                        matrix(prior),
-                        num_source,
-                        gamma,
-                        constant,
-                        pointer(saved),
-                        {pointer(first_output), pointer(second_output)},
-                        pointer(grad_head),
-                        pointer(grad_prior),
-                        pointer(workspace),
-                        workspace_rows};
-        if (!run(call, place))
-          throw std::invalid_argument("this build has no kernel for " + op + " in that dtype");
-      },
-      pybind11::call_guard<pybind11::gil_scoped_release>(),
-      "Runs one pass of one loss. The arguments after the first are the fields of Call, and are not "
-      "checked.");
+  const char* text() {
+    const char* value = PyUnicode_AsUTF8(*next_++);
+    if (!value) throw pybind11::error_already_set();
+    return value;
+  }
+
+  Arguments pair() {
+    PyObject* value = *next_++;
+    if (!PyTuple_Check(value) || PyTuple_GET_SIZE(value) != 2) throw std::invalid_argument("expected a pair");
+    return Arguments(&PyTuple_GET_ITEM(value, 0));
+  }
+
+  Matrix matrix() {
+    Arguments parts = pair();
+    return {parts.address(), parts.wide()};
+  }
+
+ private:
+  template <class Number>
+  static Number checked(Number value) {
+    if (value == -1 && PyErr_Occurred()) throw pybind11::error_already_set();
+    return value;
+  }
+
+  PyObject* const* next_;
+};
+
+struct WithoutGil {
+  PyThreadState* state = PyEval_SaveThread();
+  ~WithoutGil() { PyEval_RestoreThread(state); }
+};
+
+// A `Place` is built from the first argument, and its `run(call)` is false if there is no such kernel.
+template <class Place>
+PyObject* loss(PyObject*, PyObject* const* values, Py_ssize_t count) {
+  try {
+    if (count != 19) throw std::invalid_argument("loss takes a place and the fields of Call");
+    Arguments next(values);
+    const Place place(next);
+    // Braces are evaluated from left to right.
+    const Call call{next.text(),
+                    next.integer() != 0,
+                    static_cast<Dtype>(next.integer()),
+                    next.integer(),
+                    next.integer(),
+                    next.matrix(),
+                    next.matrix(),
+                    next.matrix(),
+                    next.integer(),
+                    next.real(),
+                    next.real(),
+                    next.address(),
+                    {next.address(), next.address()},
+                    next.address(),
+                    next.address(),
+                    next.address(),
+                    next.integer()};
+    if (const WithoutGil released; !place.run(call)) {
+      throw std::invalid_argument(std::string("this build has no kernel for ") + call.op + " in that dtype");
+    }
+    Py_RETURN_NONE;
+  } catch (pybind11::error_already_set& error) {
+    error.restore();
+  } catch (const std::invalid_argument& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+template <class Place>
+void define_loss(pybind11::module_& module) {
+  static PyMethodDef functions[] = {
+      {"loss", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(loss<Place>)), METH_FASTCALL,
+       "Runs one pass of one loss. The arguments after the first are the fields of Call, and are not "
+       "checked."},
+      {}};
+  if (PyModule_AddFunctions(module.ptr(), functions) < 0) throw pybind11::error_already_set();
 }
 
 }  // namespace dhd

@@ -16,11 +16,10 @@ DHD_DEVICE void save(const Problem<T>& problem, int row, Real z, int label, Soft
   problem.saved_values(kSum)[row] = others.sum;
 }
 
-// Saves z for the class that the task's row prefers.
+// Saves z for the class `label`.
 template <class Team, class T>
-DHD_DEVICE void measure(const Team& team, const Problem<T>& problem, int row) {
+DHD_DEVICE void measure(const Team& team, const Problem<T>& problem, int row, int label) {
   using Real = RealOf<T>;
-  const int label = team.argmax(problem.task_row(row), kNoColumn).column;
   const Row<T> logits = problem.logits_row(row);
   const Softmax<Real> others = team.softmax(logits, label, problem.after(row));
   if (!team.leads()) return;
@@ -44,10 +43,8 @@ DHD_DEVICE void write_gradient(const Team& team, const Problem<T>& problem, int 
   const int label = static_cast<int>(problem.saved_values(kLabel)[row]);
   const RealOf<T> largest = problem.saved_values(kLargest)[row];
   const RealOf<T> scale = -slope / problem.saved_values(kSum)[row];
-  team.write(problem.logits_row(row), problem.gradient_row(row), [=](auto a, auto at) {
-    const auto other = scale * exp_nonpositive(a - largest);
-    return at.is(label) ? slope - decltype(a){} : other;
-  });
+  team.write(problem.logits_row(row), problem.gradient_row(row),
+             [=](auto a, auto at) { return at.except(label, slope, scale * exp_nonpositive(a - largest)); });
 }
 
 }  // namespace dhd::DHD_TARGET::log_odds

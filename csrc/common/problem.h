@@ -7,13 +7,14 @@
 //
 //   team.argmax(row, skip)             Best: the first largest value, or the first NaN
 //   team.softmax(row, skip, upcoming)  Softmax: the largest value, and the sum of e^(a - largest)
-//   team.sum(row, f)                   the sum of f(a, at)
-//   team.write(row, gradient, f)       stores f(a, at); `row` may be a Blank
-//   team.each(count, f)                calls f(at)
-//   team.leads()                       true for the one member that stores the item's scalars
+//   team.memo(count)                   room for a value a column. As softmax's last argument it gets the
+//   terms. team.sum(row, f)                   the sum of f(a, at) team.write(row, gradient, f)       stores
+//   f(a, at); `row` may be a Blank team.each(count, f)                calls f(at) team.leads() true for the
+//   one member that stores the item's scalars
 //
 // Column `skip` counts as -infinity. `a` is a scalar or a vector, and `at` is where it lies:
-// `at.is(column)`, `at.load(array)`, `at.store(array, value)`, `at.add(array, value)`. No order of
+// `at.except(column, special, value)`, `at.load(array)`, `at.store(array, value)`, `at.add(array, value)`.
+// `memo.recall(at, compute)` gives what `memo.note(at, value)` was given, or computes it again. No order of
 // summation depends on scheduling, so results repeat exactly.
 #pragma once
 
@@ -76,6 +77,17 @@ struct Upcoming {
   const T* task;
   const T* head;
   const T* prior;
+};
+
+// For a team that would rather compute a value again than keep it.
+struct NoMemo {
+  template <class At, class V>
+  DHD_DEVICE void note(At, V) const {}
+
+  template <class At, class F>
+  DHD_DEVICE auto recall(At, F compute) const {
+    return compute();
+  }
 };
 
 // A row of zeros, for a gradient that does not depend on the logits.

@@ -34,7 +34,7 @@ std::vector<InstructionSet> detect() {
   return found;
 }
 
-std::atomic<size_t> chosen{0};
+std::atomic<const InstructionSet*> chosen{nullptr};
 
 }  // namespace
 
@@ -43,19 +43,31 @@ const std::vector<InstructionSet>& available_instruction_sets() {
   return available;
 }
 
-const InstructionSet& instruction_set() { return available_instruction_sets()[chosen]; }
+const InstructionSet& instruction_set() {
+  const InstructionSet* named = chosen;
+  return named ? *named : available_instruction_sets().front();
+}
+
+const InstructionSet& instruction_set_for([[maybe_unused]] const Call& call) {
+#ifdef DHD_X86
+  // Waking the 512-bit units costs about ten microseconds, which fewer logits do not win back.
+  constexpr int64_t kWorthWaking = 32768;
+  const bool is_small = int64_t{call.rows} * call.classes < kWorthWaking;
+  if (is_small && !chosen && instruction_set().run_loss == &avx512::run_loss) return avx2::kBuild;
+#endif
+  return instruction_set();
+}
 
 void use_instruction_set(const std::string& name) {
-  const auto& available = available_instruction_sets();
+  const InstructionSet* found = nullptr;
   std::string names;
-  for (size_t index = 0; index < available.size(); ++index) {
-    if (name == available[index].name) {
-      chosen = index;
-      return;
-    }
-    names += (index ? ", " : "") + std::string(available[index].name);
+  for (const InstructionSet& set : available_instruction_sets()) {
+    if (name == set.name) found = &set;
+    names += (names.empty() ? "" : ", ") + std::string(set.name);
   }
-  throw std::invalid_argument("this processor runs " + names + ", not '" + name + "'");
+  if (!found && name != "auto")
+    throw std::invalid_argument("this processor runs " + names + ", not '" + name + "'");
+  chosen = found;
 }
 
 }  // namespace dhd

@@ -20,7 +20,10 @@ const std::vector<InstructionSet>& available_instruction_sets();
 // The fastest, until another is chosen.
 const InstructionSet& instruction_set();
 
-// Throws std::invalid_argument unless `name` is available.
+// That one, except that a small call does without AVX-512 unless that was chosen by name.
+const InstructionSet& instruction_set_for(const Call& call);
+
+// Throws std::invalid_argument unless `name` is available, or is "auto".
 void use_instruction_set(const std::string& name);
 
 }  // namespace dhd

@@ -11,7 +11,13 @@ namespace {
 // registers.
 template <class Stage, class T>
 __attribute__((flatten, noinline)) void run_items(Stage stage, Problem<T> problem, int begin, int end) {
-  for (int item = begin; item < end; ++item) stage(SimdTeam<RealOf<T>>{}, problem, item);
+  const SimdTeam<RealOf<T>> team;
+  const auto run = [&] {
+    for (int item = begin; item < end; ++item) stage(team, problem, item);
+  };
+  // The commonest case gets a copy of its own, whose inner loops do not ask about the prior.
+  if (std::is_same_v<T, float> && !problem.prior.data && !problem.grad_prior) return run();
+  run();
 }
 
 struct Cpu {

@@ -11,12 +11,14 @@
 
 namespace dhd::DHD_TARGET {
 
-// Fetches `array[index]` into the L2 cache. The index may lie beyond the array, since a prefetch never
+constexpr int kCacheLine = 64, kBytesAhead = 2048;
+
+// Fetches `array[index]`. The index may lie beyond the array, since a prefetch never
 // faults.
 template <class T>
 inline void prefetch(const T* array, int64_t index) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + index * sizeof(T)), 0,
-                     2);
+                     3);
 }
 
 // malloc maps fresh pages for each buffer this large, and faulting them in 4 KiB at a time takes longer than

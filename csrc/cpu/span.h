@@ -15,17 +15,23 @@ struct Span {
   using Integer = IntegerOf<Real>;
 
   int start;
-  Vector<Integer> columns;
-  int first_new = 0;  // these two matter only in the last span
-  int count = 0;
+  int first_new = start;
+  int count = 0;  // of the row, known only to the last span
 
-  auto is(int column) const { return columns == Integer{column}; }
+  Vector<Integer> columns() const { return lane_numbers<Integer>() + start; }
+
+  // A branch, since it is taken once a row and the vector units are what is scarce.
+  Value except(int column, Real special, Value value) const {
+    if (__builtin_constant_p(column) && column == kNoColumn) return value;
+    if (__builtin_expect(unsigned(column - start) >= kLanes<Real>, true)) return value;
+    return columns() == Integer{column} ? broadcast(special) : value;
+  }
 
   // `value`, with `filler` in the lanes that are spare or were in the previous span.
   Value only_new(Value value, Real filler) const {
     if constexpr (!IsLast) return value;
-    const Value unseen = columns >= Integer{first_new} ? value : broadcast(filler);
-    return columns < Integer{count} ? unseen : broadcast(filler);
+    const Value unseen = columns() >= Integer{first_new} ? value : broadcast(filler);
+    return columns() < Integer{count} ? unseen : broadcast(filler);
   }
 
   template <class T>
@@ -38,15 +44,25 @@ struct Span {
 
   template <class T>
   Value load(const Row<T>& row) const {
-    // The processor's own prefetcher stops at each page boundary.
-    constexpr int kAhead = 2048 / sizeof(T);
-    prefetch(row.head, start + kAhead);
-    if (!row.prior) return load(row.head);
-    prefetch(row.prior, start + kAhead);
-    return row.combine(load(row.head), load(row.prior));
+    return row.prior ? row.combine(load(row.head), load(row.prior)) : load(row.head);
   }
 
   Value load(Blank) const { return Value{}; }
+
+  // Fetches what lies some way on from this span, since the processor's own prefetcher stops at each page's
+  // end.
+  template <class T>
+  void look_ahead(const T* array) const {
+    if (array) prefetch(array, start + kBytesAhead / sizeof(T));
+  }
+
+  template <class T>
+  void look_ahead(const Row<T>& row) const {
+    prefetch(row.head, start + kBytesAhead / sizeof(T));
+    look_ahead(row.prior);
+  }
+
+  void look_ahead(Blank) const {}
 
   template <class T>
   void store(T* array, Value value) const {
@@ -70,17 +86,10 @@ struct Span {
 // Calls f(span) over columns [begin, end), where `begin` is a multiple of the lane count.
 template <class Real, class F>
 inline void for_each_span(int begin, int end, F f) {
-  using Integer = IntegerOf<Real>;
   constexpr int kStep = kLanes<Real>;
   int start = begin;
-  for (auto columns = lane_numbers<Integer>() + begin; start + kStep <= end;
-       start += kStep, columns += kStep) {
-    f(Span<Real, false>{start, columns});
-  }
-  if (start < end) {
-    const int last = larger(end - kStep, 0);
-    f(Span<Real, true>{last, lane_numbers<Integer>() + last, start, end});
-  }
+  for (; start + kStep <= end; start += kStep) f(Span<Real, false>{start});
+  if (start < end) f(Span<Real, true>{larger(end - kStep, 0), start, end});
 }
 
 }  // namespace dhd::DHD_TARGET

@@ -9,6 +9,25 @@
 
 namespace dhd::DHD_TARGET {
 
+#if defined(__FMA__) && defined(__OPTIMIZE__)
+constexpr bool kFusesMultiplyAdd = true;
+#else
+constexpr bool kFusesMultiplyAdd = false;
+#endif
+
+// Where one operand is a constant GCC would compare and blend, at three times the cost of this instruction.
+#if defined(__AVX512F__)
+template <>
+inline Vector<float> larger(Vector<float> a, Vector<float> b) {
+  return _mm512_maskz_max_ps(0xffff, a, b);
+}
+#elif defined(__F16C__) && DHD_VECTOR_BYTES == 32
+template <>
+inline Vector<float> larger(Vector<float> a, Vector<float> b) {
+  return _mm256_max_ps(a, b);
+}
+#endif
+
 constexpr double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
 
 // The sum of x^(k - First) / k! for k from First to Last.
@@ -33,7 +52,18 @@ inline V atanh_series(V x) {
   }
 }
 
-// e^x = 2^n * e^r, with n = round(x / log 2). Subnormal results become 0.
+// e^r for |r| <= log(2) / 2. In single precision a minimax fit, within 1e-7, is a term shorter than the
+// series.
+template <class V>
+inline V exp_near_zero(V r) {
+  if constexpr (sizeof(LaneOf<V>) == 4) {
+    return ((((0.008290315f * r + 0.04189793f) * r + 0.16667636f) * r + 0.4999915f) * r + 0.9999997f) * r + 1;
+  } else {
+    return exp_series<0, 12>(r);
+  }
+}
+
+// e^x = 2^n * e^r, with n = round(x / log 2). Most subnormal results become 0.
 template <class V>
 V exp_nonpositive(V x) {
   using Real = LaneOf<V>;
@@ -46,15 +76,17 @@ V exp_nonpositive(V x) {
   constexpr Real kLog2High = 355.0 / 512;
   constexpr Real kLog2Low = -2.1219444005469058277e-4;
   constexpr Real kInverseLog2 = 1 / kLog2;
-  constexpr Real kUnderflow = (1 - kBias) * kLog2;
+  // Here the biased exponent is 0, and so is the result.
+  constexpr Real kUnderflow = -kBias * kLog2;
   // Adding this rounds to an integer, and leaves n's biased exponent in the low bits.
   constexpr Real kRounder = (uint64_t{3} << (kMantissaBits - 1)) + kBias;
 
+  x = larger(broadcast(kUnderflow), x);
   const V rounded = x * kInverseLog2 + kRounder;
   const V n = rounded - kRounder;
-  const V r = (x - n * kLog2High) - n * kLog2Low;
-  const V result = exp_series<0, kSingle ? 6 : 12>(r) * bit_cast<V>(bit_cast<Bits>(rounded) << kMantissaBits);
-  return x < kUnderflow ? V{} : result;
+  // A fused multiply-add needs no split: the constant's own error is a twentieth of that in rounding x.
+  const V r = kSingle && kFusesMultiplyAdd ? x - n * Real(kLog2) : (x - n * kLog2High) - n * kLog2Low;
+  return exp_near_zero(r) * bit_cast<V>(bit_cast<Bits>(rounded) << kMantissaBits);
 }
 
 // log(1 + x) = 2 atanh(s), with s = x / (2 + x) <= 1/3.

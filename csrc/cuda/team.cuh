@@ -16,6 +16,7 @@ class ThreadTeam {
   using Value = Real;
 
   DHD_DEVICE bool leads() const { return threadIdx.x == 0; }
+  DHD_DEVICE NoMemo memo(int) const { return {}; }
 
   // Here and in sum(), a column always goes to the same thread, so at.add() needs no barrier between calls.
   template <class F>
@@ -40,7 +41,7 @@ class ThreadTeam {
 
   // One pass: each thread rescales its sum whenever its maximum grows.
   template <class T>
-  DHD_DEVICE Softmax<Real> softmax(Row<T> row, int skip, Upcoming<T>) const {
+  DHD_DEVICE Softmax<Real> softmax(Row<T> row, int skip, Upcoming<T>, NoMemo = {}) const {
     Softmax<Real> own{kLowest<Real>, 0};
     walk(row, Gradient<T>{}, [&](auto pack, int start) {
       Real largest = own.largest;
@@ -88,7 +89,9 @@ class ThreadTeam {
   struct Column {
     int index;
 
-    DHD_DEVICE bool is(int column) const { return index == column; }
+    DHD_DEVICE Real except(int column, Real special, Real value) const {
+      return index == column ? special : value;
+    }
     DHD_DEVICE Real load(const Real* array) const { return array[index]; }
     DHD_DEVICE void store(Real* array, Real value) const { array[index] = value; }
     DHD_DEVICE void add(Real* array, Real value) const { array[index] += value; }

@@ -43,10 +43,9 @@ def backend(request, monkeypatch):
     elif name == "cuda":
         yield _gpu_or_skip()
     else:
-        previous = _backend.cpu.instruction_set()
         _backend.cpu.use_instruction_set(name)
         yield cpu
-        _backend.cpu.use_instruction_set(previous)
+        _backend.cpu.use_instruction_set(os.environ.get(_backend.INSTRUCTION_SET_VARIABLE) or "auto")
 
 
 def pytest_collection_modifyitems(items):

@@ -90,3 +90,23 @@ def test_half_precision_converts_as_in_torch(backend, dtype):
 def test_half_and_single_precision_mix(backend, op):
     task, head, prior = random_logits(4, 9, device=backend)
     check(op, task, head.bfloat16(), prior.half())
+
+
+def test_every_exponential_is_within_a_few_units_in_the_last_place(backend):
+    """Each entry of this gradient is e^a over one common sum, however small it is beside the others."""
+    if backend.type == "cuda":
+        pytest.skip("a GPU's own exponential loses digits on the smallest terms")
+    head = torch.linspace(0, -80, 2001)[None].requires_grad_()
+    (grad,) = torch.autograd.grad(dhd_kernels.mdd_loss(-head, head, None, 1)[0], head)
+    errors = (grad / grad[0, 0]).double()[0, :-1] / head.detach().double().exp()[0, :-1] - 1
+    assert errors.abs().max() < 4 * torch.finfo().eps
+
+
+@pytest.mark.parametrize("classes", [3, 31, 70, 345])
+def test_the_first_of_equal_leaders_wins_wherever_they_lie(backend, classes):
+    generator = torch.Generator().manual_seed(classes)
+    task = torch.zeros(40, classes).scatter_(1, torch.randint(classes, (40, 3), generator=generator), 1.0)
+    task[::4] = (2 * task[::4] - 1) * torch.inf  # Infinities of both signs, whose sum is NaN
+    head = torch.arange(classes).float().expand(40, -1)
+    margins = dhd_kernels.margin(task.to(backend), head.to(backend))
+    assert margins.cpu().equal(reference.margin(task, head))

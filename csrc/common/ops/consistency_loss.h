@@ -13,9 +13,11 @@ struct ConsistencyLoss {
     template <class Team, class T>
     DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int row) const {
       using Real = RealOf<T>;
-      const Real sum = team.softmax(problem.task_row(row), kNoColumn, problem.after(row)).sum;
-      if (sum > 0 && 1 / sum >= static_cast<Real>(problem.constant)) {
-        log_odds::measure(team, problem, row);
+      const Row<T> teacher = problem.task_row(row);
+      const Best<Real> best = team.argmax(teacher, kNoColumn);
+      const Real sum = team.sum(teacher, [=](auto a, auto) { return exp_nonpositive(a - best.value); });
+      if (1 / sum >= static_cast<Real>(problem.constant)) {
+        log_odds::measure(team, problem, row, best.column);
         return;
       }
       // A dropped row still shows a student whose softmax is NaN, which is when its maximum is not finite.

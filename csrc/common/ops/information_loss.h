@@ -11,7 +11,7 @@ namespace dhd::DHD_TARGET {
 struct InformationLoss {
   static constexpr const char* kName = "information_loss";
   static constexpr int kTile = 256;
-  enum Saved { kLargest, kLogSum, kEntropy };
+  enum Saved { kLargest, kSum, kEntropy };
   enum Output { kMeanEntropy, kMeanPrediction };
 
   template <class T>
@@ -19,11 +19,10 @@ struct InformationLoss {
     return static_cast<RealOf<T>*>(problem.workspace) + int64_t{group} * problem.classes;
   }
 
-  // p * x, where a masked class has p = 0 and an infinite x.
-  template <class V>
-  static DHD_DEVICE V weigh(V p, V x) {
-    const V product = p * x;
-    return p == 0 ? p : product;
+  // x = a - largest, kept finite so that x e^x is 0 for a masked class.
+  template <class V, class Real>
+  static DHD_DEVICE V below(V a, Real largest) {
+    return larger(V{} - 1000, a - largest);
   }
 
   struct MeasureGroup {
@@ -35,20 +34,20 @@ struct InformationLoss {
       const auto first_row = [&](int64_t of) {
         return static_cast<int>(of * problem.rows / problem.workspace_rows);
       };
+      const auto terms = team.memo(problem.classes);
       for (int row = first_row(group), end = first_row(group + 1); row < end; ++row) {
         const Row<T> logits = problem.logits_row(row);
-        const Softmax<Real> softmax = team.softmax(logits, kNoColumn, problem.after(row));
-        const Real log_sum = logarithm(softmax.sum);
-        const Real entropy = team.sum(logits, [=](auto a, auto at) {
-          const auto log_p = (a - softmax.largest) - log_sum;
-          const auto p = exp_nonpositive(log_p);
-          at.add(totals, p);
-          return weigh(p, -log_p);
+        const Softmax<Real> softmax = team.softmax(logits, kNoColumn, problem.after(row), terms);
+        const Real scale = 1 / softmax.sum;
+        const Real weighted = team.sum(logits, [=](auto a, auto at) {
+          const auto term = terms.recall(at, [=] { return exp_nonpositive(a - softmax.largest); });
+          at.add(totals, scale * term);
+          return term * below(a, softmax.largest);
         });
         if (team.leads()) {
           problem.saved_values(kLargest)[row] = softmax.largest;
-          problem.saved_values(kLogSum)[row] = log_sum;
-          problem.saved_values(kEntropy)[row] = entropy;
+          problem.saved_values(kSum)[row] = softmax.sum;
+          problem.saved_values(kEntropy)[row] = logarithm(softmax.sum) - scale * weighted;
         }
       }
     }
@@ -83,16 +82,20 @@ struct InformationLoss {
       using Real = RealOf<T>;
       const Row<T> logits = problem.logits_row(row);
       const Real largest = problem.saved_values(kLargest)[row];
-      const Real log_sum = problem.saved_values(kLogSum)[row];
+      const Real sum = problem.saved_values(kSum)[row];
       const Real h = *problem.output_gradient(kMeanEntropy);
       const Real* g = problem.output_gradient(kMeanPrediction);
-      const Real expected = team.sum(
-          logits, [=](auto a, auto at) { return exp_nonpositive((a - largest) - log_sum) * at.load(g); });
-      const Real offset = expected + h * problem.saved_values(kEntropy)[row];
-      const Real weight = Real{1} / problem.rows;
+      const auto terms = team.memo(problem.classes);
+      const Real weighted = team.sum(logits, [=](auto a, auto at) {
+        const auto term = exp_nonpositive(a - largest);
+        terms.note(at, term);
+        return term * at.load(g);
+      });
+      const Real offset = weighted / sum + h * (problem.saved_values(kEntropy)[row] - logarithm(sum));
+      const Real scale = 1 / (sum * problem.rows);
       team.write(logits, problem.gradient_row(row), [=](auto a, auto at) {
-        const auto log_p = (a - largest) - log_sum;
-        return weight * weigh(exp_nonpositive(log_p), at.load(g) - offset - h * log_p);
+        const auto term = terms.recall(at, [=] { return exp_nonpositive(a - largest); });
+        return scale * term * (at.load(g) - offset - h * below(a, largest));
       });
     }
   };

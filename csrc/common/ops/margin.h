@@ -39,10 +39,8 @@ struct MarginOp {
       const int label = static_cast<int>(problem.saved_values(kLabel)[row]);
       const int rival = static_cast<int>(problem.saved_values(kRival)[row]);
       const RealOf<T> slope = problem.saved_values(kSlope)[row] * problem.output_gradient(0)[row];
-      team.write(Blank{problem.classes}, problem.gradient_row(row), [=](auto zero, auto at) {
-        const auto elsewhere = at.is(rival) ? zero - slope : zero;
-        return at.is(label) ? zero + slope : elsewhere;
-      });
+      team.write(Blank{problem.classes}, problem.gradient_row(row),
+                 [=](auto zero, auto at) { return at.except(label, slope, at.except(rival, -slope, zero)); });
     }
   };
 

@@ -12,7 +12,7 @@ struct MddLoss {
   struct MeasureRow {
     template <class Team, class T>
     DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int row) const {
-      log_odds::measure(team, problem, row);
+      log_odds::measure(team, problem, row, team.argmax(problem.task_row(row), kNoColumn).column);
     }
   };
 
