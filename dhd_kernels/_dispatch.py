@@ -16,7 +16,8 @@ from dhd_kernels import _registered
 from dhd_kernels._backend import DEVICE_TYPES, launchers
 from dhd_kernels._kernel import Kernel
 
-_PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter, type(None)})
+_PLAIN_TENSORS = frozenset({Tensor, torch.nn.Parameter})
+_PLAIN_TYPES = _PLAIN_TENSORS | {type(None)}
 _warned_about: set[torch.device] = set()
 
 
@@ -43,7 +44,10 @@ def _eager_function(kernel: Kernel, backward_operator: Any) -> Any:
         return grad_head, grad_prior, None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    return type(kernel.name.title().replace("_", ""), (torch.autograd.Function,), methods)
+    function: Any = type(kernel.name.title().replace("_", ""), (torch.autograd.Function,), methods)
+    # What the engine calls would only look `backward` up, each time.
+    function._backward_cls.apply = backward
+    return function
 
 
 class FusedOp:
@@ -66,15 +70,13 @@ class FusedOp:
         constant: float,
     ) -> Any:
         """The op's outputs, as a tuple."""
-        if not isinstance(head, Tensor):
-            raise TypeError(f"{self.kernel.name}: {self.kernel.head_name} must be a tensor, not {type(head).__name__}")
         scalars = (num_source, gamma, constant)
         transformed = forward_ad._current_level >= 0 or _are_functorch_transforms_active()
         # Addresses suffice for ordinary memory, while nothing records or overrides torch's operators.
         if not (
             is_dynamo_compiling()
             or transformed
-            or type(head) not in _PLAIN_TYPES
+            or type(head) not in _PLAIN_TENSORS
             or type(task) not in _PLAIN_TYPES
             or type(prior) not in _PLAIN_TYPES
             or _len_torch_dispatch_stack()
@@ -93,6 +95,8 @@ class FusedOp:
             if launcher := launchers[layout.device]:
                 # Inside a tuple, `task` stays out of the autograd graph.
                 return self.apply_eagerly(head, prior, (launcher, layout, task, scalars))
+        elif not isinstance(head, Tensor):
+            raise TypeError(f"{self.kernel.name}: {self.kernel.head_name} must be a tensor, not {type(head).__name__}")
         elif not torch.jit.is_tracing():  # A trace warns at each comparison, and the operator checks again.
             self.kernel.check(task, head, prior, num_source)
         # Custom operators have no forward-mode rule and no batching rule, and plain torch has both.
