@@ -8,7 +8,7 @@ NATIVE := $(shell find csrc tests/kernels/host -name '*.h' -o -name '*.cpp' -o -
 MAKEFLAGS += --jobs=2
 unexport MAKEFLAGS
 
-.PHONY: demo quick test lint format quick-tests all-tests
+.PHONY: demo quick test lint format gpu-check quick-tests all-tests
 
 demo: .venv/installed
 	$(BIN)/dhd demo --out demo
@@ -34,6 +34,9 @@ format: .venv/installed
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(NATIVE)
+
+gpu-check: .venv/requirements.txt
+	benchmarks/gpu_check.sh
 
 .venv/installed: .venv/extension .venv/requirements.txt
 	touch $@

@@ -1,4 +1,4 @@
-"""Time a whole adaptation step beside the bare network: python -m benchmarks.step M.dhd TARGET
+"""Time a whole adaptation step beside the bare network: python -m benchmarks.step [M.dhd TARGET]
 
 The bare network is its forward and backward pass, in the same mode, on as many ready-made images,
 and a forward pass on those that the step shows to the original network for distillation.
@@ -9,6 +9,7 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
 import torch
 import typer
@@ -17,7 +18,9 @@ import dhd
 from dhd.data import open_images
 from dhd.data.augment import ImageViews
 from dhd.data.batch import Feed
+from dhd.data.demo_digits import handwritten_digits, printed_digits
 from dhd.data.samples import FittedImages
+from dhd.devices import resolve_device, seeded
 from dhd.methods import METHODS
 from dhd.methods.base import Setup
 from dhd.model.embedder import Embedder
@@ -29,18 +32,20 @@ from dhd.training.trainer import Trainer
 CPU = torch.device("cpu")
 
 
-def adaptation_step(model: dhd.Model, target: FittedImages, name: str) -> tuple[Callable[[], None], Callable[[], None]]:
+def adaptation_step(
+    model: dhd.Model, target: FittedImages, name: str, device: torch.device
+) -> tuple[Callable[[], None], Callable[[], None]]:
     """One step of a method, with its data, and the bare pass over as many images."""
-    model = model.copy_to(CPU)
+    model = model.copy_to(device)
     recipe = METHODS[name]
     settings = recipe.Settings.defaults(Tuning.of(model.encoder.pretrained, fine_tune=True))
     network = model.network
-    method = recipe(Setup.of(model, frozen=False), settings)
-    method.refresh(model.observe(Embedder(model.encoder).batches(target)))
+    method = recipe(Setup.of(model, frozen=False), settings).to(device)
+    method.refresh(model.observe(Embedder(model.encoder).batches(target)).to(device))
     memory = model.memory.replayed
-    feed = Feed("the target", ImageViews(model.augment, CPU), memory.images, memory.labels, target)
-    batches = feed.batches(settings.source_batch, settings.target_batch, CPU)
-    trainer = Trainer(method.train(), Runtime(CPU))
+    feed = Feed("the target", ImageViews(model.augment, device), memory.images, memory.labels, target)
+    batches = feed.batches(settings.source_batch, settings.target_batch, device)
+    trainer = Trainer(method.train(), Runtime(device))
     seen: list[torch.Tensor] = []
     taught: list[torch.Tensor] = []
 
@@ -50,7 +55,7 @@ def adaptation_step(model: dhd.Model, target: FittedImages, name: str) -> tuple[
 
     with torch.nn.modules.module.register_module_forward_pre_hook(note):
         trainer.step(next(batches))
-    bare = model.copy_to(CPU).network.train(network.training)
+    bare = model.copy_to(device).network.train(network.training)
 
     def bare_pass() -> None:
         bare.zero_grad()
@@ -62,24 +67,46 @@ def adaptation_step(model: dhd.Model, target: FittedImages, name: str) -> tuple[
     return lambda: trainer.step(next(batches)), bare_pass
 
 
-def median_times(*steps: Callable[[], None], rounds: int, warm_up: int = 3) -> list[float]:
+def median_times(
+    *steps: Callable[[], None], rounds: int, clock: Callable[[], float] = time.perf_counter, warm_up: int = 3
+) -> list[float]:
     """Milliseconds for each of `steps`, after a warm-up."""
     times: list[list[float]] = [[] for _ in steps]
     for _ in range(rounds + warm_up):
         for step, taken in zip(steps, times, strict=True):
-            started = time.perf_counter()
+            started = clock()
             step()
-            taken.append(1000 * (time.perf_counter() - started))
+            taken.append(1000 * (clock() - started))
     return [statistics.median(taken[warm_up:]) for taken in times]
 
 
-def main(model: Path, target: Path, rounds: int = 200) -> None:
+def main(
+    model: Annotated[Path | None, typer.Argument(help="The default is a small net for 28 px digits.")] = None,
+    target: Annotated[Path | None, typer.Argument(help="The default is the demo's handwritten digits.")] = None,
+    rounds: int = 200,
+    device: str = "cpu",
+    cpu_time: Annotated[bool, typer.Option(help="Count only this process's time, on a busy machine.")] = False,
+    out: Annotated[Path | None, typer.Option(help="A file for the table.")] = None,
+) -> None:
     """A pretrained backbone is fine-tuned, since a frozen one is no part of a step."""
-    loaded = dhd.load(model)
-    images = FittedImages(open_images(target), loaded.preprocessing)
+    place = resolve_device(device)
+    brief = {"backbone": "small", "size": 28, "settings": {"steps": 20, "head_epochs": 1}, "device": device}
+    loaded = dhd.load(model) if model else dhd.train(printed_digits(300, seed=0), **brief)
+    images = FittedImages(open_images(target or handwritten_digits()[0][:300]), loaded.preprocessing)
+
+    def clock() -> float:
+        if place.type != "cpu":
+            torch.accelerator.synchronize(place)
+        return time.process_time() if cpu_time else time.perf_counter()
+
+    table = "| Method | Whole step, ms | Bare network, ms | Ratio |\n|---|--:|--:|--:|\n"
     for name in "double-head", "double-head-paper":
-        whole, bare = median_times(*adaptation_step(loaded, images, name), rounds=rounds)
-        print(f"{name}: {whole:.1f} ms a step, {bare:.1f} ms bare, {whole / bare:.2f}×")
+        with seeded(0, place):
+            whole, bare = median_times(*adaptation_step(loaded, images, name, place), rounds=rounds, clock=clock)
+        table += f"| `{name}` | {whole:.1f} | {bare:.1f} | {whole / bare:.2f} |\n"
+    print(table)
+    if out:
+        out.write_text(table)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Runs the kernel benchmarks, and writes their table and plot.
 
-python -m benchmarks.kernels                               rewrites the table in docs/kernels.md, and its plot
-python -m benchmarks.kernels --out DIR [PYTEST OPTION]...  writes them, and the raw timings, in DIR instead
+python -m benchmarks.kernels                               rewrites the table of floors in docs/kernels.md
+python -m benchmarks.kernels --out DIR [PYTEST OPTION]...  writes the whole table, a plot and the timings in DIR
 """
 
 import argparse
@@ -27,6 +27,7 @@ def main() -> None:
         timings = arguments.timings or [folder / "timings.json"]
         if not arguments.timings:
             command = [sys.executable, "-m", "pytest", "-q", str(HERE), "--benchmark-quiet"]
+            command += [] if arguments.out else ["-k", "fused or floor"]
             subprocess.run([*command, f"--benchmark-json={timings[0]}", *pytest_options], check=True)
         results = report.Results.read(timings)
     table = report.table(results)
@@ -35,8 +36,7 @@ def main() -> None:
         (arguments.out / "kernels.md").write_text(table)
         report.plot(results, arguments.out / "kernels.png")
     else:
-        report.replace_table(DOCS / "kernels.md", table)
-        report.plot(results, DOCS / "images" / "kernels.png")
+        report.replace_table(DOCS / "kernels.md", report.summary(results))
 
 
 if __name__ == "__main__":

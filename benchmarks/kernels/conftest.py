@@ -1,3 +1,4 @@
+import time
 from typing import Any
 
 import pytest
@@ -15,4 +16,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def bench(benchmark: Any, pytestconfig: pytest.Config) -> Bench:
     option = pytestconfig.getoption
-    return Bench(benchmark, torch.device(option("device")), getattr(torch, option("dtype")), option("seconds"))
+    device, dtype = torch.device(option("device")), getattr(torch, option("dtype"))
+    clock = time.process_time if option("benchmark_timer") == "time.process_time" else time.perf_counter
+    return Bench(benchmark, device, dtype, option("seconds"), clock)

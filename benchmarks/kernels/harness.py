@@ -1,8 +1,8 @@
 """Times one op's forward and backward: fused, in plain torch, compiled, and at the memory floor."""
 
 import statistics
-import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import pytest
@@ -43,9 +43,13 @@ class Floor(torch.autograd.Function):
 class Bench:
     """Builds inputs, and times an op on them. Inputs that need a gradient come last."""
 
-    def __init__(self, benchmark: Any, device: torch.device, dtype: torch.dtype, seconds: float) -> None:
-        self.benchmark, self.device, self.dtype, self.seconds = benchmark, device, dtype, seconds
+    def __init__(
+        self, benchmark: Any, device: torch.device, dtype: torch.dtype, seconds: float, clock: Callable[[], float]
+    ) -> None:
+        self.benchmark, self.device, self.dtype, self.seconds, self.clock = benchmark, device, dtype, seconds, clock
         self.generator = torch.Generator(device).manual_seed(0)
+        # Several steps a round keep a GPU's queue full, as a training loop does.
+        self.steps_per_round = 20 if device.type == "cuda" else 1
 
     def logits(self, size: tuple[int, int], grad: bool = True) -> Tensor:
         logits = torch.empty(size, dtype=self.dtype, device=self.device)
@@ -54,25 +58,17 @@ class Bench:
     def run(self, name: str, contender: str, op: Op, inputs: Sequence[Tensor], rereads: bool = True) -> None:
         step = _step(_forward_of(contender, op, rereads), inputs)
         leaves = sum(tensor.requires_grad for tensor in inputs)
+        if contender == "floor":
+            fused = _step(_forward_of("fused", op, rereads), inputs)
+            self.benchmark.extra_info["times_the_floor"] = self._ratio(fused, step)
         self.record(name, contender, step, inputs[0], passes=len(inputs) + leaves * (2 if rereads else 1))
 
     def record(self, name: str, contender: str, step: Callable[[], Any], logits: Tensor, passes: int) -> None:
         """Time `step`, which must move `passes` times the bytes of `logits`."""
-        on_gpu = self.device.type == "cuda"
-
-        def repeat(times: int) -> float:
-            start = time.perf_counter()
-            for _ in range(times):
-                step()
-            if on_gpu:
-                torch.cuda.synchronize(self.device)
-            return (time.perf_counter() - start) / times
-
+        repeat, times = partial(self._time, step), self.steps_per_round
         once = repeat(1)
         if once < self.seconds:
             once = statistics.median(repeat(1) for _ in range(5))
-        # Several steps a round keep a GPU's queue full, as a training loop does.
-        times = 20 if on_gpu else 1
         rounds = max(3, round(self.seconds / once / times))
         self.benchmark.group = f"{name} {list(logits.shape)}"
         self.benchmark.extra_info.update(
@@ -85,11 +81,28 @@ class Bench:
         )
         self.benchmark.pedantic(repeat, (times,), rounds=rounds, warmup_rounds=rounds // 4)
 
+    def _time(self, step: Callable[[], Any], times: int) -> float:
+        start = self.clock()
+        for _ in range(times):
+            step()
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        return (self.clock() - start) / times
+
+    def _ratio(self, *steps: Callable[[], Any]) -> float:
+        """The first one's median time over the second's. They take turns, so that both meet the same noise."""
+        taken: tuple[list[float], ...] = [], []
+        while len(taken[1]) < 9 or sum(taken[1]) * self.steps_per_round < self.seconds:
+            for step, times in zip(steps, taken, strict=True):
+                times += [self._time(step, self.steps_per_round) for _ in range(3)]
+        return statistics.median(taken[0]) / statistics.median(taken[1])
+
     def _setting(self) -> str:
         if self.device.type == "cuda":
             place = torch.cuda.get_device_name(self.device)
         else:
-            place = f"{torch.get_num_threads()} threads, {dhd_kernels.backends()['cpu']['instruction_set']}"
+            threads = torch.get_num_threads()
+            place = f"{threads} thread{'s' * (threads > 1)}, {dhd_kernels.backends()['cpu']['instruction_set']}"
         return f"{place}, {str(self.dtype).removeprefix('torch.')}, torch {torch.__version__}"
 
 

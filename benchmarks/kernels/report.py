@@ -8,7 +8,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-PEERS = {"torch": "plain torch", "compiled": "torch.compile", "liger": "Liger-Kernel", "floor": "the floor"}
+from benchmarks.kernels.harness import SIZES
+
+PEERS = {"torch": "plain torch", "compiled": "torch.compile", "liger": "Liger-Kernel"}
 _COLOURS = {"fused": "#0072b2", "torch": "#999999", "compiled": "#e69f00", "liger": "#009e73"}
 _TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
 
@@ -22,6 +24,7 @@ class Results:
     setting: str = ""
     seconds: dict[Case, dict[str, float]] = field(default_factory=dict)
     bytes: dict[Case, int] = field(default_factory=dict)
+    times_the_floor: dict[Case, float] = field(default_factory=dict)
     copy_bandwidth: float | None = None
 
     @classmethod
@@ -39,6 +42,8 @@ class Results:
                 case = (info["op"], tuple(info["shape"]))
                 results.seconds.setdefault(case, {})[info["contender"]] = seconds
                 results.bytes[case] = info["bytes"]
+                if "times_the_floor" in info:
+                    results.times_the_floor[case] = info["times_the_floor"]
         return results
 
     def cases(self) -> list[Case]:
@@ -57,6 +62,7 @@ def _shape(shape: tuple[int, ...]) -> str:
 def table(results: Results) -> str:
     """Markdown. A peer's column is its time divided by the fused op's."""
     header = ["Op", "Size", "Fused, µs", *(f"Speed-up over {PEERS[peer]}" for peer in results.peers())]
+    header.append("Times the floor")
     if results.copy_bandwidth:
         header.append("Share of copy bandwidth")
     lines = [header, ["---", *["--:"] * (len(header) - 1)]]
@@ -65,11 +71,22 @@ def table(results: Results) -> str:
         seconds = results.seconds[case]
         cells = [case[0] if case[0] != previous else "", _shape(case[1]), f"{seconds['fused'] * 1e6:,.0f}"]
         cells += [f"{seconds[peer] / seconds['fused']:.2f}" if peer in seconds else "" for peer in results.peers()]
+        cells.append(f"{results.times_the_floor[case]:.2f}" if case in results.times_the_floor else "")
         if results.copy_bandwidth:
             cells.append(f"{results.bytes[case] / seconds['fused'] / results.copy_bandwidth:.0%}")
         lines.append(cells)
         previous = case[0]
     return f"{results.setting}:\n\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def summary(results: Results) -> str:
+    """Markdown with a line an op: its time as a multiple of the floor's, at each size from the smallest."""
+    ratios: dict[str, list[str]] = {}
+    for case in sorted(results.times_the_floor, key=lambda case: (not case[0].startswith("mdd"), case)):
+        ratios.setdefault(case[0], []).append(f"{results.times_the_floor[case]:.2f}")
+    lines = [["Op", *(_shape(size).replace(" ", "") for size in SIZES)], ["---", *["--:"] * len(SIZES)]]
+    lines += [[op, *cells] for op, cells in ratios.items() if "textbook" not in op]
+    return f"{results.setting}:\n\n" + "".join(f"|{'|'.join(cells)}|\n" for cells in lines)
 
 
 def replace_table(page: Path, new_table: str) -> None:
@@ -83,6 +100,8 @@ def replace_table(page: Path, new_table: str) -> None:
 def plot(results: Results, path: Path) -> None:
     """One panel an op: each contender's speed as a multiple of plain torch's."""
     cases = [case for case in results.cases() if "torch" in results.seconds[case]]
+    if not cases:
+        return
     ops = list(dict.fromkeys(op for op, _ in cases))
     bars = [name for name in _COLOURS if name == "fused" or name in results.peers()]
     rows = -(-len(ops) // 4)
