@@ -50,5 +50,5 @@ def target_side(target: HeadLogits) -> tuple[float, float]:
 
 def _coefficient(margins: Tensor, epsilon: float) -> float:
     # In logarithms, since 1 − λ rounds to 0 at a large margin.
-    margins = margins.double()
+    margins = margins.cpu().double()
     return float(2 * torch.logaddexp(logsigmoid(margins) + epsilon, logsigmoid(-margins)).min().neg().exp())

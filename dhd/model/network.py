@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dhd.devices import exact_float32
 from dhd.model.heads import two_layer_head
 
 FEATURES = 256
@@ -22,7 +23,8 @@ class Network(nn.Module):
         return self.neck(self.encoder(inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.classifier(self.features(inputs))
+        with exact_float32(inputs.device):
+            return self.classifier(self.features(inputs))
 
     def on_embeddings(self) -> "Network":
         """The same neck and classifier, not copies, without the encoder."""
