@@ -15,7 +15,7 @@ from dhd.model.backbones import ATTACHED, Architecture
 from dhd.model.backbones.fetched import Config, as_input, trial_image
 from dhd.model.encoder import Encoder
 from dhd.model.foreign.found import Found
-from dhd.model.foreign.splitting import find_head, split, tensors_in
+from dhd.model.foreign.splitting import Head, find_head, split, tensors_in
 from dhd.model.network import Network
 
 Modules = tuple[nn.Module, ...]
@@ -67,8 +67,8 @@ def wrap(found: Found, preprocessing: Preprocessing, classes: int | None, head: 
     image = as_input(trial_image(*preprocessing.shape), preprocessing)
     inputs = torch.cat([image, image.flip(2)]).contiguous()
     if len(modules) == 1:
-        cut["head"] = find_head(modules[0], inputs, classes, head)
-        modules = split(modules[0], cut["head"])
+        last = find_head(modules[0], inputs, classes, head)
+        modules, cut = split(modules[0], last), {"head": last._asdict()}
     elif head is not None:
         raise DhdError("head names the last layer of one whole classifier, and this model comes in two parts.")
     config, classes = _how_they_meet(modules, inputs, classes)
@@ -113,7 +113,7 @@ def _last_operation(tensor: Tensor) -> str:
 def attached_network(modules: Modules, architecture: Architecture, preprocessing: Preprocessing) -> Network:
     """A network that computes what `modules` do. The architecture's config says how they meet."""
     if len(modules) == 1:
-        modules = split(modules[0], architecture.config["head"])
+        modules = split(modules[0], Head(**architecture.config["head"]))
     shape, single_logit = architecture.config["feature_shape"], architecture.config["single_logit"]
     encoder = Encoder(AttachedBackbone(modules[0]), architecture, preprocessing)
     return Network(encoder, Adapter(math.prod(shape)), AttachedClassifier(modules[1], shape, single_logit)).eval()

@@ -209,6 +209,13 @@ def test_the_head_is_found_whatever_forward_returns(finish, own, photos, tmp_pat
     assert isinstance(net.fc, nn.Linear)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["torchscript", "pt2"])
+def test_a_model_that_was_cut_in_two_exports(format, tmp_path):
+    model = dhd.attach(Own(lambda logits, side: (side, logits.softmax(1))), classes=CLASSES, size=8)
+    assert dhd.export(model, tmp_path, format=format).difference < 1e-5
+
+
 def test_a_head_can_be_named_and_is_checked():
     both = Own(lambda logits, side: (logits, side))
     with pytest.warns(match="names no classes"):

@@ -2,49 +2,60 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from contextvars import ContextVar
 from functools import partial
-from typing import NoReturn
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from dhd.errors import DhdError, did_you_mean
 
+# How the head's input leaves a `forward` whose code is not ours. An exception would upset `torch.export`.
+_TAPPED: ContextVar[list[Tensor]] = ContextVar("tapped")
 
-class _HeadReachedError(Exception):
-    """Carries the head's input out of a `forward` whose code is not ours."""
+
+class Head(NamedTuple):
+    """The `name` of a whole classifier's last layer, and the shape of its `output` for one image."""
+
+    name: str
+    output: list[int]
 
 
-class _Cut(nn.Module):
-    def forward(self, features: Tensor) -> NoReturn:
-        raise _HeadReachedError(features)
+class _Tap(nn.Module):
+    def __init__(self, output: list[int]) -> None:
+        super().__init__()
+        self.output = output
+
+    def forward(self, features: Tensor) -> Tensor:
+        _TAPPED.get().append(features)
+        return features.new_zeros(features.shape[0], *self.output)
 
 
 class UpToTheHead(nn.Module):
-    """What `whole` would give its head. Whatever its `forward` does after that, such as a softmax, never runs."""
+    """What `whole` gives its head. Whatever its `forward` does after that, such as a softmax, is not used."""
 
     def __init__(self, whole: nn.Module) -> None:
         super().__init__()
         self.whole = whole
 
     def forward(self, pixels: Tensor) -> Tensor:
-        try:
-            self.whole(pixels)
-        except _HeadReachedError as reached:
-            return reached.args[0]
-        raise RuntimeError("the head was never called")
+        tapped: list[Tensor] = []
+        _TAPPED.set(tapped)
+        self.whole(pixels)
+        return tapped.pop()
 
 
-def split(whole: nn.Module, head: str) -> tuple[nn.Module, nn.Module]:
-    """The features and the classifier. `whole` gives up its submodule `head`."""
-    classifier = whole.get_submodule(head)
-    whole.set_submodule(head, _Cut())
+def split(whole: nn.Module, head: Head) -> tuple[nn.Module, nn.Module]:
+    """The features and the classifier. `whole` gives up its `head`."""
+    classifier = whole.get_submodule(head.name)
+    whole.set_submodule(head.name, _Tap(head.output))
     return UpToTheHead(whole), classifier
 
 
 @torch.no_grad()
-def find_head(whole: nn.Module, pixels: Tensor, classes: int | None, named: str | None = None) -> str:
-    """The name of the last layer to run whose output, for these trial `pixels`, says what the model's does.
+def find_head(whole: nn.Module, pixels: Tensor, classes: int | None, named: str | None = None) -> Head:
+    """The last layer to run whose output, for these trial `pixels`, says what the model's does.
 
     Of several, one with that many `classes` is preferred. A user's `named` layer is only checked.
     """
@@ -62,7 +73,7 @@ def find_head(whole: nn.Module, pixels: Tensor, classes: int | None, named: str 
 
     def after(name: str, _: nn.Module, __: object, output: object) -> None:
         if isinstance(output, Tensor) and len(output) == len(pixels):
-            outputs[name] = output.reshape(len(pixels), -1).clone()
+            outputs[name] = output.clone()
 
     with ExitStack() as hooks:
         for name in layers if named is None else [named]:
@@ -73,14 +84,19 @@ def find_head(whole: nn.Module, pixels: Tensor, classes: int | None, named: str 
         except Exception as error:  # A user's module can raise anything.
             raise DhdError(f"The model failed on images of shape {list(pixels.shape)}: {error}") from error
     once = [name for name in reversed(started) if name in outputs and started.count(name) == 1]
-    heads = [name for name in once if any(_says_the_same(outputs[name], answer) for answer in answers)]
+    heads = [
+        name
+        for name in once
+        if any(_says_the_same(outputs[name].reshape(len(pixels), -1), answer) for answer in answers)
+    ]
     if not heads:
         which = "No single layer gives" if named is None else f"The layer {named} does not give"
         raise DhdError(
             f"{which} the model's answer. Put all that follows the features in one submodule, or pass the features "
             "and the classifier as two modules."
         )
-    return next((name for name in heads if outputs[name].shape[1] == classes), heads[0])
+    name = next((name for name in heads if outputs[name][0].numel() == classes), heads[0])
+    return Head(name, list(outputs[name].shape[1:]))
 
 
 def tensors_in(output: object) -> Iterator[Tensor]:
