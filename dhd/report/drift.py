@@ -17,7 +17,7 @@ from dhd.report.subject import model_name
 from dhd.report.text import counted, figure
 from dhd.report.thumbnails import Album
 
-_EACH_SIDE, _PLOTTED, _LISTED, _CLASSES_PLOTTED = 12, 1000, 20, 5
+_EACH_SIDE, _PLOTTED, _LISTED, _CLASSES_PLOTTED = 12, 1000, 10, 5
 _NOTABLE_SHARE = 3 * (1 - UNFAMILIAR)
 _USUAL = f"About {1 - UNFAMILIAR:.0%} are usual."
 

@@ -79,7 +79,7 @@ def decide_between(scores: Evaluation, paired: Paired) -> Decision:
         return Decision("The other model is better", "bad", "Use the other model for images like these.")
     if low <= 0:
         step = "Keep whichever is in service, or label more images if a difference within the interval matters."
-        return Decision("Neither model is surely better", "neutral", step)
+        return Decision("No sure difference between the models", "neutral", step)
     if uneven(scores, paired):
         step = "Mean class accuracy is lower. Use this model only if the classes that it loses matter less to you."
         return Decision("This model is right more often, but some classes pay", "doubtful", step)

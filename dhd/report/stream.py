@@ -29,10 +29,11 @@ def report_stream(
     """Write the page for `model`, which a stream from `origin` made of the `first`. The command prints `figures`."""
     record = model.history[-1]
     kept = "It kept a buffer of target images while it ran." if figures["keeps_images"] else "It kept no image."
+    harms = "collapse and forgetting" if first.memory.check.any() else "a collapse"
     content = Content(
         title="Stream report",
         headline=record["outcome"][0].upper() + record["outcome"][1:],
-        summary="Without labels a stream can show collapse and forgetting, but not a gain.",
+        summary=f"Without labels a stream can show {harms}, but not a gain.",
         tone="neutral" if trusted else "doubtful",
         subject={"Model": model_name(first), "Data": data_name(origin, tally.images)},
         evidence=Number("Online accuracy", UNAVAILABLE, note="The stream had no labels."),

@@ -45,4 +45,4 @@ def words(name: str) -> list[str]:
 
 def around_commands(sentence: str) -> list[str]:
     """`sentence` in pieces, of which every second one is a command or a flag."""
-    return re.split(r"(\bdhd [a-z]+|--[a-z][a-z-]*)", sentence)
+    return re.split(r"(\bdhd [a-z]{1,12}|--[a-z-]{1,20})", sentence)

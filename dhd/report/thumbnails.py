@@ -13,6 +13,8 @@ from dhd.report.content import Example
 from dhd.report.subject import data_name
 
 _SIDE = 160
+# Grain and noise compress badly, and get a coarser setting so that a page of them can still be mailed.
+_FINEST_FIRST, _BYTES_A_PIXEL = ((88, "4:4:4"), (80, "4:2:0"), (50, "4:2:0")), 0.6
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,11 @@ class Album:
 
 def thumbnail(pixels: np.ndarray, side: int = _SIDE) -> bytes:
     """uint8 [H, W, 3] as a JPEG file. It is made from the pixels, so none of the original's metadata comes along."""
-    image, file = Image.fromarray(pixels), io.BytesIO()
+    image = Image.fromarray(pixels)
     image.thumbnail((side, side))
-    image.save(file, "JPEG", quality=88, subsampling=0)
+    for quality, subsampling in _FINEST_FIRST:
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=quality, subsampling=subsampling)
+        if file.tell() <= _BYTES_A_PIXEL * side**2:
+            break
     return file.getvalue()

@@ -54,7 +54,7 @@ def _numbers(verdict: Verdict) -> Iterator[Number]:
         yield compared(f"Accuracy, measured by {counted(measured.labels, 'label')}", measured.accuracy, note)
     elif not verdict.labelled:
         estimate = compared("Estimated accuracy", verdict.estimated_accuracy, _about_the_estimate(verdict))
-        yield replace(estimate, value=f"about {estimate.value}") if verdict.estimated_accuracy else estimate
+        yield replace(estimate, value=f"≈{estimate.value}") if verdict.estimated_accuracy else estimate
     if verdict.step:
         yield Number("Predictions changed", figure(verdict.changed), note=f"Of {counted(verdict.images, 'image')}.")
     note = f"On {counted(verdict.check_images, 'source image')} that nothing trains on. A fall means forgetting."

@@ -33,6 +33,9 @@ def decide(verdict: Verdict) -> Decision:
     if verdict.outcome == "helped" and unreliable(verdict.findings):
         step = f"The original looks unreliable here, so the result may still be poor. Before you deploy it, {_LABEL}"
         return Decision("Adapting helped, but perhaps not enough", "doubtful", step)
+    if verdict.outcome == "helped" and not (verdict.measured or verdict.estimated_accuracy):
+        step = f"Its accuracy is unknown, and could be poor. Before you deploy it, {_LABEL}"
+        return Decision("Adapting seems to have helped", "doubtful", step)
     if verdict.outcome == "helped":
         confirm = " To confirm the gain, score both models on about 100 labelled images (dhd evaluate --against)."
         return Decision("Adapting helped", "good", _USE_IT + confirm * (not verdict.measured))

@@ -222,7 +222,7 @@ def test_a_stream_shows_nothing_of_any_one_image(visit, folder):
     seen = visit(report, PHONE)
     assert_sound(seen)
     assert_first_screen(seen.page, "m.dhd", "target")
-    assert sections(seen.page) == ["header", "figures", "confusion", "curves", "classes", "shares", "maps", "facts"]
+    assert sections(seen.page) == ["header", "figures", "confusion", "classes", "curves", "shares", "maps", "facts"]
     assert ".png" not in seen.page.content()
     assert_plots_alone(seen.page)
     images = [len(list((folder / "target" / name).iterdir())) for name in "0123"]

@@ -1,5 +1,6 @@
 """The page's tables, names, thumbnails and maps, without a browser."""
 
+import base64
 import io
 import unicodedata
 
@@ -72,6 +73,12 @@ def test_a_thumbnail_is_small_and_keeps_its_shape_and_colour(shape, size):
     image = Image.open(io.BytesIO(thumbnail(np.full((*shape, 3), (200, 30, 90), np.uint8))))
     assert image.size == size
     assert np.abs(np.array(image) - [200, 30, 90]).max() <= 3
+
+
+@pytest.mark.parametrize("levels", [2, 256])
+def test_two_hundred_thumbnails_of_noise_fit_in_a_page(levels):
+    noise = np.random.default_rng(0).integers(levels, size=(160, 160, 3)) * 255 // (levels - 1)
+    assert 200 * len(base64.b64encode(thumbnail(noise.astype(np.uint8)))) < 4_500_000
 
 
 def view(model, images):

@@ -26,7 +26,7 @@ def test_each_figure_comes_with_what_it_was(verdict):
     content = verdict_summary(verdict)
     assert (content.headline, content.tone) == ("Adapting helped", "good")
     assert figures(content) == {
-        "Estimated accuracy": ("62%", "about 81%"),
+        "Estimated accuracy": ("62%", "≈81%"),
         "Predictions changed": ("", "25.0%"),
         "Source accuracy": ("100%", "75%"),
         "Mean drift": ("0.93", "0.51"),
@@ -43,6 +43,7 @@ def test_what_cannot_be_known_is_unavailable(verdict):
         "Mean drift": ("unavailable", "0.50"),
     }
     assert "\n".join(verdict_text(unmeasured)).count("unavailable") == 5
+    assert verdict_summary(unmeasured).tone == "doubtful"
 
 
 @pytest.mark.parametrize(("outcome", "step"), [("unsure", 40), ("kept the original", 0)])

@@ -109,7 +109,7 @@ def test_the_command(model, adapted, handwritten, tmp_path, monkeypatch):
     assert len(printed["against"]["fixed"]) == ((after == handwritten[1]) & (before != after)).sum()
     assert "data:image/jpeg" not in Path("r.html").read_text()
     assert dhd.evaluate("n.dhd", "data.npz", against="m.dhd").against.difference == printed["against"]["difference"]
-    assert "Neither model is surely better" in run("evaluate m.dhd data.npz --against m.dhd")
+    assert "No sure difference between the models" in run("evaluate m.dhd data.npz --against m.dhd")
     with pytest.raises(dhd.DhdError, match="is an input too"):
         run("evaluate n.dhd data.npz --against m.dhd --report m.dhd")
 
