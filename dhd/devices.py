@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, backends
@@ -76,7 +77,8 @@ def exact_float32(device: torch.device) -> Iterator[None]:
 
 
 def _forbid_tf32(undo: ExitStack) -> None:
-    operations = backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul  # type: ignore[attr-defined]
+    settings: Any = backends
+    operations = settings.cudnn.conv, settings.cudnn.rnn, settings.cuda.matmul, settings.mkldnn.matmul
     for operation in operations:
         undo.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
     # torch's two older switches follow, because reading one raises an error while it disagrees with the newer.
