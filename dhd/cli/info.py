@@ -6,7 +6,7 @@ import typer
 
 from dhd.cli.options import Json
 from dhd.cli.output import percent, show
-from dhd.report.provenance_words import evidence_sentences, origin_sentence
+from dhd.report.provenance_words import agreement_sentence, evidence_sentences, origin_sentence
 from dhd.report.rule_words import rule_sentences
 
 _CLASSES_SHOWN = 40
@@ -57,7 +57,7 @@ def _model_text(facts: dict[str, Any]) -> Iterator[str]:
     for number, stage in enumerate(facts["history"], start=1):
         seed = f" with seed {stage['seed']}" * (stage["seed"] is not None)
         result = f", by {stage['method']}: {stage['outcome']}" if "outcome" in stage else ""
-        first = f" {source_accuracy(facts)}" * (number == 1)
+        first = f" {agreement_sentence(stage) if stage['verb'] == 'distil' else source_accuracy(facts)}" * (number == 1)
         yield f"{number}. {stage['verb']} on {stage['images']} images{seed}{result}.{first}"
     yield from _evidence_text(facts)
 

@@ -11,6 +11,16 @@ def origin_sentence(facts: Mapping[str, Any]) -> str:
     return f"{', '.join(known)}, written by dhd {facts['dhd_version']}."
 
 
+def agreement_sentence(record: Mapping[str, Any]) -> str:
+    """How a student compares with its teacher, from the first record of its history."""
+    if record["agreement"] is None:
+        return "Agreement with the teacher: unavailable, since there were too few images to hold any out."
+    return (
+        f"Agreement with the teacher: {record['agreement']:.1%} on {record['agreement_images']} images that it did not "
+        "train on. That is no accuracy, since the teacher errs too."
+    )
+
+
 def evidence_sentences(facts: Mapping[str, Any]) -> Iterator[str]:
     """Its last verdict, and any accuracy that labels have measured."""
     if verdict := facts["last_verdict"]:
