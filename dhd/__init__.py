@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dhd.comparing.bounds import Theory as Theory
     from dhd.comparing.table import Comparison as Comparison
     from dhd.data import Files as Files
+    from dhd.diagnostics.distillation import Distillation as Distillation
     from dhd.diagnostics.drift.alarm import Drift as Drift
     from dhd.diagnostics.metrics import Evaluation as Evaluation
     from dhd.diagnostics.verdict import Verdict as Verdict
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from dhd.workflows.attach import attach as attach
     from dhd.workflows.calibrate import calibrate as calibrate
     from dhd.workflows.compare import compare as compare
+    from dhd.workflows.distil import distil as distil
     from dhd.workflows.drift import drift as drift
     from dhd.workflows.evaluate import evaluate as evaluate
     from dhd.workflows.export import export as export
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `dhd --help` and ONNX prediction never wait for torch.
 _HOMES = {
     "Comparison": "comparing.table",
+    "Distillation": "diagnostics.distillation",
     "Drift": "diagnostics.drift.alarm",
     "Evaluation": "diagnostics.metrics",
     "Files": "data",
@@ -44,6 +47,7 @@ _HOMES = {
     "attach": "workflows.attach",
     "calibrate": "workflows.calibrate",
     "compare": "workflows.compare",
+    "distil": "workflows.distil",
     "drift": "workflows.drift",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",

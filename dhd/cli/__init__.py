@@ -16,6 +16,7 @@ from dhd.cli import (
     calibrate,
     compare,
     demo,
+    distil,
     drift,
     evaluate,
     export,
@@ -35,7 +36,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_MAKING = demo, train, attach, adapt, stream, suggest, calibrate
+_MAKING = demo, train, attach, adapt, stream, suggest, calibrate, distil
 for module in (*_MAKING, evaluate, predict, drift, export, compare, methods, info, cache):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 

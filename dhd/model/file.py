@@ -67,6 +67,8 @@ class Contents(NamedTuple):
         """What `Model.info` returns."""
         record, architecture = self.record, self.record["architecture"]
         memory, profile = Memory(**self.groups["memory"]), SourceProfile(**self.groups["profile"])
+        # A student's profile was scored against a teacher, so it holds no accuracy.
+        scored = 0 if any(stage["verb"] == "distil" for stage in record["history"]) else profile.n
         summary = {
             "id": self.id(),
             **provenance(record["history"]),
@@ -81,8 +83,8 @@ class Contents(NamedTuple):
             "images": len(memory),
             "check_images": int(memory.check.sum()),
             "target_images": int((memory.stage > 0).sum()),
-            "source_accuracy": profile.accuracy if profile.n else None,
-            "source_images_scored": profile.n,
+            "source_accuracy": profile.accuracy if scored else None,
+            "source_images_scored": scored,
             "held_out": bool(profile.held_out),
         }
         return json.loads(json.dumps(summary))

@@ -16,6 +16,7 @@ from dhd.data.decoding import least_side
 from dhd.data.preprocessing import Preprocessing
 from dhd.data.samples import content_order
 from dhd.devices import resolve_device
+from dhd.diagnostics.distillation import Distillation
 from dhd.diagnostics.drift.domains import Signs
 from dhd.diagnostics.drift.tally import FEWEST_IMAGES, measure_domain
 from dhd.diagnostics.outputs import Outputs
@@ -42,12 +43,13 @@ _MOST_ACCEPTED = 3000
 
 @dataclass(eq=False, repr=False)
 class Model(Classifier):
-    """What `train`, `attach`, `adapt` and `load` return. Nothing changes a model's weights in place.
+    """What `train`, `attach`, `adapt`, `distil` and `load` return. Nothing changes a model's weights in place.
 
     Attributes:
         classes: The class names, in the order of the probabilities.
-        history: One record for each `train`, `attach`, `adapt`, stream, `accept` and `calibrate` that led here.
+        history: One record for each `train`, `attach`, `distil`, `adapt`, stream, `accept` and `calibrate` so far.
         verdict: What `adapt` found, on the model that it has just returned, and None on any other.
+        distillation: The same for `distil`.
 
     The other attributes are internal.
     """
@@ -71,6 +73,7 @@ class Model(Classifier):
     # A file from before `--precision auto` and an attached classifier keep their answers: for them that means float32.
     predicts_exactly: bool = False
     verdict: Verdict | None = field(default=None, init=False)
+    distillation: Distillation | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"<dhd.Model: {self.encoder.architecture.name}, {len(self.classes)} classes>"
@@ -139,7 +142,7 @@ class Model(Classifier):
     def copy_to(self, device: torch.device) -> "Model":
         """A model with weights of its own on `device`."""
         twin = copy.deepcopy(self)
-        twin.verdict, twin.origin = None, ""
+        twin.verdict, twin.distillation, twin.origin = None, None, ""
         twin.modules.to(device).requires_grad_()
         return twin
 

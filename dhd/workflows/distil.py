@@ -1,0 +1,147 @@
+"""Train another backbone on the target's images, from a teacher."""
+
+import tempfile
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dhd.data import Data, Files, ImageSet, open_images
+from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
+from dhd.data.conversion import PLAIN, Conversion
+from dhd.data.preprocessing import Preprocessing, as_pair
+from dhd.data.sizes import parse_size
+from dhd.data.window import parse_window
+from dhd.devices import seeded
+from dhd.diagnostics.distillation import Distillation
+from dhd.distilling.lesson import ask_model, ask_table, open_teacher
+from dhd.distilling.speed import milliseconds
+from dhd.distilling.student import FAST_BACKBONE, Course, is_light, train_student
+from dhd.errors import DhdError, check_range
+from dhd.files import StrPath
+from dhd.model.backbones import LARGEST_SMALL_SIDE, SMALL
+from dhd.model.model import Model
+from dhd.model.predictions import Classifier
+from dhd.precision import AUTO
+from dhd.source.split import Split, typical_size
+from dhd.source.training import Blueprint
+from dhd.training.runtime import Runtime
+from dhd.workflows.export import export
+
+
+def distil(
+    teacher: Model | Files | StrPath,
+    target: Data,
+    *,
+    backbone: str | None = None,
+    size: int | tuple[int, int] | str | None = None,
+    seed: int = 0,
+    fine_tune: bool | None = None,
+    correct: bool | None = None,
+    steps: int | None = None,
+    memory: int = 0,
+    augment: str | Iterable[str] | None = None,
+    window: str | Sequence[int] | None = None,
+    transparency: str | None = None,
+    timing: bool = True,
+    device: str = "auto",
+    precision: str = AUTO,
+) -> Model:
+    """Return a student that has learnt `teacher`'s answers on `target`. Its `distillation` compares the two.
+
+    Args:
+        teacher: A model, a `.dhd` or an exported `.onnx` file, or a table of any model's predictions for `target`.
+        target: Images of the domain that the student will meet, whose labels are never read. A tenth is held out.
+        backbone: As in `train`. The default for a table is that of `train`. For a model it is
+            "mobilenetv3_large_100.ra_in1k", or "small" if the teacher reads images of up to 64 pixels a side.
+        size: The student's input, as in `train`. The default student of a `Model` reads its teacher's size.
+        seed: The same seed, data and number of threads give the same weights on a CPU.
+        fine_tune: Train the last quarter of a pretrained backbone. It is the default below 10 million weights.
+        correct: Put the teacher's labels to a vote among the student's embeddings first. It is the default for a
+            table and a pretrained backbone of 10 million weights or more.
+        steps: The number of updates.
+        memory: Target images a class to keep in the model, under the teacher's labels, for methods that replay.
+        augment: As in `train`. This, `window` and `transparency` default to the teacher's, where it has them.
+        window: As in `train`.
+        transparency: As in `train`.
+        timing: Export both models to a temporary folder, and time them in ONNX Runtime. A table cannot be timed.
+        device: A torch device, or "auto".
+        precision: As in `train`.
+    """
+    # Open.
+    check_range("memory", memory, 0)
+    runtime, master = Runtime.choose(device, precision), open_teacher(teacher, device)
+    model = master if isinstance(master, Model) else None
+    usual = PLAIN if isinstance(master, Files) else master.conversion
+    conversion = Conversion(parse_window(window) or usual.window, transparency or usual.transparency)
+    kinds = model and model.augment if augment is None else parse_kinds(augment)
+    shape = None if size is None else Preprocessing(as_pair(parse_size(size))).shape
+    changes = {} if steps is None else {"steps": steps}
+    blueprint = Blueprint(False, None, changes, shape, conversion, kinds, (), memory, seed)
+    blueprint.settings(SMALL, 1)  # Refuses bad steps before the work.
+    images = open_images(target, conversion)
+
+    # Ask the teacher, and teach the student.
+    with seeded(seed, runtime.device):
+        lesson = ask_table(master, images) if isinstance(master, Files) else ask_model(master, images, runtime)
+        split = lesson.split()
+        if backbone is None:
+            backbone, blueprint = _default_student(master, blueprint, split)
+        if kinds is None:
+            kinds = SMALL_KINDS if backbone == SMALL else PHOTO_KINDS
+        encoder = blueprint.encoder(backbone, kinds, split).to(runtime.device)
+        if correct and not encoder.pretrained:
+            raise DhdError("Only a pretrained backbone can correct its teacher, and the small net is none.")
+        light = is_light(encoder) or not encoder.pretrained
+        corrects = isinstance(master, Files) and not light if correct is None else correct
+        course = Course(blueprint, kinds, light if fine_tune is None else fine_tune, corrects)
+        record = {"verb": "distil", "seed": seed, "teacher": "table" if isinstance(master, Files) else "model"}
+        student = train_student(encoder, lesson.of(split.trained.images), split, course, runtime, record)
+    _warn_of_losses(student, master)
+
+    # Compare them.
+    held, record = split.held, student.history[0]
+    agreement = student.profile.accuracy if len(held) else None
+    record |= {"agreement": agreement, "agreement_images": len(held)}
+    student.distillation = Distillation(agreement, len(held), record["corrected"])
+    if isinstance(master, Classifier):
+        record["parent"] = master.id
+        # The labels that taught the teacher have now taught the student, and must not score it.
+        student.learnt_from = list(model.learnt_from) if model else []
+        if timing:
+            student.distillation = _timed(student.distillation, master, student, split.trained.images)
+    return student
+
+
+def _default_student(teacher: Classifier | Files, blueprint: Blueprint, split: Split) -> tuple[str, Blueprint]:
+    if isinstance(teacher, Files):
+        return blueprint.default_backbones(split)[0], blueprint
+    if isinstance(teacher, Model):
+        # A small defect does not survive a smaller size than the teacher's.
+        blueprint = replace(blueprint, size=blueprint.size or teacher.preprocessing.shape)
+    side = max(blueprint.size or typical_size(split.trained.images))
+    return SMALL if side <= LARGEST_SMALL_SIDE else FAST_BACKBONE, blueprint
+
+
+def _warn_of_losses(student: Model, teacher: Classifier | Files) -> None:
+    if unseen := [name for name, count in zip(student.classes, student.statistics.counts, strict=True) if not count]:
+        warnings.warn(
+            f"The student saw no image of {len(unseen)} class(es), such as {unseen[0]!r}, so it will not predict them.",
+            stacklevel=3,
+        )
+    if isinstance(teacher, Classifier) and teacher.info()["calibration"]:
+        warnings.warn("The teacher's rule for review does not hold for the student. Calibrate it anew.", stacklevel=3)
+
+
+def _timed(result: Distillation, teacher: Classifier, student: Model, images: ImageSet) -> Distillation:
+    def exported(model: Classifier, folder: Path) -> Path:
+        return export(model, folder).files[0] if isinstance(model, Model) else Path(model.origin)
+
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            files = exported(teacher, Path(folder, "teacher")), exported(student, Path(folder, "student"))
+            slow, fast = milliseconds(files, images)
+    except DhdError as error:
+        warnings.warn(f"The speed-up was not measured, since an export failed. {error}", stacklevel=3)
+        return result
+    return replace(result, speed_up=slow / fast, teacher_ms=slow, student_ms=fast)
