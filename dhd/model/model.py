@@ -15,7 +15,7 @@ from dhd.data.conversion import Conversion
 from dhd.data.decoding import least_side
 from dhd.data.preprocessing import Preprocessing
 from dhd.data.samples import content_order
-from dhd.devices import resolve_device
+from dhd.devices import exact_float32, resolve_device
 from dhd.diagnostics.distillation import Distillation
 from dhd.diagnostics.drift.domains import Signs
 from dhd.diagnostics.drift.tally import FEWEST_IMAGES, measure_domain
@@ -244,9 +244,10 @@ class Model(Classifier):
         return Embedder(encoder, precision=FP32 if precision == AUTO and self.predicts_exactly else precision)
 
     def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features = self.network.neck(embeddings.to(self.encoder.device))
-        logits = self.network.classifier(features)
-        return features, logits, margin(logits, self.margin_head(features))
+        with exact_float32(self.encoder.device):
+            features = self.network.neck(embeddings.to(self.encoder.device))
+            logits = self.network.classifier(features)
+            return features, logits, margin(logits, self.margin_head(features))
 
 
 def check_model(model: object, user: str) -> None:
