@@ -1,0 +1,158 @@
+"""Every verb and method on a device: python -m tests.training.on_a_device DEVICE FOLDER
+
+It prints, as JSON, each trial's name with its traceback, or with null if it passed.
+"""
+
+import json
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch import nn
+
+import dhd
+from dhd.data.demo_digits import printed_digits
+from dhd.devices import seeded
+from dhd.methods import METHODS
+from dhd.methods.streaming.running_vote import RunningVote
+from dhd.training.checkpoint import Checkpoint
+from dhd.training.trainer import Trainer
+
+DEVICE, FOLDER = sys.argv[1], Path(sys.argv[2])
+_IMAGES, _LABELS = printed_digits(400, seed=0)
+SOURCE, TARGET = ((_IMAGES[rows], _LABELS[rows]) for rows in np.array_split(np.flatnonzero(_LABELS < 3), 2))
+QUICK = {"steps": 2, "head_epochs": 1, "source_batch": 6}
+
+
+def own_modules():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten()), nn.Linear(36, 3)
+
+
+@cache
+def model(kind):
+    options = {"size": 8, "memory": 3, "source_heads": "margin,dann,cdan", "device": DEVICE}
+    if kind == "small":
+        return dhd.train(SOURCE, backbone="small", settings=QUICK, **options)
+    return dhd.attach(*own_modules(), SOURCE, **options)
+
+
+def adapt(kind, method="double-head", steps=2, **options):
+    settings = {"target_batch": 6}
+    return dhd.adapt(model(kind), TARGET[0], method=method, steps=steps, settings=settings, device=DEVICE, **options)
+
+
+def stream(kind, method="crodobo"):
+    return dhd.Stream(model(kind), method=method, device=DEVICE)
+
+
+def assert_same(first, second):
+    # A real GPU adds in no fixed order.
+    tolerance = 0 if DEVICE == "pretend" else 1e-3
+    ours, theirs = (one.copy_to(torch.device("cpu")).modules.state_dict() for one in (first, second))
+    torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=0)
+
+
+def adapts(kind, method):
+    adapted = adapt(kind, method)
+    assert adapted.encoder.device.type == torch.device(DEVICE).type
+    assert np.isfinite(adapted.predict(TARGET[0][:4], device=DEVICE).probabilities).all()
+
+
+def streams(kind, method):
+    """And goes on from a checkpoint as the unbroken stream does."""
+    unbroken, resumed = stream(kind, method), stream(kind, method)
+    unbroken.step(TARGET[0][:6], TARGET[1][:6])
+    unbroken.save(FOLDER / f"{kind}-{method}")
+    resumed.restore(FOLDER / f"{kind}-{method}")
+    for one in unbroken, resumed:
+        one.step(TARGET[0][6:12], TARGET[1][6:12])
+    assert_same(unbroken.result(), resumed.result())
+    assert resumed.evaluate(TARGET, ensemble=True).n == len(TARGET[1])
+
+
+def resumes(kind, method):
+    """An embedding's strong view draws from the device's generator, so that must be seeded and saved too."""
+    unbroken, step, taken = adapt(kind, method, 3, select=False), Trainer.step, []
+
+    def stopping(trainer, *arguments):
+        step(trainer, *arguments)
+        taken.append(trainer)
+        if len(taken) == 3:
+            raise KeyboardInterrupt
+
+    run = partial(adapt, kind, method, 3, select=False, checkpoint=FOLDER / f"run-{kind}-{method}", resume=True)
+    torch.rand(1, device=DEVICE)
+    with patch.object(Checkpoint, "due", True), patch.object(Trainer, "step", stopping), suppress(KeyboardInterrupt):
+        run()
+    assert len(taken) == 3
+    assert_same(run(), unbroken)
+
+
+def predicts_as_the_cpu_does(kind):
+    here, there = (model(kind).predict(TARGET[0], device=device, precision="fp32") for device in ("cpu", DEVICE))
+    np.testing.assert_allclose(there.probabilities, here.probabilities, atol=1e-5)
+
+
+def saves_and_exports():
+    adapted = adapt("small", select=False, remember=1)
+    adapted.save(FOLDER / "model.dhd")
+    assert_same(dhd.load(FOLDER / "model.dhd"), adapted)
+    assert dhd.export(adapted, FOLDER / "export", format="torchscript").difference < 1e-4
+
+
+def votes_on_wide_embeddings():
+    """As a stream from a version 1 checkpoint does."""
+    landmarks, embeddings, logits = torch.rand(3, 1030), torch.rand(4, 1030), torch.rand(4, 3)
+    with seeded(0, torch.device(DEVICE)):
+        there = RunningVote(landmarks).to(DEVICE)(embeddings.to(DEVICE), logits.to(DEVICE), 1.0)
+    torch.testing.assert_close(there.cpu(), RunningVote(landmarks)(embeddings, logits, 1.0), atol=1e-3, rtol=0)
+
+
+def trials():
+    few = tuple(part[:12] for part in TARGET)
+    for kind in "small", "frozen":
+        yield f"{kind}: predict", partial(predicts_as_the_cpu_does, kind)
+        for method, recipe in METHODS.items():
+            if "adapt" in recipe.verbs:
+                yield f"{kind}: adapt {method}", partial(adapts, kind, method)
+            if "stream" in recipe.verbs and (kind == "small" or method in ("crodobo", "tent", "double-head")):
+                yield f"{kind}: stream {method}", partial(streams, kind, method)
+        yield f"{kind}: resume", partial(resumes, kind, "dine" if kind == "small" else "double-head")
+        yield f"{kind}: learn from labels", partial(adapt, kind, learn_from=few)
+    yield "fine-tune", partial(adapt, "frozen", fine_tune=True)
+    yield "accept", lambda: model("small").accept(TARGET[0], device=DEVICE).drift(TARGET[0], device=DEVICE)
+    yield "calibrate", lambda: dhd.calibrate(model("small"), TARGET, device=DEVICE).evaluate(TARGET, device=DEVICE)
+    yield "suggest", lambda: dhd.suggest(model("frozen"), TARGET[0], 5, device=DEVICE)
+    yield "theory", lambda: dhd.theory(model("frozen"), TARGET[0], steps=2, device=DEVICE)
+    compare = partial(dhd.compare, seeds=1, steps=2, labelled=TARGET, keep=FOLDER / "runs", device=DEVICE)
+    yield "compare", lambda: compare(model("frozen"), TARGET[0], "double-head")
+    yield "report", partial(adapt, "frozen", report=FOLDER / "report.html")
+    yield "save and export", saves_and_exports
+    yield "wide vote", votes_on_wide_embeddings
+
+
+def main():
+    if DEVICE == "pretend":
+        import tests.training.pretend_device  # noqa: F401
+    warnings.simplefilter("ignore")
+    torch.set_float32_matmul_precision("high")  # A common choice, which must not reach dhd's work.
+    outcomes = {}
+    with patch("dhd.source.heads._FEWEST_STEPS", 2):
+        for name, trial in trials():
+            try:
+                trial()
+                outcomes[name] = None
+            except BaseException:  # The pretend device's refusals are no Exception.
+                outcomes[name] = traceback.format_exc()
+    print(json.dumps(outcomes))
+
+
+if __name__ == "__main__":
+    main()
