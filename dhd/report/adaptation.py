@@ -47,9 +47,10 @@ def report_adaptation(
     shares = {name: list(share.values()) for name, share in zip(views, predicted_shares, strict=False)}
     drift = {name: one.profile.drift(outputs.signs(pixels)) for name, (one, outputs) in views.items()}
     unknown = unknown_groups(original.profile, before.signs(pixels)) if finds_unknown_images(session, result) else []
+    used = data_name(session.images.origin, len(session.images))
     content = replace(
         verdict_summary(verdict),
-        subject={"Model": model_name(session.parent), "Data": data_name(session.images.origin, len(session.images))},
+        subject={"Model": model_name(session.parent), "Data used": used},
         worst=_worst_class(verdict.measured, after, result.classes, album),
         galleries=[_unknown(unknown, after, result.classes, album), *_galleries(before, after, result.classes, album)],
         curves=_curves(scores, session.losses, verdict.step),

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dhd.diagnostics.drift.alarm import UNFAMILIAR, Drift
+from dhd.diagnostics.drift.alarm import Drift
+from dhd.diagnostics.drift.scale import UNFAMILIAR
 from dhd.files import StrPath
 from dhd.model.predictions import Classifier, Predictions
 from dhd.report.content import Chart, Charts, Content, Example, Gallery, Group, Number, Table, WorstClass
@@ -27,7 +28,8 @@ def report_drift(
 ) -> None:
     """Write the page for the `result` on the album's images, and for the `history` that ends with them."""
     decision, strangest = _decide(result), np.argsort(-seen.drift, kind="stable")
-    mean = f"The mean drift is {result.score:.2f}, where 0.5 is familiar and the limit is {result.threshold:.2f}."
+    mean = f"The mean drift is {result.score:.2f}, where 0.5 is familiar and its limit is {result.threshold:.2f}."
+    limit = "" if result.unfamiliar_threshold is None else f" The limit is {result.unfamiliar_threshold:.0%}."
     alarms = f"{sum(batch.drifted for batch in history):,} of {len(history):,}"
     content = Content(
         title="Drift report",
@@ -35,7 +37,7 @@ def report_drift(
         summary=f"What has changed: {', '.join(result.causes)}." * bool(result.causes),
         tone=decision.tone,
         subject={"Model": model_name(model), "Data": album.name},
-        evidence=Number("Unfamiliar images", figure(result.unfamiliar_share, ".0%"), note=f"{_USUAL} {mean}"),
+        evidence=Number("Unfamiliar images", figure(result.unfamiliar_share, ".0%"), note=f"{_USUAL}{limit} {mean}"),
         worst=_worst_class(seen, strangest, album),
         advice=[decision.step],
         numbers=[
