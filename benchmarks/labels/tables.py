@@ -1,4 +1,4 @@
-"""The tables and the plot of docs/labels.md."""
+"""The tables and the plot of what a few labels are worth."""
 
 from collections.abc import Iterator
 from pathlib import Path
