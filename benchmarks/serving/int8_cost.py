@@ -19,7 +19,7 @@ def int8_cost(models: Sequence[Path], calibration: Path, labelled: Path) -> Iter
     for path in models:
         model = dhd.load(path)
         data = open_labelled(labelled, model.conversion)
-        labels, exact = data.indices(model.classes), model.predict(data, device="cpu")
+        labels, exact = data.indices(model.classes), model.predict(data, device="cpu", precision="fp32")
         with tempfile.TemporaryDirectory() as out:
             predictor = Predictor(dhd.export(model, out, int8=calibration).files[0], "cpu", torch.get_num_threads())
             rounded = predictor.predict(map(data.images.read, range(len(labels))))

@@ -31,7 +31,8 @@ def parity(model: dhd.Model, data: Path, count: int) -> Iterator[str]:
     """The largest differences on `count` of the images."""
     images = open_images(data, model.conversion)
     images = images.subset(np.random.default_rng(0).permutation(len(images))[:count])
-    expected, batches = model.predict(images, device="cpu"), [images.read(index)[None] for index in range(len(images))]
+    expected = model.predict(images, device="cpu", precision="fp32")
+    batches = [images.read(index)[None] for index in range(len(images))]
     with tempfile.TemporaryDirectory() as out:
         results = run_bare([(dhd.export(model, out, format=format).files[0], batches) for format in FORMATS])
     for format, (probabilities, _, drift, *_) in zip(FORMATS, results, strict=True):
