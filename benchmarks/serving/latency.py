@@ -22,7 +22,11 @@ _REST_SECONDS = 0.3
 
 
 def latency(model: dhd.Model, float32: Path, int8: Path, data: Path, threads: int, rounds: int) -> Iterator[str]:
-    """On one image of the network's size. The runtimes take turns, so that all meet the same noise."""
+    """On one image of the network's size. The runtimes take turns, so that all meet the same noise.
+
+    One thread is timed by its CPU time, which other work on the machine changes less.
+    """
+    clock = time.process_time if threads == 1 else time.perf_counter
     torch.set_num_threads(threads)
     pixels = model.preprocessing.fit(open_images(data, model.conversion).read(0))
     graph, exact, rounded = TaskGraph(model).eval(), *(Predictor(file, "cpu", threads) for file in (float32, int8))
@@ -34,7 +38,7 @@ def latency(model: dhd.Model, float32: Path, int8: Path, data: Path, threads: in
         "ONNX Runtime, int8": lambda: rounded.predict([pixels.numpy()]),
     }
     with torch.inference_mode():
-        turns = [[_turn(run) for run in runtimes.values()] for _ in range(rounds)]
+        turns = [[_turn(run, clock) for run in runtimes.values()] for _ in range(rounds)]
     for place, name in enumerate(runtimes):
         milliseconds = 1000 * statistics.median(turn[place] for turn in turns)
         low, middle, high = statistics.quantiles([turn[0] / turn[place] for turn in turns])
@@ -53,16 +57,16 @@ def first_result(file: Path, image: Path, rounds: int) -> str:
     return f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s, {cpu:.2f} s of CPU time"
 
 
-def _turn(run: Callable[[], object]) -> float:
+def _turn(run: Callable[[], object], clock: Callable[[], float]) -> float:
     time.sleep(_REST_SECONDS)
     run()
     seconds: list[float] = []
     while len(seconds) < _FEWEST_CALLS or sum(seconds) < _TURN_SECONDS:
-        seconds.append(_timed(run))
+        seconds.append(_timed(run, clock))
     return statistics.median(seconds)
 
 
-def _timed(run: Callable[[], object]) -> float:
-    started = time.perf_counter()
+def _timed(run: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    started = clock()
     run()
-    return time.perf_counter() - started
+    return clock() - started
