@@ -62,7 +62,7 @@ def drift(
     text = [*_text(result), *[f"Added a row to {history}."] * bool(history), *[f"Wrote {report}."] * bool(report)]
     if accept:
         assert isinstance(classifier, dhd.Model)
-        accepted = classifier.accept(images, device=device)
+        accepted = classifier.accept(images, device=device, precision=precision)
         accepted.save(accept)
         text.append(f"{saved(accept, accepted.info())} Images like these are familiar to it.")
     say_provider(classifier)

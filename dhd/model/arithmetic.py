@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dhd.model.encoder import Encoder
-from dhd.model.integer_linear import IntegerLinears, integer_kinds, suitable_weights
+from dhd.model.integer_linear import IntegerLinears, instruction_sets, suitable_weights
 from dhd.precision import BF16, FP32
 from dhd_export.parity import synthetic_images
 
@@ -18,7 +18,7 @@ _HALVES = {BF16: torch.bfloat16, "fp16": torch.float16}
 # An embedding may be off by this part of its length, which is a cosine of 0.9988.
 _LARGEST_ERROR = 0.05
 # Integers are quick enough for memory to be the limit, so each thread gets only this many pixels at a time.
-_INTEGER_PIXELS = 2 * 224 * 224
+_INTEGER_PIXELS = 4 * 224 * 224
 
 
 def faster_arithmetics(encoder: Encoder) -> list[str]:
@@ -31,9 +31,8 @@ def faster_arithmetics(encoder: Encoder) -> list[str]:
         return []
     vectors = torch.backends.cpu.get_cpu_capability()
     halves = [BF16] if vectors == "AVX512" and torch.cpu._is_avx512_bf16_supported() else []
-    # int16 would lose to float32 in AVX-512.
-    kind = {"AVX512": "int8", "AVX2": "int16"}.get(vectors)
-    return [*halves, kind] if kind in integer_kinds() and suitable_weights(encoder) else halves
+    # Integers in narrower vectors than torch's own would gain nothing.
+    return [*halves, "int16"] if vectors in instruction_sets() and suitable_weights(encoder) else halves
 
 
 @torch.no_grad()
@@ -60,7 +59,8 @@ def in_bf16(encoder: Encoder) -> Embedding:
 def _computing_in(encoder: Encoder, name: str) -> Embedding:
     if name in _HALVES:
         return lambda pixels: _within(torch.autocast(encoder.device.type, _HALVES[name]), encoder, pixels)
-    integers, (height, width) = IntegerLinears(encoder, name), encoder.preprocessing.shape
+    integers = IntegerLinears(encoder, torch.backends.cpu.get_cpu_capability())
+    height, width = encoder.preprocessing.shape
     count = max(1, _INTEGER_PIXELS * torch.get_num_threads() // (height * width))
     return lambda pixels: torch.cat([_within(integers, encoder, part) for part in pixels.split(count)])
 

@@ -1,4 +1,4 @@
-"""Running a network's linear layers in integers on an x86 CPU. csrc/cpu/integer_linear.h says how."""
+"""Running a network's linear layers in 16-bit integers on an x86 CPU. csrc/cpu/integer_linear.h says how."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,9 +14,9 @@ except ImportError:  # It is built for x86 alone.
     _integer_linear = None
 
 
-def integer_kinds() -> list[str]:
-    """Those of "int8" and "int16" that this CPU runs."""
-    return _integer_linear.kinds() if _integer_linear else []
+def instruction_sets() -> list[str]:
+    """Those of "AVX2" and "AVX512" in which this CPU can run them. The second needs VNNI."""
+    return _integer_linear.instruction_sets() if _integer_linear else []
 
 
 def suitable_weights(module: nn.Module) -> list[Tensor]:
@@ -26,15 +26,15 @@ def suitable_weights(module: nn.Module) -> list[Tensor]:
 
 
 class IntegerLinears(TorchFunctionMode):
-    """A context, like autocast's, in which `module`'s linear layers over tokens run in that `kind` of integers.
+    """A context, like autocast's, in which `module`'s linear layers over tokens run in integers.
 
     It leaves the module as it is, and holds a rounded copy of the weights as they are now. It records no gradients.
     """
 
-    def __init__(self, module: nn.Module, kind: str) -> None:
+    def __init__(self, module: nn.Module, instruction_set: str) -> None:
         super().__init__()
         self._layers = {
-            weight: _integer_linear.Layer(weight.numpy(force=True), kind, torch.get_num_threads())
+            weight: _integer_linear.Layer(weight.numpy(force=True), instruction_set, torch.get_num_threads())
             for weight in suitable_weights(module)
         }
 

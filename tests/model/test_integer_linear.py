@@ -2,20 +2,18 @@ import pytest
 import torch
 from torch import nn
 
-from dhd.model.integer_linear import IntegerLinears, integer_kinds
+from dhd.model.integer_linear import IntegerLinears, instruction_sets
 
-# Rounding both sides to the top level's 1/127 and 1/2000 gives relative errors of about 0.01 and 0.001.
-ERRORS = {"int8": 0.02, "int16": 0.002}
-pytestmark = pytest.mark.parametrize("kind", integer_kinds())
+pytestmark = pytest.mark.parametrize("vectors", instruction_sets())
 
 
 @torch.no_grad()
-def run(layer, tokens, kind):
-    with IntegerLinears(layer, kind):
+def run(layer, tokens, vectors):
+    with IntegerLinears(layer, vectors):
         return layer(tokens)
 
 
-def test_it_is_near_float64_even_with_channels_far_larger_than_the_rest(kind):
+def test_it_is_near_float64_even_with_channels_far_larger_than_the_rest(vectors):
     generator = torch.Generator().manual_seed(0)
     for _ in range(12):
         rows, inputs, outputs = (int(torch.randint(1, most, (), generator=generator)) for most in (120, 5, 4))
@@ -23,37 +21,37 @@ def test_it_is_near_float64_even_with_channels_far_larger_than_the_rest(kind):
         tokens = torch.randn(2, rows, 128 * inputs, generator=generator) * torch.logspace(-3, 3, rows)[:, None]
         tokens[..., 5] *= 50
         exact = tokens.double() @ layer.weight.double().T
-        errors = (run(layer, tokens, kind) - (0 if layer.bias is None else layer.bias) - exact).norm(dim=2)
-        assert 0 < (errors / exact.norm(dim=2)).max() < ERRORS[kind]
+        errors = (run(layer, tokens, vectors) - (0 if layer.bias is None else layer.bias) - exact).norm(dim=2)
+        assert 0 < (errors / exact.norm(dim=2)).max() < 0.002
 
 
-def test_a_row_does_not_depend_on_its_batch_its_strides_or_the_threads(kind):
+def test_a_row_does_not_depend_on_its_batch_its_strides_or_the_threads(vectors):
     layer, tokens, threads = nn.Linear(256, 64), torch.randn(3, 256, 51).mT, torch.get_num_threads()
-    alone = run(layer, tokens[1:2, 7:8].contiguous(), kind)
+    alone = run(layer, tokens[1:2, 7:8].contiguous(), vectors)
     torch.set_num_threads(2)
     try:
-        assert torch.equal(run(layer, tokens, kind)[1:2, 7:8], alone)
+        assert torch.equal(run(layer, tokens, vectors)[1:2, 7:8], alone)
     finally:
         torch.set_num_threads(threads)
 
 
-def test_the_largest_possible_sum_does_not_overflow(kind):
+def test_the_largest_possible_sum_does_not_overflow(vectors):
     """One entry a block turns into a row that is all at the top level."""
     layer, tokens = nn.Linear(4096, 64, bias=False), torch.zeros(1, 1, 4096)
     tokens[..., ::128] = 1
     layer.weight.data[:] = tokens[0]
-    torch.testing.assert_close(run(layer, tokens, kind), torch.full((1, 1, 64), 32.0))
+    torch.testing.assert_close(run(layer, tokens, vectors), torch.full((1, 1, 64), 32.0))
 
 
-def test_zeros_give_the_bias_and_what_is_not_finite_stays_so(kind):
+def test_zeros_give_the_bias_and_what_is_not_finite_stays_so(vectors):
     layer, tokens = nn.Linear(128, 64), torch.zeros(1, 3, 128)
     tokens[0, 1:, 9] = torch.tensor([torch.nan, torch.inf])
-    result = run(layer, tokens, kind)[0]
+    result = run(layer, tokens, vectors)[0]
     assert torch.equal(result[0], layer.bias)
     assert not result[1:].isfinite().any()
 
 
 @pytest.mark.parametrize(("inputs", "shape"), [(100, (2, 3)), (128, (2,))])
-def test_other_shapes_and_layers_that_run_once_an_image_stay_exact(kind, inputs, shape):
+def test_other_shapes_and_layers_that_run_once_an_image_stay_exact(vectors, inputs, shape):
     layer, tokens = nn.Linear(inputs, 64), torch.randn(*shape, inputs)
-    assert torch.equal(run(layer, tokens, kind), layer(tokens))
+    assert torch.equal(run(layer, tokens, vectors), layer(tokens))

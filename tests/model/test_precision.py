@@ -18,6 +18,7 @@ from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
+HAS_INTEGERS = torch.backends.cpu.get_cpu_capability() in arithmetic.instruction_sets()
 
 
 class Tokens(nn.Module):
@@ -53,24 +54,24 @@ def with_bf16(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("vectors", "has_bf16", "kinds", "expected"),
+    ("vectors", "has_bf16", "built", "expected"),
     [
-        ("AVX512", True, ["int16", "int8"], ["bf16", "int8"]),
-        ("AVX512", False, ["int16", "int8"], ["int8"]),
-        ("AVX512", False, ["int16"], []),
-        ("AVX2", False, ["int16"], ["int16"]),
+        ("AVX512", True, ["AVX2", "AVX512"], ["bf16", "int16"]),
+        ("AVX512", False, ["AVX2", "AVX512"], ["int16"]),
+        ("AVX512", False, ["AVX2"], []),
+        ("AVX2", False, ["AVX2"], ["int16"]),
         ("DEFAULT", False, [], []),
     ],
 )
-def test_each_cpu_is_offered_what_it_has(monkeypatch, vectors, has_bf16, kinds, expected):
+def test_each_cpu_is_offered_what_it_has(monkeypatch, vectors, has_bf16, built, expected):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: vectors)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
-    monkeypatch.setattr(arithmetic, "integer_kinds", lambda: kinds)
+    monkeypatch.setattr(arithmetic, "instruction_sets", lambda: built)
     monkeypatch.setattr(arithmetic, "suitable_weights", lambda _: [torch.ones(1)])
     assert arithmetic.faster_arithmetics(encoder_of(Tokens())) == expected
 
 
-@pytest.mark.parametrize("name", ["bf16", "fp16", *arithmetic.integer_kinds()])
+@pytest.mark.parametrize("name", ["bf16", "fp16", *["int16"] * HAS_INTEGERS])
 def test_an_arithmetic_is_taken_only_if_it_agrees_with_float32(name):
     sturdy, touchy = (encoder_of(Tokens(cancelled)) for cancelled in (0, 0.9999))
     assert arithmetic.first_faithful(touchy, [name]) == ("fp32", touchy)
