@@ -97,6 +97,14 @@ def other_shares(evidence: Evidence) -> Finding | None:
     return Finding("other_shares", change) if change > _MOST_SHARE_CHANGE else None
 
 
+def lopsided(evidence: Evidence) -> Finding | None:
+    """Without a source's shares to compare with, uneven predictions may be the target's mix or the model's failure."""
+    if evidence.has_source or evidence.counts is None:
+        return None
+    uneven = float((evidence.counts.after / evidence.images - 1 / len(evidence.classes)).abs().sum()) / 2
+    return Finding("lopsided", uneven) if uneven > _MOST_SHARE_CHANGE else None
+
+
 _FEWEST_TO_BE_SURE = 200
 
 
@@ -118,6 +126,6 @@ def no_source(evidence: Evidence) -> Finding | None:
 
 DOUBTS = (
     *(far_shift, mostly_wrong, often_wrong, lost_confidence, estimators_disagree),
-    *(assumed_shares, missing_classes, other_shares, small_target, no_scale, no_source),
+    *(assumed_shares, missing_classes, other_shares, lopsided, small_target, no_scale, no_source),
 )
 STREAM_DOUBTS = far_shift, mostly_wrong, lost_confidence, unmeasured_shift, no_source

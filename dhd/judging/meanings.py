@@ -76,6 +76,7 @@ _DOUBTS = {
     ),
     "missing_classes": Doubt("no image is given the class {classes}: the target lacks it, or the model misses it"),
     "other_shares": Doubt("the predicted class shares are far from the source's, so no accuracy is estimated"),
+    "lopsided": Doubt("the predictions crowd into few classes: the target is like that, or the model fails on it"),
     "unmeasured_shift": Doubt("the batches were too small to measure the shift"),
     "no_scale": Doubt(
         "no accuracy is estimated, since the model has been adapted before or has too few held-out source images", False

@@ -101,3 +101,9 @@ def test_classes_that_the_target_lacks_are_not_forgotten(bare, printed, handwrit
 def test_an_imagined_class_is_that_class_to_the_classifier(bare, handwritten):
     embeddings = Embedder(bare.encoder).embed(open_images(handwritten[0][handwritten[1] == 0]))
     assert bare.observe([imagined_source(bare.network, embeddings).mean]).predicted.tolist() == [0, 1, 2, 3]
+
+
+def test_lopsided_predictions_are_never_said_to_have_helped(bare, handwritten):
+    verdict = dhd.adapt(bare, handwritten[0][handwritten[1] == 1], steps=5).verdict
+    assert "lopsided" in [finding.name for finding in verdict.findings]
+    assert verdict.outcome != "helped"
