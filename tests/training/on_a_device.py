@@ -28,6 +28,7 @@ DEVICE, FOLDER = sys.argv[1], Path(sys.argv[2])
 _IMAGES, _LABELS = printed_digits(400, seed=0)
 SOURCE, TARGET = ((_IMAGES[rows], _LABELS[rows]) for rows in np.array_split(np.flatnonzero(_LABELS < 3), 2))
 QUICK = {"steps": 2, "head_epochs": 1, "source_batch": 6}
+STUDENT = {"backbone": "small", "size": 8, "steps": 2, "correct": False, "timing": False}
 
 
 def own_modules():
@@ -107,6 +108,13 @@ def saves_and_exports():
     assert dhd.export(adapted, FOLDER / "export", format="torchscript").difference < 1e-4
 
 
+def adapts_without_a_source():
+    features, classifier = own_modules()
+    attached = dhd.attach(features, classifier, classes=["0", "1", "2"], size=8, device=DEVICE)
+    adapted = dhd.adapt(attached, TARGET[0], steps=2, device=DEVICE)
+    assert np.isfinite(adapted.predict(TARGET[0][:4], device=DEVICE).probabilities).all()
+
+
 def votes_on_wide_embeddings():
     """As a stream from a version 1 checkpoint does."""
     landmarks, embeddings, logits = torch.rand(3, 1030), torch.rand(4, 1030), torch.rand(4, 3)
@@ -134,6 +142,8 @@ def trials():
     compare = partial(dhd.compare, seeds=1, steps=2, labelled=TARGET, keep=FOLDER / "runs", device=DEVICE)
     yield "compare", lambda: compare(model("frozen"), TARGET[0], "double-head")
     yield "report", partial(adapt, "frozen", report=FOLDER / "report.html")
+    yield "no source", adapts_without_a_source
+    yield "distil", lambda: dhd.distil(model("frozen"), TARGET[0], **STUDENT, device=DEVICE)
     yield "save and export", saves_and_exports
     yield "wide vote", votes_on_wide_embeddings
 
