@@ -14,14 +14,15 @@ namespace {
 
 using Floats = py::array_t<float, py::array::c_style>;
 
-// By torch's names for them. The conditions match the flags in CMakeLists.txt.
+// With torch's names for the instruction sets. The conditions match the flags in CMakeLists.txt.
 std::map<std::string, const dhd::IntegerKernels*> builds() {
   std::map<std::string, const dhd::IntegerKernels*> found;
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return found;
-  found["AVX2"] = &dhd::avx2::kIntegerKernels;
+  found["AVX2 int16"] = &dhd::avx2_int16::kIntegerKernels;
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    found["AVX512"] = &dhd::vnni::kIntegerKernels;
+    found["AVX512 int8"] = &dhd::vnni_int8::kIntegerKernels;
+    found["AVX512 int16"] = &dhd::vnni_int16::kIntegerKernels;
   }
   return found;
 }
@@ -32,19 +33,19 @@ bool suits(py::ssize_t outputs, py::ssize_t inputs) {
 
 // A vector that straddles two cache lines takes twice as long to load.
 struct alignas(64) CacheLine {
-  int32_t pairs[16];
+  int32_t words[16];
 };
 
 class Layer {
  public:
-  Layer(const Floats& weights, const std::string& instruction_set, int threads)
-      : kernels_(*builds().at(instruction_set)) {
+  Layer(const Floats& weights, const std::string& kind, int threads) : kernels_(*builds().at(kind)) {
     if (weights.ndim() != 2 || !suits(weights.shape(0), weights.shape(1))) {
       throw py::value_error("the weights have the wrong shape");
     }
-    pairs_.resize(weights.nbytes() / 2 / sizeof(CacheLine));
+    words_.resize(weights.nbytes() / kernels_.per_word / sizeof(CacheLine));
+    offsets_.resize(weights.shape(0));
     scales_.resize(weights.shape(0));
-    layer_ = {pairs_[0].pairs, scales_.data(), weights.shape(0), weights.shape(1)};
+    layer_ = {words_[0].words, offsets_.data(), scales_.data(), weights.shape(0), weights.shape(1)};
     const py::gil_scoped_release unlocked;
     kernels_.pack(weights.data(), layer_, threads);
   }
@@ -62,7 +63,8 @@ class Layer {
 
  private:
   const dhd::IntegerKernels& kernels_;
-  std::vector<CacheLine> pairs_;
+  std::vector<CacheLine> words_;
+  std::vector<int32_t> offsets_;
   std::vector<float> scales_;
   dhd::IntegerLayer layer_;
 };
@@ -71,7 +73,7 @@ class Layer {
 
 PYBIND11_MODULE(_integer_linear, module) {
   module.doc() = "A linear layer in integers. csrc/cpu/integer_linear.h describes it.";
-  module.def("instruction_sets", [] {
+  module.def("kinds", [] {
     py::list names;
     for (const auto& build : builds()) names.append(build.first);
     return names;

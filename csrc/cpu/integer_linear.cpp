@@ -1,5 +1,5 @@
-// Compiled once for AVX-512 with VNNI, and once for AVX2. Each multiplies twice as many 16-bit integers at
-// once as it does floats.
+// Compiled for AVX-512 with VNNI in bytes and in 16-bit integers, and for AVX2, where bytes would saturate,
+// in the latter alone.
 #include "cpu/integer_linear.h"
 
 #include <immintrin.h>
@@ -12,49 +12,62 @@
 namespace dhd::DHD_TARGET {
 namespace {
 
+using Level = DHD_LEVEL;
+constexpr bool kBytes = sizeof(Level) == 1;
+// The instruction for bytes takes one side unsigned, so inputs are raised by this, and `offsets` takes it out
+// again.
+constexpr int kRaise = kBytes ? 128 : 0;
+
 // A tile of sums fills most of the registers.
 #ifdef __AVX512VNNI__
-constexpr int kLanes = 16, kTileRows = 12;
+constexpr int kLanes = 16, kTileRows = 6, kTileVectors = 4;
 #else
-constexpr int kLanes = 8, kTileRows = 6;
+constexpr int kLanes = 8, kTileRows = 6, kTileVectors = 2;
 #endif
-constexpr int kTileVectors = 2, kTileColumns = kTileVectors * kLanes;
-constexpr int kBlockVectors = kRotatedBlock / kLanes, kBlockPairs = kRotatedBlock / 2;
-// These rows are rounded together, and stay in the cache while all the weights go by.
-constexpr int kRowsAtOnce = 96;
 
 typedef float Floats __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
 typedef int32_t Integers __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
 
+constexpr int kPerWord = 4 / sizeof(Level), kTileColumns = kTileVectors * kLanes;
+constexpr int kBlockVectors = kRotatedBlock / kLanes;
+// These rows are rounded together, and stay in the cache while all the weights go by.
+constexpr int kRowsAtOnce = 16 * kTileRows;
+
 #ifdef __AVX512VNNI__
-// GCC copies each sum to and fro around the intrinsic.
-inline void add_products(Integers& sums, int32_t inputs, Integers weights) {
-  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(_mm512_set1_epi32(inputs)), "v"(weights));
+inline Integers add_products(Integers sums, int32_t inputs, Integers weights) {
+  const __m512i start = __m512i(sums), left = _mm512_set1_epi32(inputs), right = __m512i(weights);
+  return Integers(kBytes ? _mm512_dpbusd_epi32(start, left, right) : _mm512_dpwssd_epi32(start, left, right));
 }
 
 inline Floats permute(Floats values, Integers lanes) {
   return _mm512_maskz_permutexvar_ps(-1, __m512i(lanes), values);
 }
 
-inline void store_low_halves(Integers values, int32_t* pairs) {
-  _mm512_mask_cvtepi32_storeu_epi16(pairs, -1, __m512i(values));
+inline void store_low_bits(Integers values, Level* levels) {
+  if (kBytes) {
+    _mm512_mask_cvtepi32_storeu_epi8(levels, -1, __m512i(values));
+  } else {
+    _mm512_mask_cvtepi32_storeu_epi16(levels, -1, __m512i(values));
+  }
 }
 #else
-inline void add_products(Integers& sums, int32_t inputs, Integers weights) {
-  sums += Integers(_mm256_madd_epi16(_mm256_set1_epi32(inputs), __m256i(weights)));
-  asm("" : "+x"(sums));  // Or GCC forms all the products first, and spills them.
+inline Integers add_products(Integers sums, int32_t inputs, Integers weights) {
+  return sums + Integers(_mm256_madd_epi16(_mm256_set1_epi32(inputs), __m256i(weights)));
 }
 
 inline Floats permute(Floats values, Integers lanes) {
   return _mm256_permutevar8x32_ps(values, __m256i(lanes));
 }
 
-inline void store_low_halves(Integers values, int32_t* pairs) {
+inline void store_low_bits(Integers values, Level* levels) {
   const __m256i low = __m256i(values & 0xFFFF);
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(pairs),
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(levels),
                    _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
 #endif
+
+// As high as it can be with no sum that overflows.
+inline float top_level(int64_t inputs) { return kBytes ? 127 : int(sqrt(double(INT32_MAX / inputs))); }
 
 // Not std::vector, whose code the linker could take from the build for another instruction set.
 template <class T>
@@ -101,9 +114,8 @@ inline void rotate(const float* in, Floats (&block)[kBlockVectors]) {
   }
 }
 
-// Writes a row, rotated and rounded, into `pairs` with its blocks `stride` apart, and returns the size of a
-// level. `rotated` is scratch.
-float round_row(const float* row, int64_t inputs, float* rotated, int32_t* pairs, int stride) {
+// Writes a row, rotated and rounded, into `words`, and returns the size of a level. `rotated` is scratch.
+float round_row(const float* row, int64_t inputs, int raise, float* rotated, int32_t* words) {
   // Magnitudes compare as their bits do, and so a NaN is the largest and reaches the result.
   Integers largest = {};
   for (int64_t start = 0; start < inputs; start += kRotatedBlock) {
@@ -120,76 +132,79 @@ float round_row(const float* row, int64_t inputs, float* rotated, int32_t* pairs
   for (int lane = 0; lane < kLanes; ++lane) bits = largest[lane] > bits ? largest[lane] : bits;
   float peak;
   std::memcpy(&peak, &bits, sizeof peak);
-  // The top level is as high as it can be with no sum that overflows.
-  const float step = peak / int(sqrt(double(INT32_MAX / inputs))), inverse = step > 1e-30f ? 1 / step : 0;
-  for (int64_t block = 0; block < inputs / kRotatedBlock; ++block) {
-    const auto* values = reinterpret_cast<const Floats*>(rotated + block * kRotatedBlock);
-    for (int at = 0; at < kBlockVectors; ++at) {
-      // Adding 1.5 * 2^23 rounds to the nearest integer, and leaves that in the low bits.
-      store_low_halves(Integers(values[at] * inverse + 12582912.0f),
-                       pairs + block * stride + at * kLanes / 2);
-    }
+  const float step = peak / top_level(inputs), inverse = step > 1e-30f ? 1 / step : 0;
+  // Adding 1.5 * 2^23 rounds to the nearest integer, and leaves that in the low bits.
+  const float rounder = 12582912.0f + raise;
+  for (int64_t at = 0; at < inputs / kLanes; ++at) {
+    const Floats shifted = reinterpret_cast<const Floats*>(rotated)[at] * inverse + rounder;
+    store_low_bits(Integers(shifted), reinterpret_cast<Level*>(words) + at * kLanes);
   }
   return step;
 }
 
 void pack(const float* weights, const IntegerLayer& layer, int threads) {
-  const int64_t depth = layer.inputs / 2;
+  const int64_t depth = layer.inputs / kPerWord;
   parallel_for(layer.outputs / kTileColumns, kTileColumns * layer.inputs, threads,
                [&](int64_t begin, int64_t end) {
                  const Scratch<float> rotated(layer.inputs);
-                 const Scratch<int32_t> pairs(depth);
+                 const Scratch<int32_t> words(depth);
                  for (int64_t output = begin * kTileColumns; output < end * kTileColumns; ++output) {
-                   const float* row = weights + output * layer.inputs;
-                   layer.scales[output] =
-                       round_row(row, layer.inputs, rotated.data, pairs.data, kBlockPairs) / kRotatedBlock;
+                   const float step =
+                       round_row(weights + output * layer.inputs, layer.inputs, 0, rotated.data, words.data);
+                   layer.scales[output] = step / kRotatedBlock;
                    int32_t* column =
-                       layer.pairs + output / kTileColumns * kTileColumns * depth + output % kTileColumns;
-                   for (int64_t at = 0; at < depth; ++at) column[at * kTileColumns] = pairs.data[at];
+                       layer.words + output / kTileColumns * kTileColumns * depth + output % kTileColumns;
+                   int32_t total = 0;
+                   for (int64_t at = 0; at < depth; ++at) {
+                     column[at * kTileColumns] = words.data[at];
+                     Level levels[kPerWord];
+                     std::memcpy(levels, words.data + at, sizeof levels);
+                     for (const Level level : levels) total += level;
+                   }
+                   layer.offsets[output] = -kRaise * total;
                  }
                });
 }
 
-using Tile = Integers[kTileRows * kTileVectors];
+using Tile = Integers[kTileRows][kTileVectors];
 
-// `rows` is [blocks, kTileRows, kBlockPairs]. Not inlined, so that nothing else competes for the registers.
-__attribute__((noinline)) void multiply(const int32_t* rows, const Integers* columns, int64_t blocks,
-                                        Tile& result) {
-  Tile sums = {};
-  for (; blocks > 0; --blocks, rows += kTileRows * kBlockPairs) {
-    for (int pair = 0; pair < kBlockPairs; ++pair, columns += kTileVectors) {
+// Not inlined, so that nothing else competes for the registers.
+__attribute__((noinline)) void multiply(const int32_t* rows, const Integers* columns, const Integers* offsets,
+                                        int64_t depth, Tile& result) {
+  Integers sums[kTileRows * kTileVectors];
 #pragma GCC unroll 32
-      for (int at = 0; at < kTileRows * kTileVectors; ++at) {
-        add_products(sums[at], rows[at / kTileVectors * kBlockPairs + pair], columns[at % kTileVectors]);
-      }
+  for (int at = 0; at < kTileRows * kTileVectors; ++at) sums[at] = offsets[at % kTileVectors];
+  const int32_t* const last = rows + depth;
+  do {
+#pragma GCC unroll 32
+    for (int at = 0; at < kTileRows * kTileVectors; ++at) {
+      sums[at] = add_products(sums[at], rows[at / kTileVectors * depth], columns[at % kTileVectors]);
+      // Or GCC forms all the products first, and spills them.
+      asm("" : "+v"(sums[at]));
     }
-  }
+    columns += kTileVectors;
+  } while (++rows < last);
 #pragma GCC unroll 32
-  for (int at = 0; at < kTileRows * kTileVectors; ++at) result[at] = sums[at];
+  for (int at = 0; at < kTileRows * kTileVectors; ++at)
+    result[at / kTileVectors][at % kTileVectors] = sums[at];
 }
 
 // At most kRowsAtOnce rounded rows times all the weights.
-void apply_rounded(const IntegerLayer& layer, const float* bias, const int32_t* pairs, const float* steps,
+void apply_rounded(const IntegerLayer& layer, const float* bias, const int32_t* words, const float* steps,
                    float* out, int64_t rows) {
-  const int64_t depth = layer.inputs / 2;
+  const int64_t depth = layer.inputs / kPerWord;
   for (int64_t column = 0; column < layer.outputs; column += kTileColumns) {
-    const auto* weights = reinterpret_cast<const Integers*>(layer.pairs + column * depth);
     const auto* scales = reinterpret_cast<const Floats*>(layer.scales + column);
     const auto* shifts = reinterpret_cast<const Floats*>(bias + column);
     for (int64_t first = 0; first < rows; first += kTileRows) {
-      const int64_t count = rows - first < kTileRows ? rows - first : kTileRows;
-      // The rows lie too far apart for the processor to foresee these writes.
-      for (int64_t row = first; row < first + count; ++row) {
-        for (int at = 0; at < kTileColumns; at += 16)
-          __builtin_prefetch(out + row * layer.outputs + column + at);
-      }
       Tile sums;
-      multiply(pairs + first * depth, weights, layer.inputs / kRotatedBlock, sums);
-      for (int64_t row = 0; row < count; ++row) {
-        auto* results = reinterpret_cast<Floats*>(out + (first + row) * layer.outputs + column);
+      multiply(words + first * depth, reinterpret_cast<const Integers*>(layer.words + column * depth),
+               reinterpret_cast<const Integers*>(layer.offsets + column), depth, sums);
+      for (int64_t row = first; row < first + kTileRows && row < rows; ++row) {
+        auto* results = reinterpret_cast<Floats*>(out + row * layer.outputs + column);
         for (int at = 0; at < kTileVectors; ++at) {
-          const Floats sum = __builtin_convertvector(sums[row * kTileVectors + at], Floats);
-          results[at] = sum * (scales[at] * steps[first + row]) + shifts[at];
+          const Floats sum = __builtin_convertvector(sums[row - first][at], Floats);
+          results[at] = sum * (scales[at] * steps[row]) + shifts[at];
         }
       }
     }
@@ -198,25 +213,24 @@ void apply_rounded(const IntegerLayer& layer, const float* bias, const int32_t* 
 
 void apply(const IntegerLayer& layer, const float* bias, const float* in, float* out, int64_t rows,
            int threads) {
-  const int64_t depth = layer.inputs / 2;
+  const int64_t depth = layer.inputs / kPerWord;
   parallel_for(rows, layer.inputs * layer.outputs, threads, [&](int64_t begin, int64_t end) {
     const Scratch<float> rotated(layer.inputs);
-    const Scratch<int32_t> pairs(kRowsAtOnce * depth);
+    const Scratch<int32_t> words(kRowsAtOnce * depth);
     float steps[kRowsAtOnce];
     for (int64_t first = begin; first < end; first += kRowsAtOnce) {
       const int64_t count = end - first < kRowsAtOnce ? end - first : kRowsAtOnce;
       for (int64_t row = 0; row < count; ++row) {
-        int32_t* place = pairs.data + row / kTileRows * kTileRows * depth + row % kTileRows * kBlockPairs;
-        steps[row] = round_row(in + (first + row) * layer.inputs, layer.inputs, rotated.data, place,
-                               kTileRows * kBlockPairs);
+        const float* values = in + (first + row) * layer.inputs;
+        steps[row] = round_row(values, layer.inputs, kRaise, rotated.data, words.data + row * depth);
       }
-      apply_rounded(layer, bias, pairs.data, steps, out + first * layer.outputs, count);
+      apply_rounded(layer, bias, words.data, steps, out + first * layer.outputs, count);
     }
   });
 }
 
 }  // namespace
 
-const IntegerKernels kIntegerKernels{&pack, &apply};
+const IntegerKernels kIntegerKernels{kPerWord, &pack, &apply};
 
 }  // namespace dhd::DHD_TARGET

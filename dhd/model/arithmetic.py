@@ -32,7 +32,7 @@ def faster_arithmetics(encoder: Encoder) -> list[str]:
     vectors = torch.backends.cpu.get_cpu_capability()
     halves = [BF16] if vectors == "AVX512" and torch.cpu._is_avx512_bf16_supported() else []
     # Integers in narrower vectors than torch's own would gain nothing.
-    return [*halves, "int16"] if vectors in instruction_sets() and suitable_weights(encoder) else halves
+    return [*halves, "integers"] if vectors in instruction_sets() and suitable_weights(encoder) else halves
 
 
 @torch.no_grad()

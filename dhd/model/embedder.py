@@ -56,7 +56,7 @@ class Embedder:
 
     @property
     def arithmetic(self) -> str:
-        """What the backbone runs in, such as "fp32" or "int16"."""
+        """What the backbone runs in, such as "fp32" or "integers"."""
         return self._chosen[0]
 
     @property

@@ -25,6 +25,16 @@ def test_it_is_near_float64_even_with_channels_far_larger_than_the_rest(vectors)
         assert 0 < (errors / exact.norm(dim=2)).max() < 0.002
 
 
+def test_bytes_serve_only_a_layer_that_reads_a_layer_norm(vectors):
+    norm, first, tokens = nn.LayerNorm(384), nn.Linear(384, 128), torch.randn(2, 107, 384)
+    tokens[..., 5] *= 50
+    exact = first(norm(tokens))
+    after, apart = run(nn.Sequential(norm, first), tokens, vectors), run(first, norm(tokens), vectors)
+    errors = [(result - exact).norm() / exact.norm() for result in (after, apart)]
+    assert errors[1] < 0.002
+    assert 0.002 < errors[0] < 0.02 if vectors == "AVX512" else torch.equal(after, apart)
+
+
 def test_a_row_does_not_depend_on_its_batch_its_strides_or_the_threads(vectors):
     layer, tokens, threads = nn.Linear(256, 64), torch.randn(3, 256, 51).mT, torch.get_num_threads()
     alone = run(layer, tokens[1:2, 7:8].contiguous(), vectors)

@@ -56,10 +56,10 @@ def with_bf16(monkeypatch):
 @pytest.mark.parametrize(
     ("vectors", "has_bf16", "built", "expected"),
     [
-        ("AVX512", True, ["AVX2", "AVX512"], ["bf16", "int16"]),
-        ("AVX512", False, ["AVX2", "AVX512"], ["int16"]),
+        ("AVX512", True, ["AVX2", "AVX512"], ["bf16", "integers"]),
+        ("AVX512", False, ["AVX2", "AVX512"], ["integers"]),
         ("AVX512", False, ["AVX2"], []),
-        ("AVX2", False, ["AVX2"], ["int16"]),
+        ("AVX2", False, ["AVX2"], ["integers"]),
         ("DEFAULT", False, [], []),
     ],
 )
@@ -71,7 +71,7 @@ def test_each_cpu_is_offered_what_it_has(monkeypatch, vectors, has_bf16, built, 
     assert arithmetic.faster_arithmetics(encoder_of(Tokens())) == expected
 
 
-@pytest.mark.parametrize("name", ["bf16", "fp16", *["int16"] * HAS_INTEGERS])
+@pytest.mark.parametrize("name", ["bf16", "fp16", *["integers"] * HAS_INTEGERS])
 def test_an_arithmetic_is_taken_only_if_it_agrees_with_float32(name):
     sturdy, touchy = (encoder_of(Tokens(cancelled)) for cancelled in (0, 0.9999))
     assert arithmetic.first_faithful(touchy, [name]) == ("fp32", touchy)
