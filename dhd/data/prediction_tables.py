@@ -1,6 +1,7 @@
 """Any model's predictions as a table: labels, labels with a confidence, or a column of probabilities for each class."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from dhd.errors import DhdError
 _CONFIDENCE_NAMES = "confidence", "conf", "probability", "prob", "proba", "score"
 _PREDICTION_NAMES = "prediction", "predicted", "pred", "predictedlabel", "predictedclass", "predlabel", "predclass"
 # The numbers that lie beside probabilities. pandas writes its index under no name.
-_NO_CLASS = *_CONFIDENCE_NAMES, *_PREDICTION_NAMES, *LABEL_NAMES, *ID_NAMES, "drift", "review", "index", "unnamed0", ""
+_NO_CLASS = *_CONFIDENCE_NAMES, *_PREDICTION_NAMES, "width", "height", "index", "unnamed0", ""
+_UNLIKELY_CLASS = *LABEL_NAMES, *ID_NAMES, "drift", "review"
 _PREFIX = re.compile(r"(?:p|probs?|proba|probability|score|conf|confidence)[_ :.](.+)", re.IGNORECASE | re.DOTALL)
 # How far from 1 the sum of a row's rounded probabilities may lie.
 _ROUNDING = 0.1
@@ -72,26 +74,36 @@ def _confidence(table: Table, classes: int) -> np.ndarray:
 
 
 def _by_class(table: Table) -> Predicted | None:
-    """From columns such as `p_cat`, or else from those that add up to 1 or to 100."""
-    header = list(map(from_text, table.header))
-    columns = [column for column in range(len(header)) if column != table.image]
-    names = {column: found[1] for column in columns if (found := _PREFIX.fullmatch(header[column]))}
-    if prefixed := len(names) > 1:
-        values = np.stack([_numbers(table, column) for column in names], 1)
-    else:
-        numbers = {column: _numbers(table, column) for column in columns if column not in named(header, _NO_CLASS)}
-        names = {column: header[column] for column, cells in numbers.items() if np.isfinite(cells).any()}
-        if len(names) < 2:
-            return None
-        values = np.stack([numbers[column] for column in names], 1)
-    sums = np.nansum(values, 1, keepdims=True)
-    if not (prefixed or any(abs(np.median(sums) / whole - 1) < _ROUNDING for whole in (1, 100))):
+    """From columns such as `p_cat`, or else from those that add up."""
+    header = {column: from_text(name) for column, name in enumerate(table.header) if column != table.image}
+    names = {column: found[1] for column, name in header.items() if (found := _PREFIX.fullmatch(name))}
+    if len(names) < 2:
+        names = {column: header[column] for column in _adding_up(table)}
+    if not names:
         return None
+    values = np.stack([_numbers(table, column) for column in names], 1)
     _check_range(table, list(names), values)
-    classes = label_names(names.values(), str(table.path))
+    classes, sums = label_names(names.values(), str(table.path)), np.nansum(values, 1, keepdims=True)
     if twice := next((name for name in classes if classes.count(name) > 1), None):
         raise DhdError(f"{table.path}: has two columns for the class {twice!r}.")
     return Predicted(classes, (np.nan_to_num(values) / np.where(sums > 0, sums, 1)).astype(np.float32))
+
+
+def _adding_up(table: Table) -> list[int]:
+    """The columns of numbers that add up to 1 or to 100, if there are any."""
+    numbers = {column: _numbers(table, column) for column in range(len(table.header)) if column != table.image}
+    never, unlikely = named(table.header, _NO_CLASS), named(table.header, _UNLIKELY_CLASS)
+    every = [column for column, cells in numbers.items() if column not in never and np.isfinite(cells).any()]
+
+    def miss(columns: list[int], typical: Callable[[np.ndarray], float]) -> float:
+        sums = np.nansum([numbers[column] for column in columns], 0)
+        return min(typical(abs(sums / whole - 1)) for whole in (1, 100)) if len(columns) > 1 else np.inf
+
+    likely = [column for column in every if column not in unlikely]
+    # A class may be called "target" too, but only if every row bears that out.
+    if miss(every, np.max) < min(_ROUNDING, miss(likely, np.max)):
+        return every
+    return likely if miss(likely, np.median) < _ROUNDING else []
 
 
 def _numbers(table: Table, column: int) -> np.ndarray:

@@ -13,11 +13,11 @@ from dhd.distilling.correcting import corrected_labels
 from dhd.distilling.lesson import Lesson
 from dhd.methods.distilling import Distilling, TunedDistilling
 from dhd.methods.settings import Schedule
-from dhd.model.backbones import SMALL
 from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
 from dhd.model.model import Model
 from dhd.model.network import Network, fresh_network
+from dhd.model.tuning import Tuning
 from dhd.source.heads import HeadPlan
 from dhd.source.learning import SourcePlan, learn_source
 from dhd.source.split import Part, Split
@@ -54,7 +54,7 @@ def train_student(
 ) -> Model:
     """A model behind `encoder` that has learnt the trained part's `lesson`. Its history begins with `record`."""
     blueprint, images, embeddings, corrected = course.blueprint, lesson.images, None, None
-    settings = blueprint.settings(encoder.architecture.name if encoder.pretrained else SMALL, len(images))
+    settings = blueprint.settings(encoder.architecture.name, len(images))
     if encoder.pretrained:
         embeddings = Embedder(encoder, precision=runtime.precision).prepare(images).embeddings()
         if course.corrects:
@@ -72,7 +72,8 @@ def train_student(
         schedule = replace(settings, target_batch=settings.source_batch)
         _learn_from_images(Distilling(network, schedule, lesson.probabilities), lesson, course, runtime)
     student = Model(lesson.classes, network.eval().requires_grad_(), augment=course.augment)
-    record = {**record, "settings": asdict(settings), "corrected": corrected}
+    tuning = Tuning.of(encoder.pretrained, course.tuned)
+    record = {**record, "settings": asdict(settings), "backbone": tuning.value, "corrected": corrected}
     learn_source(student, split, SourcePlan(HeadPlan(), blueprint.memory, record), runtime, embeddings)
     _disown_the_labels(student)
     return student

@@ -74,7 +74,7 @@ def distil(
     model = master if isinstance(master, Model) else None
     usual = PLAIN if isinstance(master, Files) else master.conversion
     conversion = Conversion(parse_window(window) or usual.window, transparency or usual.transparency)
-    kinds = model and model.augment if augment is None else parse_kinds(augment)
+    kinds = parse_kinds(augment) if augment is not None else model.augment if model else None
     shape = None if size is None else Preprocessing(as_pair(parse_size(size))).shape
     changes = {} if steps is None else {"steps": steps}
     blueprint = Blueprint(False, None, changes, shape, conversion, kinds, (), memory, seed)

@@ -37,7 +37,7 @@ def table(header, *cells, names=NAMES):
     [
         ("image,label", ["cat", "dog", "cat"], HARD),
         ("file,label,prediction", ["dog,cat", "dog,dog", "dog,cat"], HARD),
-        ("image,label,width,height", ["cat,40,30", "dog,40,30", "cat,40,30"], HARD),
+        ("image,label,width,height", ["cat,50,50", "dog,50,50", "cat,50,50"], HARD),
         ("image,label,confidence,drift", ["cat,0.75,0.2", "dog,0.9,0.1", "cat,0.6,0.4"], SOFT),
         ("image,class,score", ["cat,75%", "dog,90%", "cat,60%"], SOFT),
         ("image,class,score", ["cat,75", "dog,90", "cat,60"], SOFT),
@@ -67,6 +67,11 @@ def test_what_predict_writes_reads_back(ask, tmp_path, probabilities):
 
 def test_a_label_stays_the_likeliest_however_low_its_confidence(ask):
     assert ask(table("image,label,confidence", "x,0.01", "y,0", "z,")).labels.tolist() == [0, 1, 2]
+
+
+def test_a_class_may_have_the_name_of_a_label_column(ask):
+    assert ask(table("image,target,clutter", "0.9,0.1", "0.2,0.8", "1,0")).classes == ["target", "clutter"]
+    assert ask(table("image,target,x,y", "0,0.9,0.1", "1,0.2,0.8", "0,1,0")).classes == ["x", "y"]
 
 
 def test_a_named_label_column_comes_before_probabilities(ask):
