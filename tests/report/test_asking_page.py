@@ -3,6 +3,7 @@
 import pytest
 from PIL import Image
 
+import dhd
 from dhd.data import open_images
 from dhd.labelling.given import open_given
 from dhd.report.asking import Questions, write_questions
@@ -41,3 +42,12 @@ def test_labelling_with_keys_and_clicks_through_a_reload(browser, model, tmp_pat
     read = {given.images.name(at)[1]: given.classes[label] for at, label in enumerate(given.labels.tolist())}
     assert read == {"0": CLASSES[2], "2": CLASSES[1], "4": "good", "5": "good"}
     assert '"","none of these"' in (tmp_path / "labels.csv").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_digit_is_its_own_key(browser, model, handwritten, tmp_path):
+    dhd.suggest(model, handwritten[0][:20], 5, out=tmp_path / "ask.html")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "ask.html").as_uri())
+        page.keyboard.press("1")
+        assert page.inner_text("#note").startswith("Last answer: 1.")

@@ -36,11 +36,14 @@ function save() {
   link.click();
 }
 
+// Classes such as 0 to 9 are their own keys, or else the key 1 would mean the class 0.
+const names = classes.map(({shown}) => shown);
+const keys = names.every(name => name.length === 1 && KEYS.includes(name)) ? names : KEYS;
 classes.forEach(({shown}, index) => {
   const button = element("classes").appendChild(document.createElement("button"));
-  if (index < KEYS.length) {
-    button.appendChild(document.createElement("kbd")).textContent = KEYS[index];
-    shortcuts.set(KEYS[index], button);
+  if (index < keys.length) {
+    button.appendChild(document.createElement("kbd")).textContent = keys[index];
+    shortcuts.set(keys[index], button);
   }
   button.appendChild(document.createElement("bdi")).textContent = shown;
   button.onclick = () => change([...answers, index]);
