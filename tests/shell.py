@@ -59,6 +59,9 @@ def _run(words, stdin, patch):
     line = " ".join(words)
     if re.fullmatch(INSTALLING, line):
         return b""
+    if words[0] == "cd":
+        os.chdir(words[1])
+        return b""
     if words[0] == "make":  # These start the tests or the demo, which has a test of its own.
         return subprocess.check_output([*words, "--dry-run"], cwd=ROOT)
     if words[0] == "torchrun":  # tests/training/test_processes.py runs the launcher.

@@ -21,6 +21,7 @@ from tests.saved_models import save_classifier, save_matcher
 from tests.shell import ROOT, run_script
 
 PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+MOST_WORDS = 18_000
 FOLDERS = "studio", "field", "field-labelled", "checked", "new", "today"
 DEFECTS = "good", "scratch", "dent"
 # What a block of `text` or data must not hold, since nothing would run it.
@@ -81,7 +82,7 @@ def test_a_page_runs(page, workplace, model):
         save_matcher("google/siglip-base-patch16-224")
     for language, code in blocks(PAGES[page]):
         if language == "sh":
-            run_script(code)
+            run_script(code.replace("tutorial.py prepare", "tutorial.py prepare --steps 1 --every 5"))
         elif named := language == "python" and re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code)
             assert Path(named[1]).stem in PAGES[page].replace(code, ""), "Nothing on the page uses this file."
@@ -127,3 +128,12 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_index_has_every_page():
+    listed = re.findall(r"\(([\w-]+\.md)\)", PAGES["docs/README.md"])
+    assert {Path(page).name for page in PAGES} - {"README.md"} == set(listed)
+
+
+def test_the_manual_can_be_read_in_an_evening():
+    assert sum(len(text.split()) for text in PAGES.values()) < MOST_WORDS
