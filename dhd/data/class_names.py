@@ -45,8 +45,7 @@ def parse_classes(given: ClassNames, described: bool = False) -> dict[str, str]:
 
 def classes_among(notes: Mapping[str, Any]) -> list[str] | None:
     """The names that were saved beside some weights, if any."""
-    found = (notes[key] for key in _IN_A_CHECKPOINT if isinstance(notes.get(key), Mapping | list | tuple))
-    return next((list(_entries(names)) for names in found), None)
+    return next((list(_entries(notes[key])) for key in _IN_A_CHECKPOINT if _are_names(notes.get(key))), None)
 
 
 def made_unique(names: Iterable[str]) -> list[str]:
@@ -56,17 +55,26 @@ def made_unique(names: Iterable[str]) -> list[str]:
     return [f"{name} ({index})" if counts[name] > 1 else name for index, name in enumerate(names)]
 
 
+def _are_names(note: object) -> bool:
+    parts = [*note, *note.values()] if isinstance(note, Mapping) else note
+    return isinstance(parts, list | tuple) and bool(parts) and all(isinstance(part, str | int) for part in parts)
+
+
 def _entries(given: ClassNames) -> list[str] | dict[str, str]:
     if isinstance(given, str | PathLike):
         text = str(given)
         if "," not in text or Path(text).suffix.lower() in _FILE_SUFFIXES:
             return _read(Path(given))
         return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
+    if isinstance(given, set | frozenset):
+        raise DhdError("classes name the outputs in order, and a set has none. Pass a list.")
     if not isinstance(given, Mapping):
         return list(map(str, given))
-    if all(isinstance(index, int) for index in given.values()):
-        return _by_index((index, name) for name, index in given.items())
-    if all(str(index).isdecimal() for index in given):
+    keys_count, values_count = (all(str(index).isdecimal() for index in side) for side in (given, given.values()))
+    # Names can be digits too. Then the indices are those that are not text, or else the keys.
+    if values_count and not (keys_count and all(isinstance(index, str) for index in given.values())):
+        return _by_index((int(index), name) for name, index in given.items())
+    if keys_count:
         return _by_index((int(index), name) for index, name in given.items())
     return {str(name): str(description or "") for name, description in given.items()}
 
@@ -112,6 +120,8 @@ def _of_table(path: Path, text: str) -> list[str] | dict[str, str]:
         return [row[at] if at < len(row) else "" for at in named(header, wanted)[:1] for row in body]
 
     names, indices, descriptions = map(column, (_NAME_COLUMNS, _INDEX_COLUMNS, ("description",)))
-    if indices and all(map(str.isdecimal, indices)) and not descriptions:
-        return _by_index(zip(map(int, indices), names, strict=True))
+    if indices and all(map(str.isdecimal, indices)):
+        places = list(map(int, indices))
+        names = _by_index(zip(places, names, strict=True))
+        descriptions = descriptions and _by_index(zip(places, descriptions, strict=True))
     return dict(zip(names, descriptions, strict=True)) if descriptions and len(set(names)) == len(names) else names

@@ -183,7 +183,7 @@ class Classifier(ABC):
             check_range("false_alarms", false_alarms, 1e-9, 0.5)
         if not (stored := self.drift_reference)["images"]:
             raise DhdError(
-                "This model has seen no images, so none is familiar to it and drift cannot be measured. "
+                "This model has seen too few images, so none is familiar to it and drift cannot be measured. "
                 "Adapt it first, or attach it with --source."
             )
         images, reference = open_images(data, self.conversion), Reference.parse(stored, len(self.classes))

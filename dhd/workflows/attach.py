@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from torch import nn
 
@@ -99,6 +100,8 @@ def attach(
         raise DhdError("A prompt is for a model of images and text, such as google/siglip-base-patch16-224.")
     conversion = Conversion(parse_window(window), transparency or (WHITE if by_names else IGNORE))
     data = None if source is None else open_labelled(source, conversion)
+    if classifier is not None and isinstance(classes, str) and classes.isalnum() and not Path(classes).is_file():
+        classes = list(classes)  # Such as "0123456789", which is a sequence of names too.
     given = {} if classes is None else parse_classes(classes, described=by_names)
 
     with seeded(seed, runtime.device):
@@ -111,6 +114,7 @@ def attach(
         else:
             found = foreign.find_own(chosen, saved)
         names = list(given) or made_unique(found.classes or (data.classes if data else ()))
+        _warn_if_reordered(names, found.classes or ())
         preprocessing = inputs.over(found, conversion, usual_size)
         network, outputs = wrap(found, preprocessing, len(names) or None, head)
         names = names or _numbered(outputs)
@@ -136,6 +140,16 @@ def _name_or_modules(features: object, classifier: object, module: object) -> st
     if isinstance(features, str | os.PathLike) and classifier is None:
         return os.fspath(features)
     return own_copies(module if features is None else features if classifier is None else (features, classifier))
+
+
+def _warn_if_reordered(names: Sequence[str], noted: Sequence[str]) -> None:
+    """The user's names stand, since a checkpoint's can be wrong."""
+    if moved := [name for name, own in zip(names, noted, strict=False) if name != own and name in noted]:
+        warnings.warn(
+            f"--classes makes {moved[0]!r} output {names.index(moved[0])}, and the checkpoint makes it output "
+            f"{noted.index(moved[0])}. Leave --classes out to keep the checkpoint's order.",
+            stacklevel=3,
+        )
 
 
 def _numbered(outputs: int) -> list[str]:

@@ -14,6 +14,8 @@ NAMES = ["glass", "tin, or can", "paper"]
         ("c.JSON", '["glass", "tin, or can", "paper"]'),
         ("c.json", '{"paper": 2, "glass": 0, "tin, or can": 1}'),
         ("c.json", '{"model_type": "vit", "id2label": {"2": "paper", "0": "glass", "1": "tin, or can"}}'),
+        ("c.json", '{"paper": "2", "glass": "0", "tin, or can": "1"}'),
+        ("c.csv", 'id,name,description\n2,paper,a sheet\n0,glass,\n1,"tin, or can",\n'),
         ("c.csv", 'glass,"tin, or can",paper\n'),
         ("c.csv", 'glass\n"tin, or can"\npaper\n'),
         ("c.csv", "Our classes;\nID;Class Name\n2;paper\n;\n0;glass\n1;tin, or can\n"),
@@ -38,6 +40,7 @@ def test_only_a_model_of_text_reads_descriptions(tmp_path):
         ("a,,b", "a name is empty"),
         ("classes.txt", "neither a file"),
         ({"a": 1, "b": 2}, "from 0 to 1"),
+        ({"a", "b"}, "a set has none"),
     ],
 )
 def test_what_is_unclear_is_refused(given, message):

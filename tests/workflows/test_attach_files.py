@@ -2,6 +2,8 @@
 
 import argparse
 import json
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +13,12 @@ import torch
 import torchvision
 from PIL import Image
 from torch import nn
+from transformers import LevitImageProcessor
 from typer.testing import CliRunner
 
 import dhd
 from dhd.cli import app
+from dhd.data.preprocessing import Preprocessing
 from dhd.model.onnx_model import OnnxModel
 from tests.saved_models import CLASSES, HUB, save_classifier, save_matcher
 
@@ -53,6 +57,7 @@ def run(*arguments):
 
 @pytest.mark.slow
 def test_a_torchvision_resnet_from_data_parallel_reaches_onnx_runtime(photos, tmp_path):
+    torch.manual_seed(0)
     resnet = lively(torchvision.models.resnet18(num_classes=3))
     torch.save(nn.DataParallel(resnet).state_dict(), tmp_path / "w.pt")
     info = run(
@@ -76,6 +81,7 @@ def test_a_torchvision_resnet_from_data_parallel_reaches_onnx_runtime(photos, tm
 @pytest.mark.parametrize("form", ["script", "folder"])
 def test_a_timm_model_keeps_its_classes_and_preprocessing(form, photos, tmp_path):
     own = {"input_size": (3, 48, 48), "crop_pct": 0.75, "mean": (0.3,) * 3, "label_names": CLASSES}
+    torch.manual_seed(0)
     net = lively(timm.create_model("test_resnet", num_classes=3, pretrained_cfg_overlay=own))
     if form == "folder":
         timm.models.save_for_hf(net, tmp_path, model_config={"label_names": CLASSES}, safe_serialization=True)
@@ -177,12 +183,87 @@ def prefixed(state, prefix):
         lambda state: {"model_state_dict": prefixed(state, "module._orig_mod."), "epoch": 1},
         lambda state: {"state_dict": prefixed(state, "net.") | {"loss.weight": torch.ones(3)}, "hyper_parameters": {}},
         lambda state: {name.replace("body.", "body.module."): value for name, value in state.items()},
+        lambda state: {
+            "model": state,
+            "score": np.float64(1),
+            "data": Path("x"),
+            "log": defaultdict(list, a=[np.eye(2)]),
+        },
+        lambda state: prefixed(state, "module.") | {"n_averaged": torch.tensor(4)},
         lambda state: {"my_net": {name: value for name, value in state.items() if "num_batches" not in name}},
     ],
 )
 def test_weights_are_found_in_the_forms_that_people_save(saved, own, photos, tmp_path):
     torch.save(saved(own[0]), tmp_path / "w.ckpt")
     assert_gives(dhd.attach(module=Own, weights=tmp_path / "w.ckpt", classes=CLASSES, size=8), photos, own[1])
+
+
+def test_nothing_that_a_checkpoint_names_is_called(own, tmp_path):
+    class Touching:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    torch.save({"model": own[0], "hook": Touching(), "classes": list(np.array(CLASSES))}, tmp_path / "w.pt")
+    with pytest.warns(match="names no classes"):
+        assert dhd.attach(Own(), weights=tmp_path / "w.pt", size=8).classes == ["0", "1", "2"]
+    assert not (tmp_path / "touched").exists()
+
+
+def test_a_doubtful_choice_is_told(own, tmp_path):
+    for notes, options, message in (
+        ({"model_ema": own[0]}, {}, "several models. The one under 'model'"),
+        ({}, {"classes": CLASSES[::-1]}, "'paper' output 0, and the checkpoint makes it output 2"),
+        ({}, {"mean": "124,116,104", "std": "58,57,57"}, "Divide --mean and --std by 255"),
+    ):
+        torch.save({"model": own[0], "classes": CLASSES} | notes, tmp_path / "w.pt")
+        with pytest.warns(match=message):
+            dhd.attach(Own(), weights=tmp_path / "w.pt", size=8, **options)
+
+
+@pytest.mark.slow
+def test_a_fine_tuning_scripts_dropout_size_and_mean_are_read(photos, tmp_path):
+    net = torchvision.models.shufflenet_v2_x0_5()
+    net.fc = nn.Sequential(nn.Dropout(), nn.Linear(1024, 3))
+    notes = {"args": argparse.Namespace(input_size=56), "mean": torch.tensor([0.25, 0.5, 0.75]), "std": 0.5}
+    torch.save({"model": net.state_dict(), **notes}, tmp_path / "w.pt")
+    with pytest.warns(match="fc.1 is read as fc"):
+        model = dhd.attach("shufflenet_v2_x0_5", weights=tmp_path / "w.pt", classes=CLASSES)
+    assert torch.equal(model.network.classifier.module.weight, net.fc[1].weight)
+    assert model.preprocessing == Preprocessing(64, (56, 56), "bilinear", (0.25, 0.5, 0.75), (0.5,) * 3, None, "ignore")
+
+
+@pytest.mark.slow
+def test_a_timm_folder_that_computes_something_else_is_refused(tmp_path):
+    net = timm.create_model("test_resnet", num_classes=3, global_pool="max")
+    timm.models.save_for_hf(net, tmp_path, model_args={"global_pool": "max"}, safe_serialization=True)
+    with pytest.raises(dhd.DhdError, match="is not timm's plain test_resnet"):
+        dhd.attach(tmp_path)
+
+
+@pytest.mark.slow
+def test_weights_may_have_the_names_of_a_hugging_face_file(photos, tmp_path):
+    net, processor = save_classifier("vit", tmp_path)
+    state = prefixed(safetensors.torch.load_file(tmp_path / "model.safetensors"), "model.")
+    torch.save({"state_dict": state}, tmp_path / "w.ckpt")
+    model = dhd.attach(tmp_path, weights=tmp_path / "w.ckpt", classes=CLASSES)
+    assert_gives(model, photos, net(**processor(photos, return_tensors="pt")).logits)
+    del state["model.classifier.bias"]
+    torch.save(state, tmp_path / "w.ckpt")
+    with pytest.raises(dhd.DhdError, match="it lacks"):
+        dhd.attach(tmp_path, weights=tmp_path / "w.ckpt", classes=CLASSES)
+
+
+@pytest.mark.slow
+def test_a_processor_with_a_rule_of_its_own_is_noticed(tmp_path):
+    save_classifier("vit", tmp_path)
+    LevitImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32}).save_pretrained(tmp_path)
+    with pytest.warns(match="resizes in another way"):
+        dhd.attach(tmp_path)
+
+
+def test_one_string_names_a_pairs_classes_by_its_letters():
+    pair = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), nn.Linear(3, 3)
+    assert dhd.attach(*pair, classes="xyz", size=8).classes == ["x", "y", "z"]
 
 
 def test_safetensors_bring_their_classes(own, photos, tmp_path):
@@ -242,7 +323,9 @@ def test_weights_that_do_not_fit_are_named(own, tmp_path):
         (prefixed(state, "backbone.") | {"head.weight": torch.ones(2, 3)}, "no place for head.weight"),
         (state | {"fc.bias": torch.ones(4)}, r"another shape for fc.bias \(\[4\], not \[3\]\)"),
         ({"student": state, "teacher": state}, "has student, teacher"),
-        (nn.Linear(2, 2), "holds a torch.nn.modules.linear.Linear, and opening that could run code"),
+        (nn.Linear(2, 2), "holds an object whose code would have to run"),
+        ({"model": nn.Linear(2, 2)}, "has model, and not one set of weights"),
+        (state | {"fc.bias": torch.full((3,), torch.nan)}, "answer is NaN"),
     ):
         torch.save(saved, tmp_path / "w.pt")
         with pytest.raises(dhd.DhdError, match=message):

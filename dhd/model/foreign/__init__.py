@@ -88,7 +88,7 @@ def _find_saved(name: str, shown: str, given: Given) -> Found:
         return hub.hub_classifier(name, shown, _settings(name), given.weights)
     if given.weights:
         raise DhdError(f"{name}: has weights of its own. Others go with the name of timm's architecture.")
-    return zoos.trained_by_timm(place, shown)
+    return zoos.trained_by_timm(place, shown, given.size)
 
 
 def _find_in_a_zoo(name: str, given: Given) -> Found:
@@ -101,7 +101,7 @@ def _find_in_a_zoo(name: str, given: Given) -> Found:
     if libraries != [zoos.TIMM]:
         raise DhdError(f"{name}: is only an architecture. Give its weights with --weights.")
     bare = name.rpartition("/")[2]
-    return zoos.trained_by_timm(bare, bare)
+    return zoos.trained_by_timm(bare, bare, given.size)
 
 
 def _with_noted_classes(found: Found, weights: Weights | None) -> Found:

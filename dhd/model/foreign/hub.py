@@ -1,13 +1,17 @@
 """Whole image classifiers from Hugging Face, by id or from a `save_pretrained` folder."""
 
+import warnings
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+from PIL import Image
 from torch import Tensor, nn
 
+from dhd.data.preprocessing import Preprocessing
 from dhd.errors import DhdError
 from dhd.model.backbones import Architecture
-from dhd.model.backbones.fetched import Config, check_complete
+from dhd.model.backbones.fetched import Config, as_input, check_complete
 from dhd.model.backbones.from_transformers import built_offline, stored_settings
 from dhd.model.backbones.hub_conventions import measure_scaling
 from dhd.model.foreign.found import Found
@@ -17,6 +21,9 @@ TRANSFORMERS = "transformers"
 
 # From this size on, ConvNeXt's processor squeezes the whole image in.
 _CONVNEXT_UNCROPPED = 384
+_BILINEAR, _BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
+# Of the range of a pixel. Rounding gives a tenth of this.
+_OTHER_GEOMETRY = 0.03
 
 
 class HubClassifier(nn.Module):
@@ -44,6 +51,8 @@ def hub_classifier(name: str, shown: str, settings: Any, weights: Weights | None
         check_complete([key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")])
     else:
         model = _with_weights(name, settings, weights)
+    if settings.problem_type == "multi_label_classification" and model.config.num_labels > 1:
+        warnings.warn(f"{name}: gives an image any number of labels. dhd gives it one, by a softmax.", stacklevel=1)
     inputs, bgr = processor_inputs(name, settings)
     config = {"settings": stored_settings(model.config), "outputs": model.config.num_labels, "bgr": bgr}
     architecture = Architecture(TRANSFORMERS, shown, version(TRANSFORMERS), config)
@@ -85,20 +94,45 @@ def processor_inputs(name: str, settings: Any) -> tuple[dict[str, Any], bool]:
     elif isinstance(size, int):
         size = size, size
     mean, std, bgr = measure_scaling(processor, crop or size)
-    interpolation = "bilinear" if getattr(processor, "resample", None) == 2 else "bicubic"
-    geometry = {"size": size, "crop": crop, "crop_rounds_down": crop is not None}
-    return geometry | {"interpolation": interpolation, "mean": mean, "std": std}, bgr
+    resample = getattr(processor, "resample", _BICUBIC)
+    inputs: dict[str, Any] = {"size": size, "crop": crop, "crop_rounds_down": crop is not None}
+    inputs |= {"interpolation": "bilinear" if resample == _BILINEAR else "bicubic", "mean": mean, "std": std}
+    if resample not in (_BILINEAR, _BICUBIC) or not _frames_alike(processor, Preprocessing(**inputs), bgr):
+        warnings.warn(
+            f"{name}: its processor resizes in another way than dhd can read from it, so probabilities will differ. "
+            "--size and --crop can bring them closer.",
+            stacklevel=1,
+        )
+    return inputs, bgr
+
+
+def _frames_alike(processor: Any, preprocessing: Preprocessing, bgr: bool) -> bool:
+    """Processors have rules that their settings do not state, so both are given an image whose colours are places."""
+    rows, columns = np.meshgrid(np.linspace(0, 255, 480), np.linspace(0, 255, 640), indexing="ij")
+    image = Image.fromarray(np.stack([rows, columns, rows], 2).astype(np.uint8))
+    ours, theirs = as_input(image, preprocessing), processor(images=image, return_tensors="pt")["pixel_values"]
+    if ours.shape != theirs.shape:
+        return False
+    return float((ours - (theirs.flip(1) if bgr else theirs)).abs().max()) * max(preprocessing.std) < _OTHER_GEOMETRY
 
 
 def _with_weights(name: str, settings: Any, weights: Weights) -> Any:
     from transformers import AutoModelForImageClassification
 
-    def built(outputs: int) -> nn.Module:
+    def built(outputs: int) -> Any:
         return built_offline(AutoModelForImageClassification, stored_settings(settings) | {"num_labels": outputs})
 
     model = built(settings.num_labels)
     last = [value for value in weights.meant_for(model).values() if value.ndim == 2][-1:]
     if last and len(last[0]) != settings.num_labels:
         model = built(len(last[0]))
+    if weights.misfit(model):
+        # transformers renames weights between its versions and in its files, and only its own loader knows how.
+        renamed, faults = type(model).from_pretrained(
+            None, config=model.config, state_dict=weights.under_prefix_of(model), use_kernels=False, dtype="float32",
+            ignore_mismatched_sizes=True, output_loading_info=True,
+        )  # fmt: skip
+        if not any(faults.values()):
+            return renamed
     weights.load_into(model, name)
     return model

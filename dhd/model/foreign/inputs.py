@@ -1,6 +1,7 @@
 """How an attached classifier's images are prepared: what the user says, over what its files say."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,12 @@ from dhd.data.preprocessing import Preprocessing, as_pair
 from dhd.data.sizes import parse_size
 from dhd.errors import DhdError
 from dhd.model.foreign.found import Found
+from dhd.model.foreign.weights import Weights
 
 Size = int | str | Sequence[int]
 Numbers = float | str | Sequence[float]
+
+_NOTED_SIZES = ("val_crop_size", "img_size", "image_size", "input_size")
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,29 @@ class Inputs:
             )
         if fields["size"] is None:
             raise DhdError("Nothing says what size of image the model takes. Give --size, and its --mean and --std.")
+        if max(fields.get("mean") or [0]) > 1:
+            warnings.warn("The mean is above 1. Divide --mean and --std by 255 if they are for bytes.", stacklevel=3)
         return Preprocessing(**fields, **vars(conversion))
+
+
+def noted_inputs(weights: Weights) -> dict[str, Any]:
+    """The `input_size`, `mean` and `std` that were saved beside the weights, in timm's form, or None."""
+
+    def noted(keys: Sequence[str], read: Callable[[Any], object]) -> object:
+        for key in filter(weights.notes.__contains__, keys):
+            try:
+                return read(weights.notes[key])
+            except (TypeError, ValueError, RuntimeError, DhdError):
+                warnings.warn(f"{weights.path}: its {key} cannot be read. Check the preprocessing.", stacklevel=1)
+        return None
+
+    def size(value: Any) -> tuple[int, ...]:
+        return 3, *torch.as_tensor(value).flatten()[-2:].long().expand(2).tolist()
+
+    def colours(value: Any) -> tuple[float, ...]:
+        return tuple(torch.tensor(_per_channel(value), dtype=torch.float64).expand(3).tolist())
+
+    return {"input_size": noted(_NOTED_SIZES, size), "mean": noted(["mean"], colours), "std": noted(["std"], colours)}
 
 
 def _per_channel(values: Numbers | None) -> tuple[float, ...] | None:
@@ -64,7 +90,7 @@ def _per_channel(values: Numbers | None) -> tuple[float, ...] | None:
             else values
         )
         numbers = torch.as_tensor(parts, dtype=torch.float64).flatten()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RuntimeError):
         numbers = torch.tensor([torch.nan])
     if not numbers.isfinite().all():
         raise DhdError(f"mean and std are numbers for pixels from 0 to 1, such as 0.485,0.456,0.406, not {values!r}.")

@@ -83,6 +83,8 @@ def find_head(whole: nn.Module, pixels: Tensor, classes: int | None, named: str 
             answers = list(tensors_in(whole(pixels)))
         except Exception as error:  # A user's module can raise anything.
             raise DhdError(f"The model failed on images of shape {list(pixels.shape)}: {error}") from error
+    if any(answer.isnan().any() for answer in answers):
+        raise DhdError("The model's answer is NaN. Its weights may be from a run that diverged.")
     once = [name for name in reversed(started) if name in outputs and started.count(name) == 1]
     heads = [
         name

@@ -11,8 +11,9 @@ from torch import nn
 
 from dhd.errors import DhdError, did_you_mean
 from dhd.model.backbones import Architecture
-from dhd.model.backbones.fetched import Config
+from dhd.model.backbones.fetched import Config, agree
 from dhd.model.foreign.found import Found
+from dhd.model.foreign.inputs import noted_inputs
 from dhd.model.foreign.weights import Weights
 
 TORCHVISION, TIMM = ZOOS = "torchvision", "timm"
@@ -41,16 +42,17 @@ def with_weights(name: str, weights: Weights, size: tuple[int, int] | None) -> F
     zoos, name = zoos_with(name), name.rpartition("/")[2]
     if "crop_pct" in weights.notes or "state_dict_ema" in weights.notes or weights.notes.get("version") == 2:
         zoos.reverse()  # timm's training script saved it.
-    trials: list[tuple[int, int, str, Config, Config]] = []
+    notes = {**weights.notes, **noted_inputs(weights)}
+    trials: list[tuple[int, int, str, Config, Config, Weights]] = []
     for zoo in zoos:
-        inputs = _torchvision_inputs(name, weights.notes) if zoo == TORCHVISION else _timm_inputs(name, weights.notes)
+        inputs = _torchvision_inputs(name, notes) if zoo == TORCHVISION else _timm_inputs(name, notes)
         config: Config = {
             "name": name,
             "options": _size_option(zoo, name, size or inputs.get("crop") or inputs["size"]),
         }
-        trial = _fitted_to(weights, zoo, config)
-        trials.append((len(weights.misfit(trial)), len(trials), zoo, config, inputs))
-    *_, zoo, config, inputs = min(trials)
+        trial, named = _fitted_to(weights, zoo, config)
+        trials.append((len(named.misfit(trial)), len(trials), zoo, config, inputs, named))
+    *_, zoo, config, inputs, weights = min(trials)
     if zoo == TORCHVISION and name in _UNCERTAIN_IN_TORCHVISION:
         raise DhdError(f"{name}: its weights do not say whether it had transform_input. Build it with --module.")
     module = rebuild(zoo, config)
@@ -60,14 +62,23 @@ def with_weights(name: str, weights: Weights, size: tuple[int, int] | None) -> F
     return Found((module,), Architecture(zoo, name, version(zoo), config), None, inputs)
 
 
-def trained_by_timm(place: str, shown: str) -> Found:
+def trained_by_timm(place: str, shown: str, size: tuple[int, int] | None) -> Found:
     """One of timm's own models by name, or one that somebody saved at `local-dir:FOLDER` or `hf-hub:ID`."""
     import timm
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
     saved: Any = timm.create_model(place, pretrained=True)
     notes = saved.pretrained_cfg
-    found = with_weights(f"{TIMM}/{notes['architecture']}", Weights(Path(shown), saved.state_dict(), notes), None)
+    changed = f"{shown}: is not timm's plain {notes['architecture']} at this size. Give its own --size, or --module."
+    try:
+        found = with_weights(f"{TIMM}/{notes['architecture']}", Weights(Path(shown), saved.state_dict(), notes), size)
+    except DhdError as error:
+        raise DhdError(changed) from error
+    # A folder's `model_args` can also change what it computes, and leave its weights' names and shapes as they were.
+    pixels = torch.randn(1, len(found.inputs["mean"]), *(size or found.inputs["crop"]))
+    with torch.no_grad():
+        if not agree(found.modules[0](pixels), saved.eval()(pixels)):
+            raise DhdError(changed)
     classes = notes.get("label_names")
     if not classes and ":" not in place and (subset := infer_imagenet_subset(saved)):
         classes = ImageNetInfo(subset).label_descriptions()
@@ -110,21 +121,20 @@ def _timm_inputs(name: str, notes: Mapping[str, Any]) -> dict[str, Any]:
 
     defaults = get_pretrained_cfg(name)
     usual = defaults.to_dict() if defaults else {}
-    if isinstance(side := notes.get("img_size"), int):
-        usual["input_size"] = 3, side, side
     return timm_inputs(usual | {key: notes[key] for key in usual if notes.get(key)})
 
 
 def _torchvision_inputs(name: str, notes: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of its first ImageNet weights, unless the reference training script saved others."""
+    """Those of its first ImageNet weights, unless the training script saved others."""
     from torchvision.models import get_model_weights
 
     usual = next(iter(get_model_weights(name))).transforms()
+    crop = notes["input_size"][1:] if notes["input_size"] else (usual.crop_size[0],) * 2
     return {
-        "size": notes.get("val_resize_size", usual.resize_size[0]),
-        "crop": (notes.get("val_crop_size", usual.crop_size[0]),) * 2,
+        "size": notes.get("val_resize_size", max(crop) * usual.resize_size[0] // usual.crop_size[0]),
+        "crop": crop,
         "interpolation": notes.get("interpolation") or usual.interpolation.value,
-        **{key: tuple(notes.get(key, getattr(usual, key))) for key in ("mean", "std")},
+        **{key: tuple(notes[key] or getattr(usual, key)) for key in ("mean", "std")},
     }
 
 
@@ -138,8 +148,8 @@ def _size_option(zoo: str, name: str, size: tuple[int, int]) -> Config:
     return {"img_size": list(size)} if defaults and defaults.fixed_input_size else {}
 
 
-def _fitted_to(weights: Weights, zoo: str, config: Config) -> nn.Module:
-    """The model without storage, after `config` has been given the classes and channels that `weights` have."""
+def _fitted_to(weights: Weights, zoo: str, config: Config) -> tuple[nn.Module, Weights]:
+    """The model without storage, and `weights` by its names. `config` is given the classes and channels they have."""
 
     def shapes_alone() -> nn.Module:
         try:
@@ -150,13 +160,13 @@ def _fitted_to(weights: Weights, zoo: str, config: Config) -> nn.Module:
 
     config["options"]["num_classes"] = _USUAL_CLASSES
     usual = shapes_alone()
-    own = usual.state_dict()
+    own, weights = usual.state_dict(), weights.with_head_named_as_in(usual)
     for name, given in weights.meant_for(usual).items():
         if given.ndim > 1 and own[name].shape[0] == _USUAL_CLASSES:
             config["options"]["num_classes"] = len(given)
         elif zoo == TIMM and given.ndim == 4 and (own[name].shape[1], given.shape[1]) == (3, 1):
             config["options"]["in_chans"] = 1
-    return shapes_alone()
+    return shapes_alone(), weights
 
 
 def _has(zoo: str, name: str) -> bool:
