@@ -44,7 +44,7 @@ class Comparison:
 
 def tabulate(unadapted: Record, records: dict[tuple[str, int], Record], streams: Collection[str] = ()) -> Comparison:
     """From the scores of the model that went in, and each run's by its method and seed. `streams` have no verdict."""
-    before = next((record["before"] for record in records.values() if "before" in record), {})
+    before: Record = next((record["before"] for record in records.values() if "before" in record), {})
     runs: list[Record] = []
     for (method, seed), record in records.items():
         if "source_accuracy" in record:
