@@ -77,4 +77,5 @@ def main(
             print(f"{name}, {clock}: {each:.0f} ms an image, {speed}")
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)
