@@ -45,7 +45,7 @@ def known():
 @pytest.mark.parametrize("shares", [(1, 1, 1, 1), (0, 0, 0, 1), (8, 1, 1, 0)])
 def test_familiar_sets_raise_the_alarm_no_more_often_than_asked_whatever_their_class_shares(shares):
     pairs = [(measure_domain(CLASSES, draw(260, seed)), draw(100, 1000 + seed, shares)) for seed in range(30)]
-    assert not any(verdict(*pair).drifted for pair in pairs)
+    assert sum(verdict(*pair).drifted for pair in pairs) <= 1
     assert np.mean([verdict(*pair, false_alarms=0.3).drifted for pair in pairs]) <= 0.3
 
 

@@ -100,3 +100,15 @@ def test_a_model_attached_without_validation_allows_for_its_optimistic_scale(own
     validated = dhd.attach(*own_modules, printed, validation=unseen, **options)
     assert blind.drift(unseen[0]).threshold > validated.drift(unseen[0]).threshold
     assert alarms(blind, unseen[0], handwritten[0]) == [False, True]
+
+
+@pytest.mark.slow
+def test_the_report_shows_a_group_that_looks_like_no_class(frozen_model, unseen, tmp_path):
+    known = np.repeat(unseen[0][..., None], 3, 3)
+    strangers = np.random.default_rng(0).integers(0, 256, (40, *known.shape[1:]), np.uint8) & np.uint8([255, 0, 63])
+    dhd.adapt(frozen_model, np.concatenate([known, strangers]), steps=2, report=tmp_path / "r.html")
+    section = (
+        (tmp_path / "r.html").read_text().partition("Groups that look like no class")[2].partition("</section>")[0]
+    )
+    assert "40 images" in section
+    assert section.count("<img") >= 6

@@ -11,8 +11,9 @@ from dhd.diagnostics.drift.looks import TRAITS, Looks
 from dhd.diagnostics.drift.reference import Domains, Reference
 from dhd.diagnostics.drift.scale import UNFAMILIAR
 
-# Three tests share the rate of false alarms: those of the mean, of the tail and of the traits.
-_FALSE_ALARMS, _TESTS = 0.01, 3
+_FALSE_ALARMS = 0.01
+# Three tests share that rate. The mean's and the traits' need less of it, since a change in all images is plain to see.
+_FOR_THE_TAIL, _FOR_EACH_OTHER = 0.8, 0.1
 # Their looks take a second reading of the images, and this many show them well enough.
 _MOST_LOOKED_AT = 1000
 
@@ -70,7 +71,7 @@ class Watched:
 
 def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: float | None = None) -> Drift:
     """The verdict, which names the `top` least familiar images. At most `false_alarms` of familiar sets fail it."""
-    drift, domains, rate = images.drift, reference.domains, (false_alarms or _FALSE_ALARMS) / _TESTS
+    drift, domains, rate = images.drift, reference.domains, false_alarms or _FALSE_ALARMS
     counts, order = np.bincount(images.predicted, minlength=len(images.classes)), np.argsort(-drift, kind="stable")
     score, unfamiliar = float(drift.mean(dtype=np.float64)), float((drift > UNFAMILIAR).mean())
     early = domains is None or bool(domains.early.all())
@@ -84,7 +85,7 @@ def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: flo
     if domains is not None:
         rows = order[np.linspace(0, len(drift) - 1, min(len(drift), _MOST_LOOKED_AT)).round().astype(int)]
         looks = Looks.measure(images.pixels(rows), drift[rows], images.predicted[rows], domains)
-        moved = looks.moved(limits.sigmas(rate / (2 * TRAITS)))
+        moved = looks.moved(limits.sigmas(_FOR_EACH_OTHER * rate / (2 * TRAITS)))
         causes = looks.causes(moved, drift[rows] > UNFAMILIAR if drifted else None)
         drifted = drifted or (not early and bool(moved.any()))
     causes = (causes or [ANOTHER_LOOK]) if drifted else []
@@ -100,6 +101,7 @@ def _limits(counts: np.ndarray, domains: Domains, rate: float) -> tuple[float, f
     """Those of the mean and of the tail. The set may be from any of the domains, so the most lenient counts."""
     means, tails = [], []
     for table, early, worth in zip(domains.by_class(counts), domains.early, domains.calibration_images, strict=True):
-        means.append(limits.early_mean_limit(counts, worth, rate) if early else limits.mean_limit(counts, table, rate))
-        tails.append(limits.tail_limit(counts, table, rate))
+        part = _FOR_EACH_OTHER * rate
+        means.append(limits.early_mean_limit(counts, worth, part) if early else limits.mean_limit(counts, table, part))
+        tails.append(limits.tail_limit(counts, table, _FOR_THE_TAIL * rate))
     return max(means), max(tails)

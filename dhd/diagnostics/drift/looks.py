@@ -92,9 +92,12 @@ class Looks:
         distance = float(np.median(self.distances[unfamiliar]))
         if distance <= _FAR:
             return _largest_first(sizes)
-        faults = {cause: size for cause, size in sizes.items() if cause in _FAULTS and size > distance}
+        # The unfamiliar images are the farthest ones, so a fault of the whole set is weighed against the whole set.
+        usual, everywhere = max(_GLARING, float(np.median(self.distances))), _in_words(typical, moved)
+        faults = {cause: size for cause, size in sizes.items() if size > distance or everywhere.get(cause, 0) > usual}
+        faults = {cause: size for cause, size in faults.items() if cause in _FAULTS}
         # Other objects have other colours and edges, which is no news.
-        rest = _in_words(typical, moved) if unfamiliar.mean() > 0.5 else {}
+        rest = everywhere if unfamiliar.mean() > 0.5 else {}
         return list(dict.fromkeys([*_largest_first(faults), UNKNOWN_OBJECTS, *_largest_first(rest)]))
 
 

@@ -1,14 +1,16 @@
 """Making the source familiar to a new model, and a target once the model has been adapted to it."""
 
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from dhd.diagnostics.drift.domains import KnownDomains, Signs, unit
 from dhd.diagnostics.drift.tally import FEWEST_IMAGES, DomainTally, measure_domain
-from dhd.diagnostics.outputs import Outputs
+
+if TYPE_CHECKING:
+    from dhd.diagnostics.outputs import Outputs
 
 Known = TypeVar("Known", bound=KnownDomains)
 
@@ -44,7 +46,7 @@ def cross_fitted_source(classes: int, trained: Signs, held: Signs | None, groups
     return measure_domain(classes, Signs(*map(torch.cat, zip(trained, held, strict=True))), groups=groups)
 
 
-def target_domain(known: KnownDomains, outputs: Outputs, pixels: Tensor, usual: Tensor | None = None) -> KnownDomains:
+def target_domain(known: KnownDomains, outputs: "Outputs", pixels: Tensor, usual: Tensor | None = None) -> KnownDomains:
     """A target, by a model's `outputs` on it. The `known` domains have lost what that model's training made stale.
 
     Images of no known class must not become a class's place. So each class is tied to an anchor: its place in a
@@ -55,7 +57,7 @@ def target_domain(known: KnownDomains, outputs: Outputs, pixels: Tensor, usual: 
     return measure_domain(classes, signs, anchors=anchors, usual=usual)
 
 
-def _surest(outputs: Outputs) -> Tensor:
+def _surest(outputs: "Outputs") -> Tensor:
     """Each class's direction among the surer half of the images."""
     strength, predicted = outputs.logits.amax(1), outputs.predicted
     own = torch.full_like(outputs.logits, -torch.inf).scatter(1, predicted[:, None], strength[:, None])
