@@ -36,6 +36,8 @@ install(TARGETS _cpu DESTINATION dhd_kernels)
 
 pybind11_add_module(_distort csrc/bindings/distort.cpp csrc/cpu/distort.cpp)
 target_link_libraries(_distort PRIVATE threads)
+# Without this, GCC would not vectorise a loop that clamps.
+target_compile_options(_distort PRIVATE -fno-trapping-math)
 install(TARGETS _distort DESTINATION dhd/data)
 
 # Compiled once per instruction set, each in the namespace dhd::<name>.
