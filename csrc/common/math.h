@@ -46,6 +46,12 @@ DHD_DEVICE V smaller(V a, V b) {
   return a < b ? a : b;
 }
 
+// x, or a finite number whose exponential is 0 if x is lower. Vectors have theirs in cpu/vector_math.h.
+template <class V>
+V finite_exponent(V x);
+DHD_DEVICE float finite_exponent(float x) { return larger(-1000.0f, x); }
+DHD_DEVICE double finite_exponent(double x) { return larger(-1000.0, x); }
+
 // log(1 + e^x)
 template <class V>
 DHD_DEVICE V softplus(V x) {

@@ -7,10 +7,11 @@
 //
 //   team.argmax(row, skip)             Best: the first largest value, or the first NaN
 //   team.softmax(row, skip, upcoming)  Softmax: the largest value, and the sum of e^(a - largest)
-//   team.memo(count)                   room for a value a column. As softmax's last argument it gets the
-//   terms. team.sum(row, f)                   the sum of f(a, at) team.write(row, gradient, f)       stores
-//   f(a, at); `row` may be a Blank team.each(count, f)                calls f(at) team.leads() true for the
-//   one member that stores the item's scalars
+//   team.memo(count, slot = 0)         room for a value a column; given to softmax, it gets the terms
+//   team.sum(row, f)                   the sum of f(a, at)
+//   team.write(row, gradient, f)       stores f(a, at); `row` may be a Blank
+//   team.each(count, f)                calls f(at)
+//   team.leads()                       true for the one member that stores the item's scalars
 //
 // Column `skip` counts as -infinity. `a` is a scalar or a vector, and `at` is where it lies:
 // `at.except(column, special, value)`, `at.load(array)`, `at.store(array, value)`, `at.add(array, value)`.
@@ -24,7 +25,7 @@
 
 namespace dhd::DHD_TARGET {
 
-constexpr int kNoColumn = -1;
+constexpr int kNoColumn = -1, kMemoSlots = 2;
 
 template <class Real>
 struct Best {

@@ -88,6 +88,7 @@ template <class Real, class F>
 inline void for_each_span(int begin, int end, F f) {
   constexpr int kStep = kLanes<Real>;
   int start = begin;
+#pragma GCC unroll 2
   for (; start + kStep <= end; start += kStep) f(Span<Real, false>{start});
   if (start < end) f(Span<Real, true>{larger(end - kStep, 0), start, end});
 }

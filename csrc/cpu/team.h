@@ -10,16 +10,16 @@ namespace dhd::DHD_TARGET {
 // The memo of common/problem.h, with a whole vector for each span.
 template <class Real>
 struct StoredMemo {
-  Vector<Real>* spans;
+  Real* values;
 
   template <class At>
   void note(At at, Vector<Real> value) const {
-    spans[unsigned(at.first_new) / kLanes<Real>] = value;
+    store_vector(values + at.first_new, value);
   }
 
   template <class At, class F>
   Vector<Real> recall(At at, F) const {
-    return spans[unsigned(at.first_new) / kLanes<Real>];
+    return load_vector(values + at.first_new);
   }
 };
 
@@ -33,9 +33,10 @@ class SimdTeam {
   ~SimdTeam() { delete[] scratch_; }
 
   // `count` must be the same throughout a launch.
-  StoredMemo<Real> memo(int count) const {
-    if (!scratch_) scratch_ = new Value[count / kStep + 1];
-    return {scratch_};
+  StoredMemo<Real> memo(int count, int slot = 0) const {
+    const int spans = count / kStep + 1;
+    if (!scratch_) scratch_ = new Value[kMemoSlots * spans];
+    return {reinterpret_cast<Real*>(scratch_ + slot * spans)};
   }
 
   bool leads() const { return true; }

@@ -16,7 +16,7 @@ class ThreadTeam {
   using Value = Real;
 
   DHD_DEVICE bool leads() const { return threadIdx.x == 0; }
-  DHD_DEVICE NoMemo memo(int) const { return {}; }
+  DHD_DEVICE NoMemo memo(int, int = 0) const { return {}; }
 
   // Here and in sum(), a column always goes to the same thread, so at.add() needs no barrier between calls.
   template <class F>

@@ -22,7 +22,7 @@ struct InformationLoss {
   // x = a - largest, kept finite so that x e^x is 0 for a masked class.
   template <class V, class Real>
   static DHD_DEVICE V below(V a, Real largest) {
-    return larger(V{} - 1000, a - largest);
+    return finite_exponent(a - largest);
   }
 
   struct MeasureGroup {
@@ -75,7 +75,7 @@ struct InformationLoss {
     }
   };
 
-  // With h and g the outputs' gradients: dL/da = p * (g - sum(p * g) - h * (log p + H)) / rows.
+  // With h and g the outputs' gradients, and w = g - h * x: dL/da = p * (w - sum(p * w)) / rows.
   struct DifferentiateRow {
     template <class Team, class T>
     DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int row) const {
@@ -85,17 +85,18 @@ struct InformationLoss {
       const Real sum = problem.saved_values(kSum)[row];
       const Real h = *problem.output_gradient(kMeanEntropy);
       const Real* g = problem.output_gradient(kMeanPrediction);
-      const auto terms = team.memo(problem.classes);
+      const auto terms = team.memo(problem.classes), weights = team.memo(problem.classes, 1);
+      const auto weight_of = [=](auto a, auto at) { return at.load(g) - h * below(a, largest); };
       const Real weighted = team.sum(logits, [=](auto a, auto at) {
-        const auto term = exp_nonpositive(a - largest);
+        const auto term = exp_nonpositive(a - largest), weight = weight_of(a, at);
         terms.note(at, term);
-        return term * at.load(g);
+        weights.note(at, weight);
+        return term * weight;
       });
-      const Real offset = weighted / sum + h * (problem.saved_values(kEntropy)[row] - logarithm(sum));
-      const Real scale = 1 / (sum * problem.rows);
+      const Real offset = weighted / sum, scale = 1 / (sum * problem.rows);
       team.write(logits, problem.gradient_row(row), [=](auto a, auto at) {
         const auto term = terms.recall(at, [=] { return exp_nonpositive(a - largest); });
-        return scale * term * (at.load(g) - offset - h * below(a, largest));
+        return scale * term * (weights.recall(at, [=] { return weight_of(a, at); }) - offset);
       });
     }
   };
