@@ -27,20 +27,20 @@ def _eager_function(kernel: Kernel, backward_operator: Any) -> Any:
     launch_forward, launch_backward = kernel.forward, kernel.backward
 
     def forward(ctx: Any, head: Tensor, prior: Tensor | None, rest: tuple[Any, ...]) -> tuple[Tensor, ...]:
-        launcher, layout, task, scalars = rest
-        outputs, saved = launch_forward(launcher, layout, task, head, prior, scalars)
+        launcher, plan, task, scalars = rest
+        outputs, saved = launch_forward(launcher, plan, task, head, prior, scalars)
         ctx.save_for_backward(saved, head, prior)
-        ctx.call = launcher, layout, scalars
+        ctx.call = launcher, plan, scalars
         return outputs
 
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        launcher, layout, scalars = ctx.call
+        launcher, plan, scalars = ctx.call
         tensors, wanted = ctx.saved_tensors, ctx.needs_input_grad
         # Gradients are enabled here under create_graph, and the operator then refuses a second derivative.
         if is_grad_enabled() or _len_torch_dispatch_stack() or not type(grads[0]) is type(grads[-1]) is Tensor:
             grad_head, grad_prior = _registered.gradients(backward_operator, grads, tensors, scalars, wanted)
         else:
-            grad_head, grad_prior = launch_backward(launcher, layout, grads, tensors, scalars, wanted)
+            grad_head, grad_prior = launch_backward(launcher, plan, grads, tensors, scalars, wanted)
         return grad_head, grad_prior, None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
@@ -58,7 +58,7 @@ class FusedOp:
         self.reference = reference
         self.operator, backward_operator = _registered.register(kernel)
         self.apply_eagerly = _eager_function(kernel, backward_operator).apply
-        self._layout_of = lru_cache(256)(kernel.layout)
+        self._plan_for = lru_cache(64)(lambda form: kernel.plan(kernel.layout(form), reused=True))
 
     def run(
         self,
@@ -85,16 +85,17 @@ class FusedOp:
         ):
             # Arguments that agree with a head of a known form need no other check.
             form = head.shape, head.dtype, head.device
-            layout = self._layout_of(form)
+            plan = self._plan_for(form)
             if not (
-                0 <= num_source <= layout.rows
+                0 <= num_source <= plan.layout.rows
                 and (self.kernel.task_name is None if task is None else (task.shape, task.dtype, task.device) == form)
                 and (prior is None or (prior.shape, prior.dtype, prior.device) == form)
             ):
                 layout = self.kernel.check(task, head, prior, num_source)
-            if launcher := launchers[layout.device]:
+                plan = self._plan_for((layout.shape, layout.dtype, layout.device))
+            if launcher := launchers[plan.layout.device]:
                 # Inside a tuple, `task` stays out of the autograd graph.
-                return self.apply_eagerly(head, prior, (launcher, layout, task, scalars))
+                return self.apply_eagerly(head, prior, (launcher, plan, task, scalars))
         elif not isinstance(head, Tensor):
             raise TypeError(f"{self.kernel.name}: {self.kernel.head_name} must be a tensor, not {type(head).__name__}")
         elif not torch.jit.is_tracing():  # A trace warns at each comparison, and the operator checks again.

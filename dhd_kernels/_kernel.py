@@ -8,6 +8,8 @@ A small batch spends longer here than in C++, so this file makes as few calls as
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from math import prod
 from typing import Any
 
 import torch
@@ -19,8 +21,9 @@ from dhd_kernels._backend import DTYPES, Launcher
 MAX_CLASSES = 2**24
 MAX_ROWS = 2**30
 _ABSENT = (0, 0)
-_CONTIGUOUS = torch.contiguous_format
+_LARGEST_BLANK = 16384
 
+Allocator = Callable[[], Tensor]
 Shapes = tuple[tuple[int, ...], ...]
 Scalars = tuple[int, float, float]
 """num_source, gamma, constant"""
@@ -30,6 +33,7 @@ Scalars = tuple[int, float, float]
 class Layout:
     """How a kernel reads its logits, and what it returns: `outputs` and the values for backward, all in `real`."""
 
+    shape: torch.Size
     rows: int
     classes: int
     dtype: torch.dtype
@@ -37,6 +41,19 @@ class Layout:
     real: torch.dtype
     outputs: Shapes
     saved: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A layout, and a function for each contiguous buffer that a launch fills. An op has one output or two."""
+
+    layout: Layout
+    new_first: Allocator
+    new_second: Allocator | None
+    new_saved: Allocator
+    new_gradient: Allocator
+    new_workspace: Allocator
+    workspace_rows: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +88,28 @@ class Kernel:
         if rows > MAX_ROWS:
             raise ValueError(self._about(self.head_name, f"has more than {MAX_ROWS} rows"))
         real = dtype if dtype is torch.float64 else torch.float32
-        return Layout(rows, classes, dtype, device, real, self.output_shapes(rows, classes), (self.saved_per_row, rows))
+        outputs, saved = self.output_shapes(rows, classes), (self.saved_per_row, rows)
+        return Layout(shape, rows, classes, dtype, device, real, outputs, saved)
+
+    def plan(self, layout: Layout, reused: bool = False) -> Plan:
+        """How to launch on arguments of this `layout`. A plan that will be `reused` keeps some small tensors."""
+
+        def allocator(size: Sequence[int], dtype: torch.dtype = layout.real) -> Allocator:
+            allocate = partial(empty, size=size, dtype=dtype, device=layout.device)
+            # Copying a blank's form is quicker than reading keywords.
+            return partial(empty_like, allocate()) if reused and prod(size) <= _LARGEST_BLANK else allocate
+
+        first, *second = map(allocator, layout.outputs)
+        workspace_rows = 0 if self.workspace_rows is None else self.workspace_rows(layout.rows)
+        return Plan(
+            layout,
+            new_first=first,
+            new_second=second[0] if second else None,
+            new_saved=allocator(layout.saved),
+            new_gradient=allocator(layout.shape, layout.dtype),
+            new_workspace=allocator((workspace_rows, layout.classes)),
+            workspace_rows=workspace_rows,
+        )
 
     def check(self, task: Tensor | None, head: Tensor, prior: Tensor | None, num_source: int) -> Layout:
         """The arguments' layout. Raises unless the kernel can safely run on them."""
@@ -104,7 +142,7 @@ class Kernel:
     def forward(
         self,
         launcher: Launcher,
-        layout: Layout,
+        plan: Plan,
         task: Tensor | None,
         head: Tensor,
         prior: Tensor | None,
@@ -113,32 +151,25 @@ class Kernel:
         """The outputs, and the values that backward needs."""
         run, place = launcher
         num_source, gamma, constant = scalars
-        dtype, real, device, shapes = layout.dtype, layout.real, layout.device, layout.outputs
-        # Passing the size by name spares torch a failed overload, a third of the call.
-        saved = empty(size=layout.saved, dtype=real, device=device)
-        first = empty(size=shapes[0], dtype=real, device=device)
-        outputs = (first,) if len(shapes) == 1 else (first, empty(size=shapes[1], dtype=real, device=device))
-        held: list[Tensor] = []
-        workspace = workspace_rows = 0
-        if self.workspace_rows is not None:
-            workspace_rows = self.workspace_rows(layout.rows)
-            held.append(empty(size=(workspace_rows, layout.classes), dtype=real, device=device))
-            workspace = held[0].data_ptr()
+        layout, saved, first = plan.layout, plan.new_saved(), plan.new_first()
+        outputs = (first,) if plan.new_second is None else (first, plan.new_second())
+        held = [plan.new_workspace()] if plan.workspace_rows else []
+        workspace = held[0].data_ptr() if held else 0
         run(
-            place(), self.name, False, DTYPES[dtype], layout.rows, layout.classes,
+            place(), self.name, False, DTYPES[layout.dtype], layout.rows, layout.classes,
             _ABSENT if task is None else _locate(task, layout, held),
             _locate(head, layout, held),
             _ABSENT if prior is None else _locate(prior, layout, held),
             num_source, gamma, constant,
             saved.data_ptr(), first.data_ptr(), outputs[-1].data_ptr(),
-            0, 0, workspace, workspace_rows,
+            0, 0, workspace, plan.workspace_rows,
         )  # fmt: skip
         return outputs, saved
 
     def backward(
         self,
         launcher: Launcher,
-        layout: Layout,
+        plan: Plan,
         grads: Sequence[Tensor],
         tensors: Sequence[Any],
         scalars: Scalars,
@@ -146,17 +177,17 @@ class Kernel:
     ) -> tuple[Tensor | None, Tensor | None]:
         """The `wanted` gradients of head and prior, in the layout's dtype. `tensors` is saved, head, prior."""
         run, place = launcher
-        dtype = layout.dtype
+        layout = plan.layout
         num_source, gamma, constant = scalars
         saved, head, prior = tensors
-        grad_head = empty_like(head, dtype=dtype, memory_format=_CONTIGUOUS) if wanted[0] else None
-        grad_prior = empty_like(head, dtype=dtype, memory_format=_CONTIGUOUS) if wanted[1] else None
+        grad_head = plan.new_gradient() if wanted[0] else None
+        grad_prior = plan.new_gradient() if wanted[1] else None
         # Only an op's last output can be more than a number.
         last = grads[-1].contiguous() if layout.outputs[-1] else grads[-1]
         first = grads[0] if len(grads) == 2 else last
         held: list[Tensor] = []
         run(
-            place(), self.name, True, DTYPES[dtype], layout.rows, layout.classes,
+            place(), self.name, True, DTYPES[layout.dtype], layout.rows, layout.classes,
             _ABSENT,
             _locate(head, layout, held),
             _ABSENT if prior is None else _locate(prior, layout, held),
@@ -177,6 +208,6 @@ def _locate(logits: Tensor, layout: Layout, held: list[Tensor]) -> tuple[int, in
         raise ValueError("dhd_kernels: an argument's storage has been freed")
     # An op with one logit a row reads its whole column as one row.
     if layout.classes == 1 or logits.stride(1) != 1 or logits.dtype is not layout.dtype:
-        logits = logits.to(layout.dtype, copy=True, memory_format=_CONTIGUOUS)
+        logits = logits.to(layout.dtype, copy=True, memory_format=torch.contiguous_format)
         held.append(logits)
     return logits.data_ptr(), logits.stride(0)

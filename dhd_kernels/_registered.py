@@ -56,9 +56,9 @@ def _launcher(kernel: Kernel, device: torch.device) -> Launcher:
 
 
 def _forward(kernel: Kernel, task: Tensor | None, head: Tensor, prior: Tensor | None, *scalars: Any) -> Any:
-    layout = kernel.check(task, head, prior, scalars[0])
+    plan = kernel.plan(kernel.check(task, head, prior, scalars[0]))
     task = task if kernel.task_name else None
-    outputs, saved = kernel.forward(_launcher(kernel, head.device), layout, task, head, prior, scalars)
+    outputs, saved = kernel.forward(_launcher(kernel, head.device), plan, task, head, prior, scalars)
     return *outputs, saved
 
 
@@ -76,7 +76,7 @@ def _backward(
     if [(tensor.shape, tensor.dtype, tensor.device) for tensor in (*grads, saved)] != expected:
         raise ValueError(f"{kernel.name}_backward: grads and saved do not match what forward returns")
     tensors = (saved.contiguous(), head, prior)
-    found = kernel.backward(_launcher(kernel, head.device), layout, grads, tensors, scalars, wanted)
+    found = kernel.backward(_launcher(kernel, head.device), kernel.plan(layout), grads, tensors, scalars, wanted)
     pairs = zip(found, (head, prior), strict=True)
     return [grad.to(logits.dtype) for grad, logits in pairs if grad is not None and logits is not None]
 
