@@ -18,6 +18,7 @@ from dhd.methods.double_head_paper import DoubleHeadPaper, HeadSettings
 from dhd.methods.registry import register
 from dhd.methods.settings import setting
 from dhd.methods.source import LABEL_SMOOTHING
+from dhd.model.backbones.small import folded_norms
 from dhd.model.tuning import Tuning
 from dhd_kernels import consistency_loss, information_loss
 
@@ -85,7 +86,9 @@ class DoubleHead(DoubleHeadPaper):
         # Mixtures lie between the classes, where the original's boundaries are.
         mixed, mixed_synthetic = mix(views.warped(batch.source)), mix(synthetic)
         inputs = [views.strong(batch.source), views.weak(batch.target), views.strong(batch.target), mixed]
-        features = self.network.neck(torch.cat([synthetic, self.network.encoder(torch.cat(inputs)), mixed_synthetic]))
+        with folded_norms(self.network.encoder):
+            embeddings = self.network.encoder(torch.cat(inputs))
+        features = self.network.neck(torch.cat([synthetic, embeddings, mixed_synthetic]))
         logits = self.network.classifier(features)
         source, weak, strong, between = logits.split([len(labels), len(batch.target), len(batch.target), len(labels)])
         seen = len(source) + len(weak)
