@@ -9,7 +9,6 @@ A small batch spends longer here than in C++, so this file makes as few calls as
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod
 from typing import Any
 
 import torch
@@ -21,7 +20,7 @@ from dhd_kernels._backend import DTYPES, Launcher
 MAX_CLASSES = 2**24
 MAX_ROWS = 2**30
 _ABSENT = (0, 0)
-_LARGEST_BLANK = 16384
+_SMALL_BATCH = 16384
 
 Allocator = Callable[[], Tensor]
 Shapes = tuple[tuple[int, ...], ...]
@@ -92,12 +91,13 @@ class Kernel:
         return Layout(shape, rows, classes, dtype, device, real, outputs, saved)
 
     def plan(self, layout: Layout, reused: bool = False) -> Plan:
-        """How to launch on arguments of this `layout`. A plan that will be `reused` keeps some small tensors."""
+        """How to launch with this `layout`. A small batch's plan, if `reused`, keeps a blank of each buffer."""
+        keeps_blanks = reused and layout.rows * layout.classes <= _SMALL_BATCH
 
         def allocator(size: Sequence[int], dtype: torch.dtype = layout.real) -> Allocator:
             allocate = partial(empty, size=size, dtype=dtype, device=layout.device)
             # Copying a blank's form is quicker than reading keywords.
-            return partial(empty_like, allocate()) if reused and prod(size) <= _LARGEST_BLANK else allocate
+            return partial(empty_like, allocate()) if keeps_blanks else allocate
 
         first, *second = map(allocator, layout.outputs)
         workspace_rows = 0 if self.workspace_rows is None else self.workspace_rows(layout.rows)
