@@ -113,7 +113,7 @@ def ask_table(table: Files, images: ImageSet) -> Lesson:
     if not known.all():
         count, first = (~known).sum(), images.name(int(known.argmin()))
         fault = f"{listing.path}: has no prediction for {count} of the {len(images)} images, such as {first}."
-        _refuse_or_skip(fault, table.skip_bad and known.any())
+        _refuse_or_skip(fault, table.skip_bad and bool(known.any()))
     probabilities = torch.from_numpy(totals[known] / totals[known].sum(1, keepdims=True))
     return Lesson(images.subset(np.flatnonzero(known)), classes, probabilities)
 

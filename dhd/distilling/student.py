@@ -84,7 +84,8 @@ def _tuning(network: Network, embeddings: Tensor, lesson: Lesson, blueprint: Blu
     schedule, projection = replace(_TUNING, steps=steps).updated(blueprint.changes), None
     if lesson.embeddings is not None:
         # Ridge regression, from the student's standardised embeddings to the teacher's.
-        rows = network.neck[0](embeddings[:_MOST_PROJECTED].to(network.encoder.device)).cpu()
+        standardise = network.neck.get_submodule("0")
+        rows = standardise(embeddings[:_MOST_PROJECTED].to(standardise.get_buffer("mean").device)).cpu()
         gram = rows @ rows.T
         gram += gram.diagonal().mean() * torch.eye(len(gram))
         projection = rows.T @ torch.linalg.solve(gram, lesson.embeddings[:_MOST_PROJECTED])

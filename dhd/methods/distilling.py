@@ -57,6 +57,6 @@ class TunedDistilling(Distilling):
         embeddings = EmbeddingViews(embeddings.device, network.centre).strong(embeddings)
         losses = {"teacher": cross_entropy(network.on_embeddings()(embeddings), self.probabilities[batch.indices])}
         if self.embeddings is not None and self.projection is not None:
-            guessed = network.neck[0](embeddings) @ self.projection
+            guessed = network.neck.get_submodule("0")(embeddings) @ self.projection
             losses["embeddings"] = _MATCHING * (1 - cosine_similarity(guessed, self.embeddings[batch.indices]).mean())
         return losses

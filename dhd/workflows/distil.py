@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dhd.data import Data, Files, ImageSet, open_images
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
@@ -21,6 +22,7 @@ from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.model.backbones import LARGEST_SMALL_SIDE, SMALL
 from dhd.model.model import Model
+from dhd.model.onnx_model import OnnxModel
 from dhd.model.predictions import Classifier
 from dhd.precision import AUTO
 from dhd.source.split import Split, typical_size
@@ -95,7 +97,8 @@ def distil(
         light = is_light(encoder) or not encoder.pretrained
         corrects = isinstance(master, Files) and not light if correct is None else correct
         course = Course(blueprint, kinds, light if fine_tune is None else fine_tune, corrects)
-        record = {"verb": "distil", "seed": seed, "teacher": "table" if isinstance(master, Files) else "model"}
+        kind = "table" if isinstance(master, Files) else "model"
+        record: dict[str, Any] = {"verb": "distil", "seed": seed, "teacher": kind}
         student = train_student(encoder, lesson.of(split.trained.images), split, course, runtime, record)
     _warn_of_losses(student, master)
 
@@ -129,7 +132,7 @@ def _warn_of_losses(student: Model, teacher: Classifier | Files) -> None:
             f"The student saw no image of {len(unseen)} class(es), such as {unseen[0]!r}, so it will not predict them.",
             stacklevel=3,
         )
-    if isinstance(teacher, Classifier) and teacher.info()["calibration"]:
+    if isinstance(teacher, Model | OnnxModel) and teacher.info()["calibration"]:
         warnings.warn("The teacher's rule for review does not hold for the student. Calibrate it anew.", stacklevel=3)
 
 
