@@ -8,6 +8,7 @@ from dhd.cli.options import Json
 from dhd.cli.output import percent, show
 from dhd.report.provenance_words import agreement_sentence, evidence_sentences, origin_sentence
 from dhd.report.rule_words import rule_sentences
+from dhd.report.text import readable
 
 _CLASSES_SHOWN = 40
 
@@ -72,7 +73,8 @@ def _export_text(facts: dict[str, Any]) -> Iterator[str]:
 
 def classes_text(classes: list[str]) -> str:
     """How many there are, and the first of them."""
-    return f"{len(classes)} classes: {', '.join(classes[:_CLASSES_SHOWN])}{', ...' * (len(classes) > _CLASSES_SHOWN)}"
+    shown = ", ".join(map(readable, classes[:_CLASSES_SHOWN]))
+    return f"{len(classes)} classes: {shown}{', ...' * (len(classes) > _CLASSES_SHOWN)}"
 
 
 def inputs_text(preprocessing: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Modul
 from dhd.cli.output import percent, saved, show, table
 from dhd.cli.saving import checkpoint_of, save_result, start_of
 from dhd.errors import DhdError
+from dhd.report.text import readable
 
 _DASH = Path("-")
 _CLASSES_SHOWN = 40
@@ -111,7 +112,7 @@ def _text(figures: dict[str, Any]) -> Iterator[str]:
             f"unadapted. Mean class accuracy: {percent(figures['mean_class_accuracy'])}."
         )
         if len(figures["per_class"]) <= _CLASSES_SHOWN:
-            rows = [(name, one["n"], percent(one["recall"])) for name, one in figures["per_class"].items()]
+            rows = [(readable(name), one["n"], percent(one["recall"])) for name, one in figures["per_class"].items()]
             yield from table([("class", "images", "accuracy"), *rows])
     if "one_pass_accuracy" in figures:
         yield f"One-pass accuracy, of the result on the whole stream: {percent(figures['one_pass_accuracy'])}."

@@ -42,14 +42,17 @@ def measurement(scores: Evaluation) -> dict[str, Any]:
 
 def verdict_record(verdict: Verdict) -> dict[str, Any]:
     """What a history keeps of a verdict, beside its outcome."""
-    measured = None
+    measured, reason = None, verdict.reason
     if verdict.labelled:
-        measured = measurement(verdict.labelled.after)
+        before, after = verdict.labelled.before, verdict.labelled.after
+        measured = measurement(after)
+        reason += f" On labelled images, which decided nothing, accuracy went from {before.accuracy:.1%}"
+        reason += f" to {after.accuracy:.1%}."
     elif verdict.measured and verdict.accuracy_interval:
         accuracy, labels = verdict.measured.accuracy.after, verdict.measured.labels
         measured = _measured(accuracy, labels, verdict.accuracy_interval.after, 0.9)
     estimate = verdict.estimated_accuracy and verdict.estimated_accuracy.after
-    return {"reason": verdict.reason, "estimated_accuracy": estimate, "measured": measured}
+    return {"reason": reason, "estimated_accuracy": estimate, "measured": measured}
 
 
 def provenance(history: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -58,8 +61,8 @@ def provenance(history: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     for stage in history:
         if "outcome" in stage:
             verdict = {key: stage.get(key) for key in ("method", "outcome", "reason", "estimated_accuracy")}
-        # A stage that changed the weights outdates what was measured before it.
-        measured = stage.get("measured") or (None if stage.get("step") else measured)
+        # A later run has other weights or another target, and so outdates what was measured before it.
+        measured = stage.get("measured") or (None if "outcome" in stage else measured)
     last = history[-1] if history else {}
     return {"parent": last.get("parent"), "date": last.get("date"), "last_verdict": verdict, "measured": measured}
 

@@ -45,7 +45,8 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     discriminators = None if model.source.source_head is None else DiscriminatorGraph(model).eval()
     size = model.preprocessing.size
     resizing = {SHORTER_SIDE_KEY: str(size)} if isinstance(size, int) else {}
-    facts = model.info() | {"exported": today()}
+    # What was measured of the float32 model does not hold for a quantised one.
+    facts = model.info() | {"exported": today()} | ({} if sample is None else {"measured": None})
     about = {ABOUT_KEY: json.dumps({key: facts[key] for key in ABOUT}), VERSION_KEY: facts[VERSION_KEY]}
     with export_errors():
         return dhd_export.export(

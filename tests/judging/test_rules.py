@@ -1,4 +1,4 @@
-"""Each rule on both sides of its thresholds, which docs/verdict.md states."""
+"""Each rule on both sides of its thresholds."""
 
 from dataclasses import replace
 

@@ -48,9 +48,9 @@ def test_a_wrong_epoch_is_named(epoch, monkeypatch):
         today()
 
 
-@pytest.mark.parametrize(("step", "expected"), [(0, "old"), (5, None)])
-def test_new_weights_outdate_a_measurement(step, expected):
-    assert provenance([{"measured": "old"}, {"outcome": "unsure", "step": step}])["measured"] == expected
+@pytest.mark.parametrize(("stage", "expected"), [({"verb": "accept"}, "old"), ({"outcome": "unsure", "step": 0}, None)])
+def test_a_later_run_outdates_a_measurement(stage, expected):
+    assert provenance([{"measured": "old"}, stage])["measured"] == expected
 
 
 def test_the_version():
