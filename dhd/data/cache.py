@@ -145,7 +145,9 @@ class EmbeddingCache:
         if not digests or not os.path.lexists(self.path):
             return {}
         known = self._whole(digests)
-        self._run(*_used_now(known))
+        # A cache that cannot be written still serves what it has.
+        with suppress(OSError, sqlite3.Error):
+            _transact(self.path, *_used_now(known))
         return known
 
     def put(self, embeddings: dict[bytes, np.ndarray]) -> dict[bytes, np.ndarray]:

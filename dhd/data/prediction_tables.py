@@ -15,7 +15,10 @@ from dhd.data.names import ID_NAMES, LABEL_NAMES, named
 from dhd.errors import DhdError
 
 _CONFIDENCE_NAMES = "confidence", "conf", "probability", "prob", "proba", "score"
-_PREDICTION_NAMES = "prediction", "predicted", "pred", "predictedlabel", "predictedclass", "predlabel", "predclass"
+_PREDICTION_NAMES = (
+    *("prediction", "predicted", "pred", "predictedlabel", "predictedclass", "predlabel", "predclass"),
+    *("predictions", "preds", "ypred", "labelpred", "top1"),
+)
 # The numbers that lie beside probabilities. pandas writes its index under no name.
 _NO_CLASS = *_CONFIDENCE_NAMES, *_PREDICTION_NAMES, "width", "height", "index", "unnamed0", ""
 _UNLIKELY_CLASS = *LABEL_NAMES, *ID_NAMES, "drift", "review"
@@ -37,7 +40,10 @@ def read_predictions(listing: Listing, label_column: str | None) -> Predicted:
     """The probabilities if there are any, unless the user has named a `label_column`."""
     table = listing.table
     if table and label_column is None and (predicted := _by_class(table)):
-        return predicted
+        # Zeros and ones beside a column of predictions are the truth, which must not teach.
+        is_truth = named(table.header, _PREDICTION_NAMES) and np.isin(predicted.probabilities, (0, 1)).all()
+        if not is_truth:
+            return predicted
     labels = _labels(listing, label_column)
     classes = sorted(set(labels) - {""}, key=natural_order)
     if len(classes) < 2:

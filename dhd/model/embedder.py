@@ -118,7 +118,7 @@ class Embedder:
         """For a pass over `count` images."""
         few = self._precision == AUTO and count < _FEWEST_TO_HURRY
         function = self.encoder if few else lambda pixels: self._chosen[1](pixels)
-        return self._reader(function, self.encoder.digest, self._candidates)
+        return self._reader(function, self.encoder.digest, [] if few else self._candidates)
 
     def _statistics(self) -> "_Reader":
         def key() -> str:

@@ -63,9 +63,9 @@ def distil(
             table and a pretrained backbone of 10 million weights or more.
         steps: The number of updates.
         memory: Target images a class to keep in the model, under the teacher's labels, for methods that replay.
-        augment: As in `train`. This, `window` and `transparency` default to the teacher's, where it has them.
-        window: As in `train`.
-        transparency: As in `train`.
+        augment: As in `train`. The default is the teacher's, where it has any.
+        window: As in `train`, for a table. A model's student takes the teacher's.
+        transparency: The same.
         timing: Export both models to a temporary folder, and time them in ONNX Runtime. A table cannot be timed.
         device: A torch device, or "auto".
         precision: As in `train`.
@@ -76,6 +76,8 @@ def distil(
     model = master if isinstance(master, Model) else None
     usual = PLAIN if isinstance(master, Files) else master.conversion
     conversion = Conversion(parse_window(window) or usual.window, transparency or usual.transparency)
+    if isinstance(master, Classifier) and conversion != usual:
+        raise DhdError("A student reads images as its teacher does. Only a table takes another window or transparency.")
     kinds = parse_kinds(augment) if augment is not None else model.augment if model else None
     shape = None if size is None else Preprocessing(as_pair(parse_size(size))).shape
     changes = {} if steps is None else {"steps": steps}
@@ -129,7 +131,7 @@ def _default_student(teacher: Classifier | Files, blueprint: Blueprint, split: S
 def _warn_of_losses(student: Model, teacher: Classifier | Files) -> None:
     if unseen := [name for name, count in zip(student.classes, student.statistics.counts, strict=True) if not count]:
         warnings.warn(
-            f"The student saw no image of {len(unseen)} class(es), such as {unseen[0]!r}, so it will not predict them.",
+            f"The student saw no image of {len(unseen)} class(es), such as {unseen[0]!r}, and will miss them.",
             stacklevel=3,
         )
     if isinstance(teacher, Model | OnnxModel) and teacher.info()["calibration"]:

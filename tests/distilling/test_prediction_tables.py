@@ -37,6 +37,8 @@ def table(header, *cells, names=NAMES):
     [
         ("image,label", ["cat", "dog", "cat"], HARD),
         ("file,label,prediction", ["dog,cat", "dog,dog", "dog,cat"], HARD),
+        ("image,label,y_pred", ["dog,cat", "dog,dog", "dog,cat"], HARD),
+        ("image,cat,dog,prediction", ["0,1,cat", "1,0,dog", "0,1,cat"], HARD),
         ("image,label,width,height", ["cat,50,50", "dog,50,50", "cat,50,50"], HARD),
         ("image,label,confidence,drift", ["cat,0.75,0.2", "dog,0.9,0.1", "cat,0.6,0.4"], SOFT),
         ("image,class,score", ["cat,75%", "dog,90%", "cat,60%"], SOFT),

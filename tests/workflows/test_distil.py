@@ -121,3 +121,8 @@ def test_the_teachers_file_is_not_overwritten(model, tmp_path):
 def test_a_mistake_is_named(model, printed, options, message):
     with pytest.raises(dhd.DhdError, match=message):
         dhd.distil(**{"teacher": model, "target": printed[0][:30], **options})
+
+
+def test_a_student_reads_images_as_its_teacher_does(model, handwritten):
+    with pytest.raises(dhd.DhdError, match="Only a table takes another window or transparency"):
+        dhd.distil(model, handwritten[0], transparency="black")
