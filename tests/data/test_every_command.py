@@ -38,10 +38,12 @@ def folder(model, handwritten, save_folders, tmp_path_factory):
 
 
 def outcome(command, data, *flags):
-    """What the command prints, less its timings, and what it writes, less the images' names."""
+    """What the command prints and writes, less its timings and the images' names."""
     words = [data if word == "data" else word for word in command.split()]
     printed = CliRunner().invoke(app, [*words, *flags, "--json"], catch_exceptions=False).stdout
-    result = json.loads(printed, object_hook=lambda value: {key: value[key] for key in value if "second" not in key})
+    result = json.loads(
+        printed, object_hook=lambda value: {key: value[key] for key in value if "second" not in key and key != "image"}
+    )
     if "p.csv" in words:
         return result, [line.partition(",")[2] for line in Path("p.csv").read_text("utf-8").splitlines()]
     return result, "n.dhd" in words and Path("n.dhd").read_bytes()
