@@ -14,7 +14,7 @@ from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
 
 # The mean absolute error of the estimate after adapting, from the last row of the verdicts in docs/benchmarks.md.
-ESTIMATE_ERROR = 0.03
+ESTIMATE_ERROR = 0.035
 
 Figure = TypeVar("Figure")
 

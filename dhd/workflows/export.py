@@ -46,7 +46,7 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     size = model.preprocessing.size
     resizing = {SHORTER_SIDE_KEY: str(size)} if isinstance(size, int) else {}
     # What was measured of the float32 model does not hold for a quantised one.
-    facts = model.info() | {"exported": today()} | ({} if sample is None else {"measured": None})
+    facts: dict[str, Any] = model.info() | {"exported": today()} | ({} if sample is None else {"measured": None})
     about = {ABOUT_KEY: json.dumps({key: facts[key] for key in ABOUT}), VERSION_KEY: facts[VERSION_KEY]}
     with export_errors():
         return dhd_export.export(
