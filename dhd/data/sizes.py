@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dhd.data.preprocessing import as_pair
+from dhd.data.preprocessing import Preprocessing, as_pair
 from dhd.errors import DhdError
 
 
@@ -14,3 +14,8 @@ def parse_size(size: int | str | Sequence[int]) -> int | tuple[int, int]:
     if not (sides := re.fullmatch(r"\s*(\d+)\s*(?:[xX×]\s*(\d+)\s*)?", size)):
         raise DhdError(f"size is a height and a width such as 224x224, not {size!r}.")
     return (int(sides[1]), int(sides[2])) if sides[2] else int(sides[1])
+
+
+def parse_shape(size: int | str | Sequence[int] | None) -> tuple[int, int] | None:
+    """A network's height and width, if a `size` is given. One that no network may have is refused."""
+    return None if size is None else Preprocessing(as_pair(parse_size(size))).shape

@@ -18,9 +18,8 @@ from dhd.data.prediction_tables import read_predictions
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.embedder import Embedder
-from dhd.model.loading import load
 from dhd.model.model import Model
-from dhd.model.onnx_model import OnnxModel
+from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier
 from dhd.model.profile import ClassStatistics
 from dhd.source.split import Part, Split, check_classes
@@ -74,13 +73,11 @@ def open_teacher(teacher: Classifier | Files | StrPath, device: str) -> Classifi
     path = Path(files.path).expanduser()
     if path.suffix.lower() in LISTING_SUFFIXES:
         return replace(files, path=path)
-    if path.suffix.lower() == ".onnx":
-        return OnnxModel(path, device)
     try:
-        return load(path)
+        return as_classifier(path, device)
     except DhdError as error:
         advice = " A teacher is a .dhd file, an .onnx file from dhd export, or a table such as a .csv file."
-        raise DhdError(f"{error}{advice * (path.suffix.lower() != '.dhd')}") from error
+        raise DhdError(f"{error}{advice * (path.suffix.lower() not in ('.dhd', '.onnx'))}") from error
 
 
 def ask_model(teacher: Classifier, images: ImageSet, runtime: Runtime) -> Lesson:

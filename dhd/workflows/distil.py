@@ -10,8 +10,7 @@ from typing import Any
 from dhd.data import Data, Files, ImageSet, open_images
 from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
 from dhd.data.conversion import PLAIN, Conversion
-from dhd.data.preprocessing import Preprocessing, as_pair
-from dhd.data.sizes import parse_size
+from dhd.data.sizes import parse_shape
 from dhd.data.window import parse_window
 from dhd.devices import seeded
 from dhd.diagnostics.distillation import Distillation
@@ -79,7 +78,7 @@ def distil(
     if isinstance(master, Classifier) and conversion != usual:
         raise DhdError("A student reads images as its teacher does. Only a table takes another window or transparency.")
     kinds = parse_kinds(augment) if augment is not None else model.augment if model else None
-    shape = None if size is None else Preprocessing(as_pair(parse_size(size))).shape
+    shape = parse_shape(size)
     changes = {} if steps is None else {"steps": steps}
     blueprint = Blueprint(False, None, changes, shape, conversion, kinds, (), memory, seed)
     blueprint.settings(SMALL, 1)  # Refuses bad steps before the work.

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dhd.data import Data, open_labelled
 from dhd.data.augment import parse_kinds
 from dhd.data.conversion import WHITE, Conversion
-from dhd.data.preprocessing import Preprocessing, as_pair
-from dhd.data.sizes import parse_size
+from dhd.data.sizes import parse_shape
 from dhd.data.skipping import check_readable
 from dhd.data.window import parse_window
 from dhd.devices import seeded
@@ -77,7 +76,7 @@ def train(
     conversion = Conversion(parse_window(window), transparency)
     kinds = None if augment is None else parse_kinds(augment)
     changes = {**kept, **(settings or {}), **({} if steps is None else {"steps": steps})}
-    shape = None if size is None else Preprocessing(as_pair(parse_size(size))).shape
+    shape = parse_shape(size)
     blueprint = Blueprint(
         fine_tune, epochs, changes, shape, conversion, kinds,
         scalar_kinds(source_heads), memory, seed,

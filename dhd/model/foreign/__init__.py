@@ -34,8 +34,7 @@ def matches_text(name: str) -> bool:
         return False
     with _reading(name):
         settings = _settings(name)
-    classifies = any("Classification" in kind for kind in settings.architectures or ())
-    return hasattr(settings, "text_config") and not classifies
+    return hasattr(settings, "text_config") and not hub.classifies(settings)
 
 
 def find_named(name: str, given: Given) -> Found:

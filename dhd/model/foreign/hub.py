@@ -37,12 +37,17 @@ class HubClassifier(nn.Module):
         return self.model(pixel_values=pixels.flip(1) if self.bgr else pixels).logits
 
 
+def classifies(settings: Any) -> bool:
+    """Whether the model with these `settings` was saved with a classifier."""
+    return any("Classification" in kind for kind in settings.architectures or ())
+
+
 def hub_classifier(name: str, shown: str, settings: Any, weights: Weights | None) -> Found:
     """With the `settings` of its config.json, and with its own weights unless others are given."""
     from transformers import AutoModelForImageClassification
 
     if weights is None:
-        if not any("Classification" in kind for kind in settings.architectures or ()):
+        if not classifies(settings):
             raise DhdError(f"{name}: is a backbone with no classifier. Train one with dhd train --backbone {name}.")
         # With kernels, a GPU would download code from the Hub and run it.
         model, loading = AutoModelForImageClassification.from_pretrained(
