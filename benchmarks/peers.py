@@ -18,9 +18,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.step import CPU, median_times
 from dhd.data import open_images, open_labelled
-from dhd.data.augment import ImageViews
-from dhd.data.batch import Batch, Feed
-from dhd.data.samples import FittedImages
+from dhd.data.batches.augment import ImageViews
+from dhd.data.batches.batch import Batch, Feed
+from dhd.data.batches.samples import FittedImages
 from dhd.methods.base import Losses, Method
 from dhd.methods.settings import Schedule
 from dhd.model.backbones import small_backbone

@@ -16,10 +16,10 @@ import typer
 
 import dhd
 from dhd.data import open_images
-from dhd.data.augment import ImageViews
-from dhd.data.batch import Feed
+from dhd.data.batches.augment import ImageViews
+from dhd.data.batches.batch import Feed
+from dhd.data.batches.samples import FittedImages
 from dhd.data.demo_digits import handwritten_digits, printed_digits
-from dhd.data.samples import FittedImages
 from dhd.devices import resolve_device, seeded
 from dhd.methods import METHODS
 from dhd.methods.base import Setup

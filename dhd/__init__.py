@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from dhd.comparing.bounds import Theory as Theory
     from dhd.comparing.table import Comparison as Comparison
     from dhd.data import Files as Files
-    from dhd.diagnostics.distillation import Distillation as Distillation
-    from dhd.diagnostics.drift.alarm import Drift as Drift
-    from dhd.diagnostics.metrics import Evaluation as Evaluation
-    from dhd.diagnostics.verdict import Verdict as Verdict
+    from dhd.drift.alarm import Drift as Drift
+    from dhd.judging.verdict import Verdict as Verdict
     from dhd.model.loading import load as load
     from dhd.model.model import Model as Model
     from dhd.model.predictions import Predictions as Predictions
+    from dhd.scores.distillation import Distillation as Distillation
+    from dhd.scores.metrics import Evaluation as Evaluation
     from dhd.workflows.adapt import adapt as adapt
     from dhd.workflows.attach import attach as attach
     from dhd.workflows.calibrate import calibrate as calibrate
@@ -34,15 +34,15 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `dhd --help` and ONNX prediction never wait for torch.
 _HOMES = {
     "Comparison": "comparing.table",
-    "Distillation": "diagnostics.distillation",
-    "Drift": "diagnostics.drift.alarm",
-    "Evaluation": "diagnostics.metrics",
+    "Distillation": "scores.distillation",
+    "Drift": "drift.alarm",
+    "Evaluation": "scores.metrics",
     "Files": "data",
     "Model": "model.model",
     "Predictions": "model.predictions",
     "Stream": "workflows.stream",
     "Theory": "comparing.bounds",
-    "Verdict": "diagnostics.verdict",
+    "Verdict": "judging.verdict",
     "adapt": "workflows.adapt",
     "attach": "workflows.attach",
     "calibrate": "workflows.calibrate",

@@ -9,7 +9,7 @@ import dhd
 from benchmarks.accuracy.domains import DIGITS, domain, shuffled, split_fifth
 from benchmarks.drift.service import SET, Pool, alarms
 from dhd.data import LabelledImages
-from dhd.data.augment import SMALL_KINDS
+from dhd.data.batches.augment import SMALL_KINDS
 
 _MOST_IMAGES, _DIGIT_STEPS = 3000, 400
 

@@ -9,9 +9,9 @@ import dhd
 from benchmarks.accuracy.domains import domain, shuffled
 from benchmarks.drift.spoiling import STRENGTHS, set_aside, spoilt
 from dhd.data import LabelledImages
-from dhd.diagnostics.drift.alarm import OTHER_SHARES, Watched, judge
-from dhd.diagnostics.drift.looks import UNKNOWN_OBJECTS
-from dhd.diagnostics.drift.reference import Reference
+from dhd.drift.alarm import OTHER_SHARES, Watched, judge
+from dhd.drift.looks import UNKNOWN_OBJECTS
+from dhd.drift.reference import Reference
 from dhd.model.embedder import Embedder
 
 SOURCE_IMAGES, SET, DRAWS = 260, 100, 300

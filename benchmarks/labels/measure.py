@@ -15,9 +15,8 @@ from sklearn.linear_model import LogisticRegression
 import dhd
 from benchmarks.accuracy.domains import domain, split_fifth
 from dhd.data import LabelledImages
-from dhd.diagnostics.verdict import Change
-from dhd.diagnostics.weighted import interval
 from dhd.judging.label_referee import LabelReferee
+from dhd.judging.verdict import Change
 from dhd.labelling.deciding import Promises
 from dhd.labelling.drawing import draw, worth
 from dhd.labelling.given import open_given
@@ -25,6 +24,7 @@ from dhd.labelling.survey import Survey
 from dhd.labelling.teacher import taught
 from dhd.model.calibration import Decision
 from dhd.model.embedder import Embedder
+from dhd.scores.weighted import interval
 
 PROMISES = {"error 5%": {"error": 0.05}, "error 10%": {"error": 0.1}}
 RECALLS = {"solar": "defective"}

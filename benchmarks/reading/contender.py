@@ -17,7 +17,7 @@ from torchvision import datasets, transforms
 
 import dhd
 from dhd.data import open_images
-from dhd.data.samples import content_order
+from dhd.data.batches.samples import content_order
 
 
 def script(model: dhd.Model, data: str) -> None:

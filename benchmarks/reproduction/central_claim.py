@@ -12,10 +12,10 @@ from benchmarks.accuracy.domains import shuffled
 from dhd.comparing.bounds import read_theory, source_features, target_features
 from dhd.comparing.discrepancy_head import STEPS, DiscrepancyHead, Sides, fit_discrepancy_head
 from dhd.data import ImageSet, LabelledImages
-from dhd.data.samples import content_order
+from dhd.data.batches.samples import content_order
 from dhd.devices import seeded
-from dhd.diagnostics.disparity import HeadLogits, disparity_gap
 from dhd.model.embedder import Embedder
+from dhd.scores.disparity import HeadLogits, disparity_gap
 from dhd.source.heads import HeadPlan, fit_source_heads
 from dhd.training.runtime import Runtime
 

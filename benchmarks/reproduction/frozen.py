@@ -8,7 +8,7 @@ from torch import Tensor
 
 import dhd
 from dhd.data import ImageSet, LabelledImages
-from dhd.data.samples import content_order
+from dhd.data.batches.samples import content_order
 from dhd.methods.settings import Schedule
 from dhd.model.embedder import Embedder, Prepared
 from dhd.training.loop import fit

@@ -16,7 +16,7 @@ from benchmarks.reproduction.frozen import FrozenRuns
 from benchmarks.reproduction.presets import Preset
 from benchmarks.reproduction.studies import UNADAPTED, UNLIMITED, Run
 from dhd.data import LabelledImages
-from dhd.data.samples import in_content_order
+from dhd.data.batches.samples import in_content_order
 from dhd.devices import seeded
 from dhd.methods import method_named
 from dhd.methods.settings import Schedule

@@ -8,7 +8,7 @@ from dhd.cli import options
 from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module
 from dhd.cli.output import saved, show
 from dhd.errors import DhdError
-from dhd.report.rule_words import rule_sentences
+from dhd.report.words.rule import rule_sentences
 
 
 def calibrate(

@@ -10,7 +10,7 @@ from dhd.cli import options
 from dhd.cli.options import DATA_FORMS, Device, Json, Module, Precision, Seed
 from dhd.cli.output import percent, show
 from dhd.cli.saving import save_result
-from dhd.report.provenance_words import agreement_sentence
+from dhd.report.words.provenance import agreement_sentence
 
 
 def distil(

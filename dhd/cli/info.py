@@ -6,9 +6,9 @@ import typer
 
 from dhd.cli.options import Json
 from dhd.cli.output import percent, show
-from dhd.report.provenance_words import agreement_sentence, evidence_sentences, origin_sentence
-from dhd.report.rule_words import rule_sentences
-from dhd.report.text import readable
+from dhd.report.words.provenance import agreement_sentence, evidence_sentences, origin_sentence
+from dhd.report.words.rule import rule_sentences
+from dhd.report.words.text import readable
 
 _CLASSES_SHOWN = 40
 

@@ -65,7 +65,7 @@ def reader(
 
 def claim(context: typer.Context, **paths: Any) -> None:
     """Check all of a command's paths, named as for `claimed`, and hold its outputs until it ends."""
-    from dhd.data.claims import claimed
+    from dhd.data.sets.claims import claimed
     from dhd.model.provenance import today
 
     if "new_model" in paths:

@@ -56,7 +56,7 @@ def predict(
 
 def _batches(classifier: "Classifier", images: "Files", device: str, precision: str) -> Iterator["Predictions"]:
     """All at once, or for paths on standard input as they arrive."""
-    from dhd.data.arriving import NOTHING_ARRIVED, Arriving
+    from dhd.data.sets.arriving import NOTHING_ARRIVED, Arriving
 
     if images.path != _DASH:
         yield classifier.predict(images, device=device, precision=precision)

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from dhd.cli.output import percent, table
-from dhd.report import score_words
-from dhd.report.text import counted, readable, shortened, span
+from dhd.report.words import scores as score_words
+from dhd.report.words.text import counted, readable, shortened, span
 
 if TYPE_CHECKING:
-    from dhd.diagnostics.metrics import ClassScores, Confusion, Evaluation, Mistake
-    from dhd.diagnostics.paired import Paired
+    from dhd.scores.metrics import ClassScores, Confusion, Evaluation, Mistake
+    from dhd.scores.paired import Paired
 
 _CLASSES, _PAIRS, _MISTAKES, _EACH_FIXED = 20, 10, 10, 5
 _LONGEST_HEADING = 9

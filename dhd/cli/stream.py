@@ -11,7 +11,7 @@ from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Modul
 from dhd.cli.output import percent, saved, show, table
 from dhd.cli.saving import checkpoint_of, save_result, start_of
 from dhd.errors import DhdError
-from dhd.report.text import readable
+from dhd.report.words.text import readable
 
 _DASH = Path("-")
 _CLASSES_SHOWN = 40
@@ -65,7 +65,7 @@ def stream(
     progress, data = (checkpoint_of(out), start_of(out)), map(files, [target, *(sources or [])])
     options.claim(context, model=model, data=data, new_model=out, files=[*progress, *written])
     options.import_plugins(plugins)
-    from dhd.data.arriving import Arriving
+    from dhd.data.sets.arriving import Arriving
     from dhd.training.arrivals import Stored
     from dhd.training.stream_start import starting_model
     from dhd.workflows.stream_files import FileStream

@@ -36,7 +36,7 @@ def suggest(
     as_json: Json = False,
 ) -> None:
     """Pick the images that are most worth labelling."""
-    from dhd.report.asking import files_of
+    from dhd.report.pages.asking import files_of
 
     files, written = options.reader(root, skip_bad, image_column, label_column), files_of(out)
     labels = list(map(files, learn_from or []))

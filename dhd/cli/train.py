@@ -56,7 +56,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a classifier on labelled images, and keep what adapting it later needs."""
-    from dhd.diagnostics.metrics import scores_of_counts
+    from dhd.scores.metrics import scores_of_counts
 
     files = options.reader(root, skip_bad, image_column, label_column)
     options.claim(

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dhd.cli.output import percent, table
-from dhd.report.score_words import difference_sentence, tally_sentence
-from dhd.report.text import figure, readable, span
-from dhd.report.verdict_words import decide, further_advice, labelled_pair
+from dhd.report.words.scores import difference_sentence, tally_sentence
+from dhd.report.words.text import figure, readable, span
+from dhd.report.words.verdict import decide, further_advice, labelled_pair
 
 if TYPE_CHECKING:
-    from dhd.diagnostics.metrics import ClassScores, Evaluation
-    from dhd.diagnostics.verdict import Change, Verdict
+    from dhd.judging.verdict import Change, Verdict
+    from dhd.scores.metrics import ClassScores, Evaluation
 
 _SHARES_SHOWN, _CLASSES_SHOWN = 5, 20
 

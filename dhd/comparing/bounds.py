@@ -7,12 +7,12 @@ from torch import Tensor
 
 from dhd.comparing.discrepancy_head import DiscrepancyHead, Sides
 from dhd.data import ImageSet, LabelledImages
-from dhd.data.samples import content_order, in_content_order
-from dhd.diagnostics.disparity import disparity_gap, margin_error, source_side, target_side
+from dhd.data.batches.samples import content_order, in_content_order
 from dhd.errors import DhdError
 from dhd.model.embedder import Embedder
 from dhd.model.memory import Memory
 from dhd.model.model import Model
+from dhd.scores.disparity import disparity_gap, margin_error, source_side, target_side
 
 
 @dataclass(frozen=True)

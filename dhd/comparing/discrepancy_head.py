@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dhd.data.augment import EmbeddingViews
-from dhd.data.batch import Batch, Feed
-from dhd.diagnostics.disparity import HeadLogits
+from dhd.data.batches.augment import EmbeddingViews
+from dhd.data.batches.batch import Batch, Feed
 from dhd.methods.base import Losses, Method
 from dhd.methods.settings import Schedule
 from dhd.model.heads import two_layer_head
 from dhd.model.model import Model
 from dhd.model.network import Network
+from dhd.scores.disparity import HeadLogits
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
 from dhd_kernels import mdd_loss

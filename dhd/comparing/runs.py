@@ -13,14 +13,14 @@ from dhd import processes
 from dhd.comparing.kept_runs import KeptRuns, Record, code_identity
 from dhd.comparing.plan import Entry
 from dhd.data import ImageSet, LabelledImages
-from dhd.diagnostics.bnm import bnm
-from dhd.diagnostics.im_score import im_score
-from dhd.diagnostics.snd import snd
 from dhd.errors import DhdError
 from dhd.judging.vote_referee import PROBE_IMAGES
 from dhd.model.embedder import Embedder
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
+from dhd.scores.bnm import bnm
+from dhd.scores.im_score import im_score
+from dhd.scores.snd import snd
 from dhd.training.identity import data_identity, labelled_identity, model_identity
 from dhd.training.runtime import Runtime
 

@@ -1,8 +1,8 @@
 """Listing and decoding images. Importing this package does not import torch."""
 
-from dhd.data.image_set import ImageSet
-from dhd.data.labels import LabelledImages
-from dhd.data.opening import Data, Files, open_images, open_labelled
-from dhd.data.predictions_csv import write_predictions
+from dhd.data.images.image_set import ImageSet
+from dhd.data.images.labels import LabelledImages
+from dhd.data.sets.opening import Data, Files, open_images, open_labelled
+from dhd.data.tables.predictions_csv import write_predictions
 
 __all__ = ["Data", "Files", "ImageSet", "LabelledImages", "open_images", "open_labelled", "write_predictions"]

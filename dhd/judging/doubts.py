@@ -3,8 +3,8 @@
 Accuracy cannot be identified without labels. Each of these withholds the estimate or the word "helped", and says why.
 """
 
-from dhd.diagnostics.verdict import Finding
 from dhd.judging.evidence import Evidence
+from dhd.judging.verdict import Finding
 
 _TOO_FAR = 0.5
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from dhd.diagnostics.verdict import Change, Measured
+from dhd.judging.verdict import Change, Measured
 from dhd.model.embedder import Embedder
 from dhd.model.model import Model
 

@@ -8,11 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dhd.diagnostics import weighted
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.temperature import fit_temperature
-from dhd.diagnostics.verdict import Change, Measured, Suspect
 from dhd.judging.evidence import Evidence
+from dhd.judging.verdict import Change, Measured, Suspect
 from dhd.judging.vote_referee import Candidate
 from dhd.labelling.drawing import weights, worth
 from dhd.labelling.given import GivenLabels
@@ -20,6 +17,9 @@ from dhd.labelling.overlap import marks
 from dhd.labelling.survey import Survey
 from dhd.labelling.teacher import cross_fitted
 from dhd.model.model import Model
+from dhd.scores import weighted
+from dhd.scores.outputs import Outputs
+from dhd.scores.temperature import fit_temperature
 
 # A label is suspect if the others give it less than the first probability, and the second once that is tempered.
 _SUSPECT, _STILL_SUSPECT = 0.005, 0.15

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:  # The command line imports this as it starts.
-    from dhd.diagnostics.verdict import Finding, Outcome
+    from dhd.judging.verdict import Finding, Outcome
 
 
 class Meaning(NamedTuple):

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from dhd.diagnostics.verdict import Finding
 from dhd.judging.doubts import DOUBTS, STREAM_DOUBTS
 from dhd.judging.evidence import Evidence
+from dhd.judging.verdict import Finding
 
 Rule = Callable[[Evidence], Finding | None]
 

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from dhd.diagnostics.atc import atc
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.verdict import Change
 from dhd.judging.evidence import Evidence, check_correct
+from dhd.judging.verdict import Change
 from dhd.model.model import Model
 from dhd.model.voting import vote_on
+from dhd.scores.atc import atc
+from dhd.scores.outputs import Outputs
 
 _FEWEST_IMAGES, _FEWEST_FOR_A_MEAN = 200, 20
 # Counts fade over about this many images, so that a late collapse shows.

@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from dhd.diagnostics.class_shares import class_shares
-from dhd.diagnostics.verdict import Change, Finding, Measured, Outcome, Verdict
-from dhd.diagnostics.weighted import interval
 from dhd.judging.evidence import Evidence
 from dhd.judging.meanings import doubts, reason
+from dhd.judging.verdict import Change, Finding, Measured, Outcome, Verdict
 from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
+from dhd.scores.class_shares import class_shares
+from dhd.scores.weighted import interval
 
 # The mean absolute error of the estimate after adapting, from the last row of the verdicts in docs/benchmarks.md.
 ESTIMATE_ERROR = 0.035

@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from dhd.diagnostics.atc import atc
-from dhd.diagnostics.drift.margin_rank import margin_rank
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.shift import shift
-from dhd.diagnostics.verdict import Change
-from dhd.diagnostics.vote import vote
+from dhd.drift.margin_rank import margin_rank
 from dhd.judging.evidence import Evidence, check_correct
+from dhd.judging.verdict import Change
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
 from dhd.model.voting import vote_on
+from dhd.opinion.vote import vote
+from dhd.scores.atc import atc
+from dhd.scores.outputs import Outputs
+from dhd.scores.shift import shift
 
 # The referee sees this many of the target's images at most.
 PROBE_IMAGES = 3000

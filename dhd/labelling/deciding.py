@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from dhd.diagnostics.promises import error_threshold, recall_threshold, trials_needed
-from dhd.diagnostics.temperature import fit_temperature
 from dhd.errors import DhdError, did_you_mean
 from dhd.model.calibration import NEVER, Calibration, Decision, leads
+from dhd.scores.promises import error_threshold, recall_threshold, trials_needed
+from dhd.scores.temperature import fit_temperature
 
 _FEWEST_IMAGES = 20
 # Another device or format rounds otherwise, and must still catch the image that set a threshold.

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from dhd.data import Data, Files, ImageSet, LabelledImages, open_labelled
-from dhd.data.columns import Columns
-from dhd.data.image_set import Joined
-from dhd.data.labels import label_names
-from dhd.data.listing_files import LISTING_SUFFIXES, read_listing
-from dhd.data.roots import locate
-from dhd.data.samples import content_order
+from dhd.data.batches.samples import content_order
+from dhd.data.images.image_set import Joined
+from dhd.data.images.labels import label_names
+from dhd.data.tables.columns import Columns
+from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
+from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
 from dhd.model.model import Model
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dhd.diagnostics.outputs import Outputs
 from dhd.model.model import Model
 from dhd.model.profile import ClassStatistics
 from dhd.model.voting import vote_on
+from dhd.scores.outputs import Outputs
 
 _NEIGHBOURS, _ONWARD = 10, 0.95
 # The kernel's parts: direction, walks among neighbours, the classifier's logits, and what all images share.

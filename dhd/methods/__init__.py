@@ -1,7 +1,6 @@
 """The adaptation methods, and what a method of your own is made of."""
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.batch import Batch
 
 # Importing a family registers its methods.
 from dhd.methods import (  # noqa: F401
@@ -24,5 +23,6 @@ from dhd.methods.registry import method_named as method_named
 from dhd.methods.registry import register
 from dhd.methods.replay import Replay
 from dhd.methods.settings import Schedule, setting
+from dhd.scores.outputs import Outputs
 
 __all__ = ["Adaptation", "Batch", "Losses", "Outputs", "Replay", "Schedule", "Setup", "Stage", "register", "setting"]

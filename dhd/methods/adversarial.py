@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses, Setup
 from dhd.methods.registry import register
 from dhd.methods.replay import AlignmentSettings, Replay

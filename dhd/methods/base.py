@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.vote import Vote, vote
+from dhd.data.batches.batch import Batch
 from dhd.methods.settings import Schedule
 from dhd.model.encoder import Encoder
 from dhd.model.model import Model
 from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics
 from dhd.model.voting import vote_on
+from dhd.opinion.vote import Vote, vote
+from dhd.scores.outputs import Outputs
 
 Losses = dict[str, Tensor]
 """The weighted terms of an update, by name. Their sum is minimised."""

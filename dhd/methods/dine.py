@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import kl_div
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Adaptation, Losses, Setup, Stage
 from dhd.methods.information import information_maximisation
 from dhd.methods.registry import register
 from dhd.methods.settings import Schedule, setting
 from dhd.model.network import Network
+from dhd.scores.outputs import Outputs
 
 REFRESHES = 10
 _MIXUP = 0.3

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses
 from dhd.methods.registry import register
 from dhd.methods.replay import AlignmentSettings, Replay

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from dhd.data.augment import EmbeddingViews
-from dhd.data.batch import Batch
+from dhd.data.batches.augment import EmbeddingViews
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses, Method
 from dhd.methods.settings import Schedule
 from dhd.model.network import Network

@@ -10,9 +10,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, kl_div
 
 from dhd import processes
-from dhd.data.batch import Batch, mix
+from dhd.data.batches.batch import Batch, mix
 from dhd.devices import send
-from dhd.diagnostics.outputs import Outputs
 from dhd.methods.base import Losses, Setup, Stage
 from dhd.methods.double_head_paper import DoubleHeadPaper, HeadSettings
 from dhd.methods.registry import register
@@ -20,6 +19,7 @@ from dhd.methods.settings import setting
 from dhd.methods.source import LABEL_SMOOTHING
 from dhd.model.backbones.small import folded_norms
 from dhd.model.tuning import Tuning
+from dhd.scores.outputs import Outputs
 from dhd_kernels import consistency_loss, information_loss
 
 _TEMPERATURE = 2.0

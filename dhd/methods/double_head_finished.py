@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses, Setup, Stage
 from dhd.methods.dine import REFRESHES, distillation_losses
 from dhd.methods.double_head_paper import DoubleHeadPaper, PaperSettings
 from dhd.methods.registry import register
 from dhd.methods.self_training import THRESHOLD, self_training_losses
 from dhd.methods.settings import setting
+from dhd.scores.outputs import Outputs
 
 
 @dataclass(frozen=True)

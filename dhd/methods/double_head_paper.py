@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses, Setup
 from dhd.methods.registry import register
 from dhd.methods.replay import AlignmentSettings, Replay

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses, Setup
 from dhd.methods.double_head_paper import HeadSettings
 from dhd.methods.registry import register

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd_kernels import information_loss
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Adaptation, Losses, Setup, Stage
 from dhd.methods.registry import register
 from dhd.methods.settings import Schedule, setting
+from dhd.scores.outputs import Outputs
 
 _SHARPNESS = 25
 _MOST_SCALINGS, _TOLERANCE = 1000, 1e-3

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Adaptation, Losses, Update
 from dhd.methods.registry import register
 from dhd.methods.settings import Schedule, setting

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Adaptation, Losses
 from dhd.methods.registry import register
 from dhd.methods.settings import Schedule, setting

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize, one_hot, pad
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Adaptation, Losses, Setup, Stage
 from dhd.methods.information import information_maximisation
 from dhd.methods.registry import register
 from dhd.methods.settings import Schedule, setting
+from dhd.scores.outputs import Outputs
 
 
 @dataclass(frozen=True)

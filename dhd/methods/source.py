@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from dhd.data.batch import Batch, mix
+from dhd.data.batches.batch import Batch, mix
 from dhd.methods.base import Losses, Method
 from dhd.methods.settings import Schedule
 from dhd.model.heads import ScalarHead

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from dhd import processes
-from dhd.data.batch import Batch, mix
+from dhd.data.batches.batch import Batch, mix
 from dhd.methods.base import Losses, Method, Setup
 from dhd.methods.settings import Schedule
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.errors import DhdError
 from dhd.model.backbones import ATTACHED, Architecture
 from dhd.model.backbones.fetched import Config, as_input, trial_image

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from dhd import processes
 from dhd.data import ImageSet
-from dhd.data.ahead import ahead, decoded
+from dhd.data.batches.samples import FittedImages, Samples
 from dhd.data.cache import EmbeddingCache
-from dhd.data.decoding import least_side
-from dhd.data.samples import FittedImages, Samples
-from dhd.diagnostics.drift.pixel_statistics import pixel_statistics
+from dhd.data.images.ahead import ahead, decoded
+from dhd.data.images.decoding import least_side
+from dhd.drift.pixel_statistics import pixel_statistics
 from dhd.model.arithmetic import Embedding, faster_arithmetics, first_faithful, in_bf16
 from dhd.model.encoder import Encoder
 from dhd.model.memory import Memory

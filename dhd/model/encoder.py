@@ -5,7 +5,7 @@ import hashlib
 import torch
 from torch import Tensor, nn
 
-from dhd.data.preprocessing import Normalise, Preprocessing
+from dhd.data.batches.preprocessing import Normalise, Preprocessing
 from dhd.devices import exact_float32
 from dhd.errors import DhdError
 from dhd.model.backbones import ATTACHED, SMALL, Architecture

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from dhd.diagnostics.drift.domains import KnownDomains, Signs
-from dhd.diagnostics.drift.pixel_statistics import pixel_statistics
+from dhd.drift.domains import KnownDomains, Signs
+from dhd.drift.pixel_statistics import pixel_statistics
 from dhd.model.calibration import Decision
 from dhd.model.encoder import Encoder
 from dhd.model.heads import ScalarHead

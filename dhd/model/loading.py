@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.devices import private_draws
 from dhd.errors import DhdError
 from dhd.files import StrPath
@@ -15,14 +15,14 @@ from dhd.model.backbones import ATTACHED, Architecture
 from dhd.model.backbones.limits import InProportionTo
 from dhd.model.calibration import Calibration
 from dhd.model.encoder import Encoder
-from dhd.model.file import Contents
+from dhd.model.file.contents import Contents
+from dhd.model.file.tensor_types import check_weight_types
 from dhd.model.growing import add_outputs
 from dhd.model.heads import ScalarHead, two_layer_head
 from dhd.model.memory import Memory
 from dhd.model.model import Model
 from dhd.model.network import Network, Standardise, fresh_network
 from dhd.model.profile import ClassStatistics, SourceProfile
-from dhd.model.tensor_types import check_weight_types
 
 
 def load(path: StrPath, module: ModuleSource | None = None) -> Model:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from dhd.data import ImageSet
-from dhd.data.ahead import decoded
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
+from dhd.data.images.ahead import decoded
 
 
 @dataclass(frozen=True)

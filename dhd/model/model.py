@@ -5,29 +5,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from dhd.data import Data, ImageSet, open_images
-from dhd.data.conversion import Conversion
-from dhd.data.decoding import least_side
-from dhd.data.preprocessing import Preprocessing
-from dhd.data.samples import content_order
+from dhd.data.batches.preprocessing import Preprocessing
+from dhd.data.batches.samples import content_order
+from dhd.data.images.conversion import Conversion
+from dhd.data.images.decoding import least_side
 from dhd.devices import exact_float32, resolve_device
-from dhd.diagnostics.distillation import Distillation
-from dhd.diagnostics.drift.domains import Signs
-from dhd.diagnostics.drift.tally import FEWEST_IMAGES, measure_domain
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.verdict import Verdict
+from dhd.drift.domains import Signs
+from dhd.drift.tally import FEWEST_IMAGES, measure_domain
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.calibration import Calibration, Decision
-from dhd.model.container import FORMAT_VERSION
 from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
-from dhd.model.file import Contents
+from dhd.model.file.container import FORMAT_VERSION
+from dhd.model.file.contents import Contents
 from dhd.model.heads import ScalarHead
 from dhd.model.knowledge import Known, SourceKnowledge
 from dhd.model.memory import Memory
@@ -36,7 +33,12 @@ from dhd.model.predictions import Answers, Classifier
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd.model.provenance import stamp
 from dhd.precision import AUTO, FP32
+from dhd.scores.distillation import Distillation
+from dhd.scores.outputs import Outputs
 from dhd_kernels import margin
+
+if TYPE_CHECKING:
+    from dhd.judging.verdict import Verdict
 
 _MOST_ACCEPTED = 3000
 
@@ -72,7 +74,7 @@ class Model(Classifier):
     learnt_from: list[str] = field(default_factory=list)
     # A file from before `--precision auto` and an attached classifier keep their answers: for them that means float32.
     predicts_exactly: bool = False
-    verdict: Verdict | None = field(default=None, init=False)
+    verdict: "Verdict | None" = field(default=None, init=False)
     distillation: Distillation | None = field(default=None, init=False)
 
     def __repr__(self) -> str:

@@ -11,11 +11,11 @@ import numpy as np
 
 import dhd_export
 from dhd.data import ImageSet
-from dhd.data.ahead import decoded
-from dhd.data.conversion import WHITE, Conversion
-from dhd.data.decoding import check_proportions
-from dhd.data.window import parse_window
-from dhd.diagnostics.drift.reference import Reference
+from dhd.data.images.ahead import decoded
+from dhd.data.images.conversion import WHITE, Conversion
+from dhd.data.images.decoding import check_proportions
+from dhd.data.images.window import parse_window
+from dhd.drift.reference import Reference
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.predictions import Answers, Classifier

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled, write_predictions
-from dhd.data.ahead import decoded
-from dhd.data.conversion import Conversion
-from dhd.diagnostics.drift.alarm import Drift, Watched, judge
-from dhd.diagnostics.drift.reference import Reference
-from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
-from dhd.diagnostics.paired import pair
+from dhd.data.images.ahead import decoded
+from dhd.data.images.conversion import Conversion
+from dhd.drift.alarm import Drift, Watched, judge
+from dhd.drift.reference import Reference
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
 from dhd.precision import AUTO, FP32, check_precision
+from dhd.scores.metrics import Evaluation, evaluate_probabilities
+from dhd.scores.paired import pair
 
 
 class Answers(NamedTuple):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dhd.diagnostics.displacement import logit_spreads
-from dhd.diagnostics.drift.domains import KnownDomains
-from dhd.diagnostics.drift.margin_rank import QUANTILES, margin_quantiles
+from dhd.drift.domains import KnownDomains
+from dhd.drift.margin_rank import QUANTILES, margin_quantiles
 from dhd.model.network import Standardise
+from dhd.scores.displacement import logit_spreads
 
 _LEAST_SPREAD = 0.01
 _FEWEST_SCORED, _LEAST_PRESENT = 20, 0.8

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from dhd.errors import DhdError
 
 if TYPE_CHECKING:
-    from dhd.diagnostics.metrics import Evaluation
-    from dhd.diagnostics.verdict import Verdict
+    from dhd.judging.verdict import Verdict
+    from dhd.scores.metrics import Evaluation
 
 ID_DIGITS = 12
 

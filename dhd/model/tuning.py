@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import torch
 
-from dhd.data.augment import EmbeddingViews, ImageViews, Views
+from dhd.data.batches.augment import EmbeddingViews, ImageViews, Views
 from dhd.model.network import Network
 
 

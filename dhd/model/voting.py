@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from dhd.diagnostics.displacement import SourceLayout, displacement
-from dhd.diagnostics.earlier import EarlierImages
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.vote import Vote, centred_vote, sourceless_vote, vote
 from dhd.model.model import Model
 from dhd.model.network import Standardise
+from dhd.opinion.vote import Vote, centred_vote, sourceless_vote, vote
+from dhd.scores.displacement import SourceLayout, displacement
+from dhd.scores.earlier import EarlierImages
+from dhd.scores.outputs import Outputs
 
 _ENOUGH_FOR_CLUSTERS = 200
 

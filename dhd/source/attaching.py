@@ -4,13 +4,13 @@ import warnings
 
 import torch
 
-from dhd.diagnostics.drift.domains import KnownDomains
-from dhd.diagnostics.permutation import likely_order
+from dhd.drift.domains import KnownDomains
 from dhd.errors import DhdError
 from dhd.model.memory import Memory
 from dhd.model.model import Model
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd.model.provenance import stamp
+from dhd.scores.permutation import likely_order
 from dhd.source.learning import SourcePlan, learn_source
 from dhd.source.split import Split
 from dhd.training.runtime import Runtime

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import torch
 
-from dhd.data.samples import FittedImages
-from dhd.diagnostics.drift.tally import FEWEST_IMAGES
-from dhd.diagnostics.drift.unknown import like_no_class
-from dhd.diagnostics.drift.updating import DomainUpdate, target_domain
-from dhd.diagnostics.verdict import Change
+from dhd.data.batches.samples import FittedImages
+from dhd.drift.tally import FEWEST_IMAGES
+from dhd.drift.unknown import like_no_class
+from dhd.drift.updating import DomainUpdate, target_domain
+from dhd.judging.verdict import Change
 from dhd.judging.vote_referee import Candidate
 from dhd.model.embedder import Prepared
 from dhd.model.memory import Memory, first_of_each_class

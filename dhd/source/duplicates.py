@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dhd.data import ImageSet
-from dhd.data.ahead import decoded
-from dhd.data.decoding import least_side
+from dhd.data.images.ahead import decoded
+from dhd.data.images.decoding import least_side
 from dhd.progress import track
 
 _SIDE = 12

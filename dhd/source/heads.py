@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from dhd.data.augment import EmbeddingViews
-from dhd.data.batch import Feed
+from dhd.data.batches.augment import EmbeddingViews
+from dhd.data.batches.batch import Feed
 from dhd.errors import DhdError, did_you_mean
 from dhd.methods.settings import Schedule
 from dhd.methods.source import ScalarHeadTraining, SourceHeadTraining

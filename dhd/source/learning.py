@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dhd.data.samples import FittedImages
-from dhd.diagnostics.drift.domains import Signs
-from dhd.diagnostics.drift.updating import cross_fitted_source, source_domain
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.samples import FittedImages
+from dhd.drift.domains import Signs
+from dhd.drift.updating import cross_fitted_source, source_domain
 from dhd.model.embedder import Embedder
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
 from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd.model.provenance import stamp
+from dhd.scores.outputs import Outputs
 from dhd.source.heads import HeadPlan, fit_source_heads
 from dhd.source.split import Part, Split
 from dhd.training.runtime import Runtime

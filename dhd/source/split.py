@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from dhd.data import ImageSet, LabelledImages
-from dhd.data.labels import MAX_CLASSES
-from dhd.data.samples import in_content_order
+from dhd.data.batches.samples import in_content_order
+from dhd.data.images.labels import MAX_CLASSES
 from dhd.errors import DhdError
 from dhd.source.duplicates import duplicate_groups
 

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from dhd.data.augment import EmbeddingViews
-from dhd.data.batch import Feed
-from dhd.diagnostics.logistic import cross_fitted, fit_logistic
+from dhd.data.batches.augment import EmbeddingViews
+from dhd.data.batches.batch import Feed
 from dhd.methods.settings import Schedule
 from dhd.methods.source import Teaching
 from dhd.model.encoder import Encoder
 from dhd.model.network import Network, fresh_network
 from dhd.model.profile import ClassStatistics
+from dhd.scores.logistic import cross_fitted, fit_logistic
 from dhd.source.split import Split
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 
 import torch
 
-from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS
-from dhd.data.batch import Feed
-from dhd.data.conversion import Conversion
+from dhd.data.batches.augment import PHOTO_KINDS, SMALL_KINDS
+from dhd.data.batches.batch import Feed
+from dhd.data.images.conversion import Conversion
 from dhd.errors import DhdError
 from dhd.methods.settings import Schedule, setting
 from dhd.methods.source import SourceTraining

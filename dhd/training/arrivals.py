@@ -11,11 +11,11 @@ import numpy as np
 from torch import Tensor
 
 from dhd.data import Files, ImageSet, LabelledImages, open_images, open_labelled
-from dhd.data.arriving import Arrival
-from dhd.data.conversion import Conversion
-from dhd.data.labels import NoLabelsError
-from dhd.data.samples import content_order
-from dhd.data.skipping import check_readable, warn_skipped
+from dhd.data.batches.samples import content_order
+from dhd.data.images.conversion import Conversion
+from dhd.data.images.labels import NoLabelsError
+from dhd.data.images.skipping import check_readable, warn_skipped
+from dhd.data.sets.arriving import Arrival
 from dhd.errors import DhdError
 from dhd.model.model import Model
 from dhd.progress import track

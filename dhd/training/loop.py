@@ -10,11 +10,11 @@ from typing import Protocol
 import torch
 
 from dhd import processes
-from dhd.data.batch import Feed
+from dhd.data.batches.batch import Feed
 from dhd.devices import random_state, seeded, set_random_state
-from dhd.diagnostics.outputs import Outputs
 from dhd.methods.base import Method, Stage
 from dhd.progress import track
+from dhd.scores.outputs import Outputs
 from dhd.training.checkpoint import State
 from dhd.training.runtime import Runtime
 from dhd.training.trainer import Trainer

@@ -9,10 +9,9 @@ from typing import Any
 from torch import Tensor
 
 from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled
-from dhd.data.augment import EmbeddingViews, Views
-from dhd.data.samples import content_order
-from dhd.data.skipping import check_readable
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.augment import EmbeddingViews, Views
+from dhd.data.batches.samples import content_order
+from dhd.data.images.skipping import check_readable
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.judging.rules import BEFORE_THE_WORK, judge
@@ -27,6 +26,7 @@ from dhd.model.growing import check_growable
 from dhd.model.imagining import imagined_source
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
+from dhd.scores.outputs import Outputs
 from dhd.training.checkpoint import open_checkpoint
 from dhd.training.identity import data_identity, labelled_identity
 from dhd.training.loop import Curves, fit

@@ -8,21 +8,21 @@ from torch import Tensor
 
 from dhd import processes
 from dhd.data import ImageSet
-from dhd.diagnostics.drift.pixel_statistics import pixel_statistics
-from dhd.diagnostics.drift.updating import RunningDomainUpdate
-from dhd.diagnostics.online import Tally
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.verdict import Finding
+from dhd.drift.pixel_statistics import pixel_statistics
+from dhd.drift.updating import RunningDomainUpdate
 from dhd.errors import DhdError
 from dhd.judging import meanings
 from dhd.judging.doubts import is_mostly_wrong
 from dhd.judging.rules import HARM, STREAM, judge
 from dhd.judging.stream_referee import StreamReferee
+from dhd.judging.verdict import Finding
 from dhd.methods.streaming.base import StreamMethod, stream_settings
 from dhd.model.attached import suit_adapters
 from dhd.model.embedder import Embedder
 from dhd.model.ensemble import merge_learners
 from dhd.model.model import Model
+from dhd.scores.online import Tally
+from dhd.scores.outputs import Outputs
 from dhd.training.checkpoint import State
 from dhd.training.identity import labelled_identity
 from dhd.training.online_trainer import OnlineTrainer

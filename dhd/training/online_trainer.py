@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dhd.data.batch import Batch, Feed
-from dhd.data.samples import BalancedIndices
+from dhd.data.batches.batch import Batch, Feed
+from dhd.data.batches.samples import BalancedIndices
 from dhd.devices import seeded
 from dhd.methods.base import Adaptation
 from dhd.methods.streaming.base import StreamMethod

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from dhd.diagnostics.outputs import Outputs
 from dhd.judging.rules import HARM, judge
 from dhd.judging.vote_referee import Candidate, VoteReferee
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
+from dhd.scores.outputs import Outputs
 from dhd.training.checkpoint import State
 from dhd.training.loop import Curves
 

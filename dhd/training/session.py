@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 import torch
 
 from dhd.data import Data, LabelledImages, open_labelled
-from dhd.data.augment import Views
-from dhd.data.batch import Feed
-from dhd.data.samples import in_content_order
+from dhd.data.batches.augment import Views
+from dhd.data.batches.batch import Feed
+from dhd.data.batches.samples import in_content_order
 from dhd.devices import seeded
 from dhd.errors import DhdError
 from dhd.methods import method_named

@@ -6,13 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dhd.data.batch import Feed
-from dhd.diagnostics.outputs import Outputs
-from dhd.diagnostics.verdict import Change
+from dhd.data.batches.batch import Feed
 from dhd.judging import meanings
 from dhd.judging.evidence import check_correct
 from dhd.judging.label_referee import LabelReferee
 from dhd.judging.rules import OFFLINE, judge
+from dhd.judging.verdict import Change
 from dhd.judging.vote_referee import Candidate
 from dhd.labelling.given import GivenLabels
 from dhd.labelling.overlap import marks
@@ -23,6 +22,7 @@ from dhd.methods.taught import Taught, TaughtSchedule
 from dhd.model.growing import add_classes, describe_new_classes
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
+from dhd.scores.outputs import Outputs
 from dhd.training.loop import fit
 from dhd.training.offline import OfflineSession
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dhd import processes
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.errors import DhdError
 from dhd.methods.base import Method
 from dhd.training.checkpoint import State

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 from dhd import processes
 from dhd.data import Data
-from dhd.data.several import several
-from dhd.diagnostics.verdict import Change
+from dhd.data.sets.several import several
 from dhd.errors import check_range
 from dhd.files import StrPath, check_writable
 from dhd.judging import meanings
 from dhd.judging.doubts import DOUBTS
 from dhd.judging.rules import OFFLINE, WITH_LABELS, judge
 from dhd.judging.summary import summarise
+from dhd.judging.verdict import Change
 from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
 from dhd.model.provenance import verdict_record
-from dhd.report.adaptation import report_adaptation
+from dhd.report.pages.adaptation import report_adaptation
 from dhd.source.carrying import carry_over, confident_images, keep_original
 from dhd.training.loop import Curves
 from dhd.training.offline import OfflineSession

@@ -8,10 +8,10 @@ from pathlib import Path
 from torch import nn
 
 from dhd.data import Data, open_labelled
-from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
-from dhd.data.class_names import ClassNames, made_unique, parse_classes
-from dhd.data.conversion import IGNORE, WHITE, Conversion
-from dhd.data.window import parse_window
+from dhd.data.batches.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
+from dhd.data.images.conversion import IGNORE, WHITE, Conversion
+from dhd.data.images.window import parse_window
+from dhd.data.tables.class_names import ClassNames, made_unique, parse_classes
 from dhd.devices import resolve_device, seeded
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 
 from dhd.data import Data, open_labelled
 from dhd.devices import resolve_device
-from dhd.diagnostics.metrics import evaluate_probabilities
 from dhd.files import StrPath, check_writable
 from dhd.labelling.deciding import Promises
 from dhd.labelling.overlap import check_unseen, marks, unlearnt
 from dhd.model.model import Model, check_model
 from dhd.model.provenance import measurement, stamp
-from dhd.report.calibration import report_calibration
-from dhd.report.thumbnails import Album
+from dhd.report.pages.calibration import report_calibration
+from dhd.report.parts.thumbnails import Album
+from dhd.scores.metrics import evaluate_probabilities
 
 
 def calibrate(

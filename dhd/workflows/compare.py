@@ -10,8 +10,8 @@ from dhd.comparing.plan import UNADAPTED, plan_entries
 from dhd.comparing.runs import Contest
 from dhd.comparing.table import Comparison, tabulate
 from dhd.data import Data, ImageSet, open_images
+from dhd.data.batches.samples import content_order, in_content_order
 from dhd.data.cache import cache_folder
-from dhd.data.samples import content_order, in_content_order
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.model.model import Model, check_model

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from dhd.data.demo_digits import handwritten_digits, printed_digits
-from dhd.diagnostics.verdict import Verdict
 from dhd.files import check_writable
+from dhd.judging.verdict import Verdict
 from dhd.model.onnx_model import OnnxModel
-from dhd.report.demo_picture import draw_demo
+from dhd.report.pages.demo_picture import draw_demo
 from dhd.workflows.adapt import adapt
 from dhd.workflows.export import export
 from dhd.workflows.train import train

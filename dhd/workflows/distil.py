@@ -8,15 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from dhd.data import Data, Files, ImageSet, open_images
-from dhd.data.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
-from dhd.data.conversion import PLAIN, Conversion
-from dhd.data.sizes import parse_shape
-from dhd.data.window import parse_window
+from dhd.data.batches.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
+from dhd.data.batches.sizes import parse_shape
+from dhd.data.images.conversion import PLAIN, Conversion
+from dhd.data.images.window import parse_window
 from dhd.devices import seeded
-from dhd.diagnostics.distillation import Distillation
-from dhd.distilling.lesson import ask_model, ask_table, open_teacher
-from dhd.distilling.speed import milliseconds
-from dhd.distilling.student import FAST_BACKBONE, Course, is_light, train_student
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.model.backbones import LARGEST_SMALL_SIDE, SMALL
@@ -24,6 +20,10 @@ from dhd.model.model import Model
 from dhd.model.onnx_model import OnnxModel
 from dhd.model.predictions import Classifier
 from dhd.precision import AUTO
+from dhd.scores.distillation import Distillation
+from dhd.source.distilling.lesson import ask_model, ask_table, open_teacher
+from dhd.source.distilling.speed import milliseconds
+from dhd.source.distilling.student import FAST_BACKBONE, Course, is_light, train_student
 from dhd.source.split import Split, typical_size
 from dhd.source.training import Blueprint
 from dhd.training.runtime import Runtime

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from dhd.data import Data, open_images
-from dhd.diagnostics.drift.alarm import Drift
+from dhd.drift.alarm import Drift
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable
 from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier
-from dhd.report.drift import report_drift
-from dhd.report.history import Batch, add_batch, check_history, read_history
-from dhd.report.subject import model_name, place_name
-from dhd.report.thumbnails import Album
+from dhd.report.pages.drift import report_drift
+from dhd.report.parts.history import Batch, add_batch, check_history, read_history
+from dhd.report.parts.subject import model_name, place_name
+from dhd.report.parts.thumbnails import Album
 
 
 def drift(

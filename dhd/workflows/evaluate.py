@@ -1,12 +1,12 @@
 """Score a model on labelled images, and show what it gets wrong. An ONNX file needs no torch."""
 
 from dhd.data import Data
-from dhd.diagnostics.metrics import Evaluation
 from dhd.files import StrPath, check_writable
 from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier
-from dhd.report.evaluation import report_evaluation
-from dhd.report.thumbnails import Album
+from dhd.report.pages.evaluation import report_evaluation
+from dhd.report.parts.thumbnails import Album
+from dhd.scores.metrics import Evaluation
 
 
 def evaluate(

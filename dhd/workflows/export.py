@@ -12,15 +12,15 @@ import torch
 
 import dhd_export
 from dhd.data import Data, ImageSet, open_images
-from dhd.data.preprocessing import as_pair
+from dhd.data.batches.preprocessing import as_pair
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable
 from dhd.model.graphs import DiscriminatorGraph, TaskGraph
 from dhd.model.model import Model, check_model
 from dhd.model.onnx_model import ABOUT, ABOUT_KEY, SHORTER_SIDE_KEY, VERSION_KEY, export_errors, serving_metadata
 from dhd.model.provenance import today
-from dhd.report.provenance_words import evidence_sentences, origin_sentence
-from dhd.report.rule_words import rule_sentences
+from dhd.report.words.provenance import evidence_sentences, origin_sentence
+from dhd.report.words.rule import rule_sentences
 
 _MOST_INT8_IMAGES = 256
 

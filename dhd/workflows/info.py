@@ -19,7 +19,7 @@ def info(model: StrPath | None = None) -> dict[str, Any]:
         from dhd.model.onnx_model import OnnxModel
 
         return OnnxModel(model, "cpu").info()
-    from dhd.model.file import describe_file
+    from dhd.model.file.contents import describe_file
 
     return describe_file(model)
 

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 
 from dhd.data import Data, LabelledImages, open_images, open_labelled
-from dhd.data.labels import label_names
-from dhd.data.several import several
-from dhd.diagnostics.metrics import Evaluation, evaluate_probabilities
-from dhd.diagnostics.online import OnlineScores
+from dhd.data.images.labels import label_names
+from dhd.data.sets.several import several
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, check_writable
 from dhd.model.model import Model
 from dhd.model.predictions import Predictions
+from dhd.scores.metrics import Evaluation, evaluate_probabilities
+from dhd.scores.online import OnlineScores
 from dhd.training.arrivals import batches_of
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.online import OnlineSession

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from dhd.data import LabelledImages
-from dhd.data.arriving import NOTHING_ARRIVED, Arrival, Arriving
-from dhd.data.skipping import cause_of
+from dhd.data.images.skipping import cause_of
+from dhd.data.sets.arriving import NOTHING_ARRIVED, Arrival, Arriving
 from dhd.errors import DhdError
 from dhd.judging.meanings import trusted_on_a_stream
 from dhd.model.model import Model
-from dhd.report.feature_maps import stream_maps
-from dhd.report.stream import report_stream
+from dhd.report.pages.stream import report_stream
+from dhd.report.parts.feature_maps import stream_maps
 from dhd.training.arrivals import Stored
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.prediction_log import STANDARD_STREAM, PredictionLog

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 
 from dhd.data import Data, open_images
-from dhd.data.image_set import Joined
-from dhd.data.samples import content_order
-from dhd.data.several import several
+from dhd.data.batches.samples import content_order
+from dhd.data.images.image_set import Joined
+from dhd.data.sets.several import several
 from dhd.devices import resolve_device
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
@@ -19,7 +19,7 @@ from dhd.labelling.survey import Survey
 from dhd.model.embedder import Embedder
 from dhd.model.ensemble import merge_learners
 from dhd.model.model import Model, check_model
-from dhd.report.asking import Questions, check_form, write_questions
+from dhd.report.pages.asking import Questions, check_form, write_questions
 
 
 def suggest(

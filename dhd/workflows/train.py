@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 from dhd.data import Data, open_labelled
-from dhd.data.augment import parse_kinds
-from dhd.data.conversion import WHITE, Conversion
-from dhd.data.sizes import parse_shape
-from dhd.data.skipping import check_readable
-from dhd.data.window import parse_window
+from dhd.data.batches.augment import parse_kinds
+from dhd.data.batches.sizes import parse_shape
+from dhd.data.images.conversion import WHITE, Conversion
+from dhd.data.images.skipping import check_readable
+from dhd.data.images.window import parse_window
 from dhd.devices import seeded
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dhd.cli import app
-from dhd.data.claims import claimed
+from dhd.data.sets.claims import claimed
 from dhd.errors import DhdError
 
 

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from dhd.diagnostics.verdict import Change, Measured
 from dhd.judging import meanings
 from dhd.judging.evidence import Evidence
 from dhd.judging.rules import WITH_LABELS, judge
+from dhd.judging.verdict import Change, Measured
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from dhd.diagnostics.verdict import Change
 from dhd.judging import meanings, rules
 from dhd.judging.evidence import Evidence
 from dhd.judging.summary import estimate
+from dhd.judging.verdict import Change
 
 counts = torch.tensor
 SOUND = Evidence(

@@ -1,7 +1,7 @@
 import torch
 
-from dhd.diagnostics.outputs import Outputs
 from dhd.judging.stream_referee import StreamReferee
+from dhd.scores.outputs import Outputs
 
 
 def test_it_counts_the_originals_sure_answers_and_those_that_are_kept(model):

@@ -5,13 +5,13 @@ import copy
 import torch
 from torch import nn
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.batch import Batch
 from dhd.methods import METHODS, Setup
 from dhd.model.heads import SCALAR_KINDS, ScalarHead, two_layer_head
 from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics
 from dhd.model.tuning import Tuning
+from dhd.scores.outputs import Outputs
 from dhd.training.runtime import Runtime
 from dhd.training.trainer import Trainer
 

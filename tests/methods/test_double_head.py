@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from dhd.diagnostics.vote import vote
+from dhd.opinion.vote import vote
 from dhd_kernels import _backend
 from tests.methods.by_hand import (
     CLASSES,

@@ -11,8 +11,8 @@ from torch.nn.utils import parameters_to_vector
 
 import dhd
 import dhd.methods
-from dhd.data.augment import SMALL_KINDS, ImageViews
-from dhd.data.batch import Feed
+from dhd.data.batches.augment import SMALL_KINDS, ImageViews
+from dhd.data.batches.batch import Feed
 from dhd.methods import METHODS, Setup
 from dhd.model.embedder import Embedder
 from dhd.model.tuning import Tuning

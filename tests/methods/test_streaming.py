@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn.functional import one_hot
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.errors import DhdError
 from dhd.methods.shot import cluster_labels
 from dhd.methods.streaming.running_vote import RecentClasses, RunningVote

@@ -8,8 +8,8 @@ import timm
 import torch
 
 import dhd
-from dhd.model.container import read_container, write_container
-from dhd.model.file import describe_file
+from dhd.model.file.container import read_container, write_container
+from dhd.model.file.contents import describe_file
 
 
 def rewrite(path, change):

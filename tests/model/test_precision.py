@@ -11,7 +11,7 @@ from torch import nn
 
 import dhd
 from dhd.data import open_images
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.model import arithmetic
 from dhd.model.backbones import Architecture
 from dhd.model.embedder import Embedder

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import dhd
-from dhd.model.container import read_container, write_container
+from dhd.model.file.container import read_container, write_container
 from tests.model.formats.write import FOLDER
 
 SAME_SIZE = {"F32": "I32", "I32": "F32", "I64": "F64", "U8": "I8", "BOOL": "U8"}

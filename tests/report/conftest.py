@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from dhd.diagnostics.verdict import Change, Verdict
+from dhd.judging.verdict import Change, Verdict
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from PIL import Image
 import dhd
 from dhd.data import open_images
 from dhd.labelling.given import open_given
-from dhd.report.asking import Questions, write_questions
+from dhd.report.pages.asking import Questions, write_questions
 
 CLASSES = ["good", "</script><script>document.title='ran'</script>", '=1+1,"猫"']
 

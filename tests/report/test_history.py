@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 import dhd
 from dhd.cli import app
-from dhd.report.history import Batch, add_batch, read_history
-from dhd.report.text import readable
+from dhd.report.parts.history import Batch, add_batch, read_history
+from dhd.report.words.text import readable
 
 BATCH = Batch("2030-01-31T08:00:00Z", "model.onnx", "today", 100, True, 0.75, 0.625, 0.25, "darker", {"a": 1.0})
 

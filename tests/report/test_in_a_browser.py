@@ -11,11 +11,11 @@ from sklearn.metrics import confusion_matrix, recall_score
 
 import dhd
 from dhd.cli import main
-from dhd.diagnostics.metrics import scores_of_counts
-from dhd.report.content import Chart, Charts, Content, Example, FeatureMap, Gallery, Group, Number, WorstClass
-from dhd.report.page import write_page
-from dhd.report.score_parts import class_table
-from dhd.report.thumbnails import thumbnail
+from dhd.report.parts.content import Chart, Charts, Content, Example, FeatureMap, Gallery, Group, Number, WorstClass
+from dhd.report.parts.page import write_page
+from dhd.report.parts.scores import class_table
+from dhd.report.parts.thumbnails import thumbnail
+from dhd.scores.metrics import scores_of_counts
 
 pytestmark = pytest.mark.slow
 

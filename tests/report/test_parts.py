@@ -15,15 +15,15 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import dhd
 from dhd.data import open_images
-from dhd.diagnostics.metrics import scores_of_counts
 from dhd.model.embedder import Embedder
 from dhd.model.tuning import Tuning
-from dhd.report.content import Chart, Charts, Content, FeatureMap
-from dhd.report.feature_maps import feature_maps, pooled, stream_maps
-from dhd.report.page import write_page
-from dhd.report.tables import matrices, share_rows
-from dhd.report.text import readable, shortened
-from dhd.report.thumbnails import Album, thumbnail
+from dhd.report.parts.content import Chart, Charts, Content, FeatureMap
+from dhd.report.parts.feature_maps import feature_maps, pooled, stream_maps
+from dhd.report.parts.page import write_page
+from dhd.report.parts.tables import matrices, share_rows
+from dhd.report.parts.thumbnails import Album, thumbnail
+from dhd.report.words.text import readable, shortened
+from dhd.scores.metrics import scores_of_counts
 
 quick = settings(max_examples=40, derandomize=True, deadline=None)
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from dhd.cli.verdict_text import verdict_text
-from dhd.diagnostics.metrics import evaluate_probabilities
-from dhd.diagnostics.verdict import Change, Finding
 from dhd.judging.meanings import reason
-from dhd.report.stream import decide_on_a_stream
-from dhd.report.verdict_summary import verdict_summary
+from dhd.judging.verdict import Change, Finding
+from dhd.report.pages.stream import decide_on_a_stream
+from dhd.report.parts.verdict_summary import verdict_summary
+from dhd.scores.metrics import evaluate_probabilities
 
 
 def labelled(verdict, truth, before, after, classes=("cat", "dog")):

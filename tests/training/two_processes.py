@@ -11,8 +11,8 @@ import torch
 import dhd
 from dhd import processes
 from dhd.cli import main
-from dhd.data.augment import ImageViews
-from dhd.data.batch import Batch, Feed
+from dhd.data.batches.augment import ImageViews
+from dhd.data.batches.batch import Batch, Feed
 from dhd.methods import METHODS, Setup
 from dhd.model.embedder import Embedder
 from dhd.model.profile import ClassStatistics

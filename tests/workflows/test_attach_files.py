@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import dhd
 from dhd.cli import app
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.model.onnx_model import OnnxModel
 from tests.saved_models import CLASSES, HUB, save_classifier, save_matcher
 

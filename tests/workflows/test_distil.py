@@ -6,8 +6,8 @@ import torch
 
 import dhd
 from dhd.data import open_images
-from dhd.distilling.lesson import Lesson
 from dhd.model.backbones import pretrained_backbone
+from dhd.source.distilling.lesson import Lesson
 from dhd.source.heads import HeadPlan
 from tests.shell import run_script
 
@@ -18,7 +18,7 @@ QUICK = {"timing": False, "device": "cpu"}
 
 @pytest.fixture(autouse=True)
 def short_source_head(monkeypatch):
-    monkeypatch.setattr("dhd.distilling.student.HeadPlan", lambda: HeadPlan(epochs=1))
+    monkeypatch.setattr("dhd.source.distilling.student.HeadPlan", lambda: HeadPlan(epochs=1))
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_a_light_backbone_is_tuned_in_its_last_part_alone(model, printed, hub_fo
 
 def test_a_student_overrules_a_table(hub_folder, save_folders, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dhd.distilling.student._LIGHT", 0)
+    monkeypatch.setattr("dhd.source.distilling.student._LIGHT", 0)
     random, truth = np.random.default_rng(0), np.arange(150) % 3
     images = (200 * np.eye(3)[truth][:, None, None] + random.integers(50, size=(150, 24, 24, 3))).astype(np.uint8)
     save_folders(tmp_path / "field", images, np.zeros_like(truth))
@@ -91,7 +91,7 @@ def test_a_student_overrules_a_table(hub_folder, save_folders, tmp_path, monkeyp
 
 def test_an_exported_student_teaches_in_its_turn(student, printed, save_folders, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dhd.distilling.speed._TURN_SECONDS", 0.001)
+    monkeypatch.setattr("dhd.source.distilling.speed._TURN_SECONDS", 0.001)
     save_folders(tmp_path / "field", *(part[:40] for part in printed))
     exported = dhd.export(student, "deploy")
     monkeypatch.setattr("dhd.workflows.distil.export", lambda *_: exported)  # A second export would take seconds.

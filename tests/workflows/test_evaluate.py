@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 from dhd.cli.score_text import evaluation_text
-from dhd.data.conversion import PLAIN
+from dhd.data.images.conversion import PLAIN
 from dhd.model.predictions import Answers, Classifier
 
 

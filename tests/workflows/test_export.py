@@ -103,7 +103,7 @@ def test_the_outputs_names_and_the_lineage(models, exports, kind):
 def test_a_thin_image_is_not_blown_up_inside_the_graph(exports):
     served = OnnxModel(exports["attached, cropping", "onnx"].files[0])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dhd.data.decoding.MAX_PIXELS", 13 * 13 * 100)
+        patch.setattr("dhd.data.images.decoding.MAX_PIXELS", 13 * 13 * 100)
         assert len(served.predict([np.zeros((1, 100, 3), np.uint8)])) == 1
         with pytest.raises(dhd.DhdError, match="101 × 1 is too thin"):
             served.predict([np.zeros((1, 101, 3), np.uint8)])

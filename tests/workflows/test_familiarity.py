@@ -5,8 +5,8 @@ import torch
 import dhd
 from dhd.data import open_images
 from dhd.data.demo_digits import printed_digits
-from dhd.diagnostics.drift.tally import measure_domain
-from dhd.diagnostics.drift.updating import DomainUpdate, RunningDomainUpdate
+from dhd.drift.tally import measure_domain
+from dhd.drift.updating import DomainUpdate, RunningDomainUpdate
 from dhd.model.embedder import Embedder
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import dhd
-from dhd.diagnostics.drift.domains import KnownDomains
+from dhd.drift.domains import KnownDomains
 from dhd.model.onnx_model import OnnxModel
 
 pytestmark = pytest.mark.slow

@@ -10,9 +10,9 @@ from PIL import Image
 
 import dhd
 from dhd.data import open_images
-from dhd.data.cells import as_text
+from dhd.data.tables.cells import as_text
 from dhd.labelling.given import open_given
-from dhd.report.asking import Questions, write_questions
+from dhd.report.pages.asking import Questions, write_questions
 
 
 def fill_table(path, labels):

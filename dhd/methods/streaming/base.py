@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Adaptation, Setup
 from dhd.methods.settings import Schedule, setting
 from dhd.model.tuning import Tuning

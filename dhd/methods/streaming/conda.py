@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses, Setup, Update
 from dhd.methods.information import entropy_and_diversity
 from dhd.methods.registry import register

@@ -16,9 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from dhd.data.batch import Batch
-from dhd.diagnostics.earlier import EarlierImages
-from dhd.diagnostics.outputs import Outputs
+from dhd.data.batches.batch import Batch
 from dhd.methods.base import Losses, Setup, Update
 from dhd.methods.information import entropy_and_diversity
 from dhd.methods.registry import register
@@ -29,6 +27,8 @@ from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
 from dhd.methods.streaming.weight_average import WeightAverage
 from dhd.model.imagining import imagined_source
 from dhd.model.network import Network
+from dhd.scores.earlier import EarlierImages
+from dhd.scores.outputs import Outputs
 from dhd_kernels import consistency_loss
 
 _PAPERS = {"lr": 8e-4, "weight_decay": 5e-4, "source_batch": 64, "repeats": 1, "warm_up": 0, "threshold": 0.95}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.methods.registry import register
 from dhd.methods.settings import setting
 from dhd.methods.streaming.crodobo import Crodobo, CrodoboSettings

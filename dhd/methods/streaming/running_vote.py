@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dhd.diagnostics.class_shares import skew
+from dhd.scores.class_shares import skew
 
 _RECENT_IMAGES_A_CLASS = 4
 _ROUNDS = 8

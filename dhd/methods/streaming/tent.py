@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from dhd.data.batch import Batch
+from dhd.data.batches.batch import Batch
 from dhd.errors import DhdError
 from dhd.methods.base import Losses, Setup
 from dhd.methods.registry import register

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.errors import DhdError, did_you_mean
 from dhd.model.backbones.fetched import Config, Fetched, check_agreement
 from dhd.model.backbones.from_timm import fetch_saved_timm, fetch_timm, rebuild_timm

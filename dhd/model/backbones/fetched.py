@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from dhd.data.preprocessing import Normalise, Preprocessing
+from dhd.data.batches.preprocessing import Normalise, Preprocessing
 from dhd.devices import private_draws
 
 Config = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import Any
 from PIL import Image
 from torch import Tensor, nn
 
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.model.backbones.fetched import Config, Fetched, check_complete
 
 

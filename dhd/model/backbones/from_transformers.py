@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.devices import private_draws
 from dhd.model.backbones.fetched import Config, Fetched, agree, check_complete, trial_image
 from dhd.model.backbones.hub_conventions import measure_scaling, own_pooling, processed

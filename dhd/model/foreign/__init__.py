@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from dhd.data.class_names import classes_among
+from dhd.data.tables.class_names import classes_among
 from dhd.errors import DhdError
 from dhd.model.backbones import Architecture
 from dhd.model.backbones.from_transformers import quiet_transformers, timm_place

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor, nn
 
-from dhd.data.preprocessing import Preprocessing
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.errors import DhdError
 from dhd.model.backbones import Architecture
 from dhd.model.backbones.fetched import Config, as_input, check_complete

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from dhd.data.conversion import Conversion
-from dhd.data.preprocessing import Preprocessing, as_pair
-from dhd.data.sizes import parse_size
+from dhd.data.batches.preprocessing import Preprocessing, as_pair
+from dhd.data.batches.sizes import parse_size
+from dhd.data.images.conversion import Conversion
 from dhd.errors import DhdError
 from dhd.model.foreign.found import Found
 from dhd.model.foreign.weights import Weights

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dhd
-from dhd.model.container import FORMAT_VERSION, read_container
-from dhd.model.file import describe_file
+from dhd.model.file.container import FORMAT_VERSION, read_container
+from dhd.model.file.contents import describe_file
 from tests.model.formats.write import FOLDER, own_modules
 
 FILES = sorted(FOLDER.glob("*.dhd"))

@@ -11,7 +11,7 @@ from torch import nn
 
 import dhd
 from dhd.data.demo_digits import printed_digits
-from dhd.model.container import FORMAT_VERSION
+from dhd.model.file.container import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 

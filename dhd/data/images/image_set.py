@@ -1,0 +1,142 @@
+"""The one view of images that the rest of the package has."""
+
+import copy
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+
+from dhd.data.images.conversion import PLAIN, Conversion, ConversionLike
+from dhd.data.images.window import Window
+
+DIGEST_BYTES = 16
+
+
+class ImageSet(ABC):
+    """Images in a fixed order, read on demand, with no labels.
+
+    `origin` says where they came from, for messages: a path, or words such as "the array".
+    `window`, or a whole `conversion`, makes 8-bit RGB of those that are deeper or transparent.
+    """
+
+    def __init__(self, origin: str, window: ConversionLike = None) -> None:
+        self.origin = origin
+        self.conversion = Conversion.of(window)
+        self._digests: dict[int, bytes] = {}
+
+    @property
+    def window(self) -> Window | None:
+        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
+        return self.conversion.window
+
+    @window.setter
+    def window(self, window: Window | None) -> None:
+        self.conversion = Conversion(window, self.conversion.transparency)
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of images."""
+
+    @abstractmethod
+    def read(self, index: int) -> np.ndarray:
+        """One image as a new uint8 `[H, W, 3]` RGB array. Raises `DhdError` if it is broken."""
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        """The same, but smaller where that is quicker, and then with no side under `side`."""
+        return self.read(index)
+
+    def suits_threads(self) -> bool:
+        """Whether reading on several threads at once is safe, and slow enough to gain from it."""
+        return False
+
+    def name(self, index: int) -> str:
+        """What the user calls this image: its relative or listed path, or else its index."""
+        return str(index)
+
+    def digest(self, index: int) -> bytes:
+        """Sixteen bytes that depend on the image's content alone, never on its name or place."""
+        if index not in self._digests:
+            self._digests[index] = hashlib.sha256(self._content(index)).digest()[:DIGEST_BYTES]
+        return self._digests[index]
+
+    def subset(self, indices: Iterable[int]) -> "ImageSet":
+        """A view of these images, in this order, under the names they have here."""
+        return _Subset(self, [int(index) for index in indices])
+
+    def windowed(self, window: ConversionLike) -> "ImageSet":
+        """The same images through a window, or a whole conversion. The default leaves them as they are."""
+        wanted = Conversion.of(window)
+        return self if wanted in (PLAIN, self.conversion) else self._through(wanted)
+
+    def _through(self, conversion: Conversion) -> "ImageSet":
+        twin = copy.copy(self)
+        twin.conversion, twin._digests = conversion, {}
+        return twin
+
+    def _content(self, index: int) -> bytes:
+        return pixel_content(self.read(index))
+
+
+def pixel_content(pixels: np.ndarray) -> bytes:
+    """What is digested for an image that has no file: its shape and its pixels."""
+    return str(pixels.shape).encode() + pixels.tobytes()
+
+
+class _Subset(ImageSet):
+    def __init__(self, whole: ImageSet, indices: list[int]) -> None:
+        super().__init__(whole.origin, whole.conversion)
+        self._whole = whole
+        self._indices = indices
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def read(self, index: int) -> np.ndarray:
+        return self._whole.read(self._indices[index])
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        return self._whole.read_reduced(self._indices[index], side)
+
+    def suits_threads(self) -> bool:
+        return self._whole.suits_threads()
+
+    def name(self, index: int) -> str:
+        return self._whole.name(self._indices[index])
+
+    def digest(self, index: int) -> bytes:
+        return self._whole.digest(self._indices[index])
+
+    def _through(self, conversion: Conversion) -> ImageSet:
+        return _Subset(self._whole.windowed(conversion), self._indices)
+
+
+class Joined(ImageSet):
+    """Several sets, one after the other, under the names that they have there."""
+
+    def __init__(self, parts: list[ImageSet]) -> None:
+        super().__init__(" and ".join(part.origin for part in parts), parts[0].conversion if parts else PLAIN)
+        self._parts = parts
+        self._rows = [(part, index) for part in parts for index in range(len(part))]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def read(self, index: int) -> np.ndarray:
+        part, place = self._rows[index]
+        return part.read(place)
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        part, place = self._rows[index]
+        return part.read_reduced(place, side)
+
+    def suits_threads(self) -> bool:
+        return all(part.suits_threads() for part in self._parts)
+
+    def name(self, index: int) -> str:
+        part, place = self._rows[index]
+        return part.name(place)
+
+    def digest(self, index: int) -> bytes:
+        part, place = self._rows[index]
+        return part.digest(place)

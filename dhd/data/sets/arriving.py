@@ -1,0 +1,62 @@
+"""Images whose paths arrive on standard input."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BufferedIOBase
+from pathlib import Path
+
+from dhd.data.images.conversion import Conversion
+from dhd.data.images.files import ImageFiles
+from dhd.data.images.image_set import ImageSet
+from dhd.data.images.skipping import sort_out, warn_skipped
+from dhd.errors import DhdError
+
+Arrival = tuple[ImageSet, list[str] | None]
+NOTHING_ARRIVED = "Standard input named no image that could be read."
+
+_BYTES_AT_ONCE, _LONGEST_LINE = 2**16, 2**16
+
+
+@dataclass(frozen=True)
+class Arriving:
+    """One path a line. Relative ones start at `root`."""
+
+    lines: BufferedIOBase
+    root: Path | None
+    skip_bad: bool
+    conversion: Conversion
+
+    identity = "standard input"
+
+    def batches(self, size: int, start: int) -> Iterator[Arrival]:
+        """Whatever has arrived, up to `size` at a time, so that no image waits for another. None comes twice.
+
+        So a bad path stops the stream only after the good ones that came with it.
+        """
+        for names in self._names():
+            faults: list[DhdError] = []
+            for first in range(0, len(names), size):
+                images = ImageFiles(self.identity, self.root or Path(), names[first : first + size])
+                windowed = images.windowed(self.conversion)
+                readable, found = sort_out(windowed, range(len(images)))
+                faults += found
+                if readable:
+                    yield windowed.subset(readable), None
+            stops = bool(faults) and not self.skip_bad
+            warn_skipped(faults[stops:])
+            if stops:
+                raise faults[0]
+
+    def _names(self) -> Iterator[list[str]]:
+        unfinished = b""
+        while chunk := self.lines.read1(_BYTES_AT_ONCE):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            if b"\0" in chunk or len(unfinished) > _LONGEST_LINE:
+                raise DhdError("Standard input has to hold the paths of images, one a line.")
+            yield _decoded(lines)
+        yield _decoded([unfinished])
+
+
+def _decoded(lines: list[bytes]) -> list[str]:
+    return [os.fsdecode(line).removeprefix("\ufeff").removesuffix("\r") for line in lines if line.strip()]

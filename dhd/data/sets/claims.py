@@ -1,0 +1,108 @@
+"""All of a command's paths against each other, and against other runs, before any work."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+
+from dhd.data.images.formats import IMAGE_SUFFIXES
+from dhd.data.sets.folders import LABEL_TABLES
+from dhd.data.sets.opening import Files, files_read
+from dhd.errors import DhdError
+from dhd.files import check_writable
+from dhd_export.scratch import TOKEN_DIGITS, InUseError, holding
+
+
+@contextmanager
+def claimed(
+    *,
+    model: Path | None = None,
+    data: Iterable[Files | None] = (),
+    new_model: Path | None = None,
+    files: Iterable[Path | None] = (),
+    folders: Iterable[Path | None] = (),
+    spared: Iterable[Path | None] = (),
+    shared: Path | None = None,
+) -> Iterator[None]:
+    """Refuse an output that would destroy an input or another output, or that another run is writing.
+
+    A command reads `model`, `data` and any other `spared` files, and writes the rest. Only `new_model` may take the
+    place of `model`. A `shared` file is checked and not held, since runs take turns to add to it.
+    """
+    inputs, written = list(filter(None, data)), list(filter(None, [new_model, *files, shared]))
+    places = list(filter(None, folders))
+    for path in written:
+        check_writable(path)
+    for path in places:
+        check_writable(path, folder=True)
+    _check_apart(written, places)
+    _check_spared(written[bool(new_model) :], filter(None, [model]))
+    _check_spared(written, chain(filter(None, spared), chain.from_iterable(map(_files_of, inputs))))
+    for path in written:
+        _check_not_data(path, inputs)
+    with ExitStack() as locks:
+        # Of the processes that share a run, the first writes every file.
+        for path in written if os.environ.get("RANK", "0") == "0" else ():
+            if path != shared:
+                locks.enter_context(locked(path))
+        yield
+
+
+@contextmanager
+def locked(output: Path, patience: float = 1) -> Iterator[None]:
+    """Be the one run that writes `output`, after waiting for up to `patience` seconds."""
+    path = output.resolve()
+    token = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:TOKEN_DIGITS]
+    with ExitStack() as lock:
+        try:
+            lock.enter_context(holding(path.parent, token, patience))
+        except InUseError:
+            raise DhdError(f"{output}: another run is writing it. Wait for that run, or choose another name.") from None
+        except OSError as error:
+            raise DhdError(f"{output}: cannot be written ({error.strerror}).") from error
+        yield
+
+
+def _check_apart(files: list[Path], folders: list[Path]) -> None:
+    outputs = [*files, *folders]
+    for index, path in enumerate(files):
+        for other in outputs[:index] + outputs[index + 1 :]:
+            if other.resolve().is_relative_to(path.resolve()) or (
+                path.exists() and _identity(path) == _identity(other)
+            ):
+                raise DhdError(f"{path}: is named for two outputs, counting the checkpoint beside a model.")
+
+
+def _check_spared(outputs: list[Path], inputs: Iterable[Path]) -> None:
+    """Only a file that exists can be destroyed, so the inputs are mostly not even listed."""
+    existing = {_identity(path): path for path in outputs if path.exists()}
+    for identity in map(_identity, inputs) if existing else ():
+        if identity in existing:
+            raise DhdError(f"{existing[identity]}: is an input too, and would be overwritten.")
+
+
+def _check_not_data(output: Path, inputs: list[Files]) -> None:
+    # The images that come on standard input are not known yet.
+    if output.exists() and output.resolve().suffix.lower() in IMAGE_SUFFIXES:
+        raise DhdError(f"{output}: is an image, and would be overwritten.")
+    inside = any(output.resolve().is_relative_to(os.path.realpath(given.path)) for given in inputs)
+    if inside and output.name.lower() in LABEL_TABLES:
+        raise DhdError(f"{output}: would be read as the labels of the folder that it is in. Give it another name.")
+
+
+def _files_of(data: Files) -> list[Path]:
+    """Whatever is wrong with the data is said when it is opened."""
+    with suppress(DhdError), warnings.catch_warnings(action="ignore"):
+        return files_read(data)
+    return [Path(data.path)]
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for all names of one file."""
+    with suppress(OSError, ValueError):
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return None

@@ -1,0 +1,36 @@
+"""The labels of a folder that holds its own tables, as Hugging Face's and Roboflow's do."""
+
+import os
+
+from dhd.data.images.labels import NoLabelsError
+from dhd.data.sets.folders import Folder
+from dhd.data.tables.columns import Columns
+from dhd.data.tables.listing_files import read_listing
+from dhd.data.tables.roots import locate
+from dhd.errors import DhdError
+
+
+def tabled_labels(folder: Folder, columns: Columns, skip_bad: bool, partly: bool) -> list[str]:
+    """Each image's label. If the folder may be only `partly` labelled, an image without one has the empty one."""
+    known: dict[str, str] = {}
+    for table in folder.tables:
+        listing = read_listing(table, columns)
+        listed = locate(table, [entry.path for entry in listing.entries], table.parent)
+        listing.check_present(listed, range(len(listed)), None, skip_bad)
+        try:
+            labels = listing.labels(partly)
+        except NoLabelsError as error:
+            if not any("/" in name for name in folder.names):
+                raise
+            raise DhdError(f"{error} If the folders beside it are the classes, move it out.") from error
+        for row, (entry, label) in enumerate(zip(listing.entries, labels, strict=True)):
+            if label and (other := known.setdefault(os.path.normpath(listed.path(row)), label)) != label:
+                raise DhdError(f"{table}, {entry.where}: {entry.path} has two labels, {other!r} and {label!r}.")
+    images = folder.images
+    labels = [known.get(os.path.normpath(images.path(index)), "") for index in range(len(images))]
+    if "" in labels and not (partly and any(labels)):
+        raise DhdError(
+            f"{folder.path}: {labels.count('')} image(s) are not in {folder.tables[0].name}, such as "
+            f"{folder.names[labels.index('')]}. Pass the table itself to read only those that it lists."
+        )
+    return labels

@@ -1,0 +1,129 @@
+"""Folders of images, with or without a folder for each class."""
+
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from dhd.data.images.decoding import unreadable
+from dhd.data.images.files import ImageFiles
+from dhd.data.images.formats import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom
+from dhd.data.images.junk import is_junk
+from dhd.data.images.labels import NoLabelsError
+from dhd.data.tables.names import words
+from dhd.errors import DhdError
+
+# Hugging Face's and Roboflow's names, and the plainest one.
+LABEL_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "labels.csv")
+_SPLIT = re.compile(r"(train|val|valid|validation|dev|eval|evaluation|test|holdout|unlabell?ed)(?:ing)?(?:set|data)?")
+
+
+class Folder(NamedTuple):
+    """The names of a folder's images, sorted, and the tables among them that hold their labels."""
+
+    path: Path
+    names: list[str]
+    tables: list[Path]
+
+    @property
+    def images(self) -> ImageFiles:
+        """The images under those names."""
+        return ImageFiles(str(self.path), self.path, self.names)
+
+
+def open_folder(folder: Path) -> Folder:
+    """Every image under `folder`. Warns about files in other formats."""
+    images: list[str] = []
+    tables: list[Path] = []
+    others: list[str] = []
+    try:
+        for name in _walk(folder, "", (folder.resolve(),)):
+            if name.lower().endswith(IMAGE_SUFFIXES):
+                images.append(name)
+            elif name.rpartition("/")[2].lower() in LABEL_TABLES:
+                tables.append(folder / name)
+            else:
+                others.append(name)
+    except OSError as error:
+        raise unreadable(str(error.filename or folder), error) from error
+    skipped = _describe_skipped(folder, others) if others else ""
+    if not images:
+        raise DhdError(f"{folder} holds no images. {skipped}".strip())
+    if skipped:
+        warnings.warn(f"{folder}: {skipped}", stacklevel=1)
+    return Folder(folder, sorted(images), sorted(tables))
+
+
+def folder_labels(folder: Folder) -> list[str]:
+    """The first-level folder that each image is in."""
+    loose = [name for name in folder.names if "/" not in name]
+    if len(loose) == len(folder.names):
+        raise NoLabelsError(
+            f"{folder.path} has no labels: put its images in one folder for each class, or pass a table of them."
+        )
+    if loose:
+        raise DhdError(
+            f"{folder.path}: {len(loose)} image(s) beside the class folders have no class, "
+            f"such as {loose[0]}. Move them into a class folder, or out."
+        )
+    inner = _inner_folders(folder)
+    if len(inner) > 1 and len(shared := set.intersection(*inner.values())) > 1:
+        warnings.warn(
+            f"{folder.path}: the classes are its first-level folders, such as {min(inner)}, though each of them holds "
+            f"{min(shared)} and {max(shared)}. If those are the classes, give one first-level folder.",
+            stacklevel=1,
+        )
+    return [name.partition("/")[0] for name in folder.names]
+
+
+def refuse_splits(folder: Folder) -> None:
+    """Refuse a folder that holds a data set's parts. A class may still be a `train`, or a `test_tube`."""
+    inner = _inner_folders(folder)
+    parts = {name: match[1] for name in inner for word in words(name) if (match := _SPLIT.fullmatch(word))}
+    plain = [name for name in parts if _SPLIT.fullmatch(name.lower())]
+    nested = any(inner[name] for name in parts)
+    several = len(set(parts.values())) > 1 and (nested or len(parts) == len(inner))
+    if parts and (several or len(plain) == len(inner)):
+        raise DhdError(
+            f"{folder.path}: its folders {', '.join(parts)} are a data set's parts, not its classes. "
+            f"Give one of them, such as {folder.path / max(parts, key=lambda name: parts[name] == 'train')}."
+        )
+
+
+def _inner_folders(folder: Folder) -> dict[str, set[str]]:
+    """Each first-level folder, and the folders in it."""
+    inner: dict[str, set[str]] = {}
+    for parts in (name.split("/")[:-1] for name in folder.names if "/" in name):
+        inner.setdefault(parts[0], set()).update(parts[1:2])
+    return inner
+
+
+def _walk(folder: Path, prefix: str, entered: tuple[Path, ...]) -> Iterator[str]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith(".") or is_junk(entry.name):
+                continue
+            # `entry.is_dir` raises for a link that leads to itself.
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
+                yield prefix + entry.name
+                continue
+            real = Path(entry.path).resolve()
+            # A link to a folder that we are already inside would never end.
+            if not any(outer.is_relative_to(real) for outer in entered):
+                yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", (*entered, real))
+
+
+def _describe_skipped(folder: Path, names: list[str]) -> str:
+    suffixes = [Path(name).suffix.lower() or "with no extension" for name in names]
+    counts = ", ".join(f"{count} {suffix}" for suffix, count in Counter(suffixes).most_common(5))
+    examples = dict(zip(suffixes, names, strict=True)).values()
+    advice = f" {DICOM_ADVICE}" if any(is_dicom(folder / name) for name in examples) else ""
+    if table := next((name for name in names if name.lower().endswith((".csv", ".tsv", ".json", ".jsonl"))), None):
+        advice += f" If {table} holds the labels, pass it in place of the folder."
+    # It may stand for a whole class, on a disk that is not mounted.
+    if dead := next((name for name in names if not os.path.exists(folder / name)), None):  # noqa: PTH110 - never raises
+        advice += f" {dead} is a link that leads nowhere."
+    return f"Skipped {len(names)} file(s) in formats that are not read ({counts}).{advice}"

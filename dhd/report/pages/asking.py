@@ -1,0 +1,117 @@
+"""The three forms in which `suggest` asks for labels. Each reads back through `--learn-from` once it is filled in."""
+
+import base64
+import csv
+import hashlib
+import io
+import json
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from dhd.data import ImageSet
+from dhd.data.tables.cells import as_text
+from dhd.data.tables.columns import Columns
+from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
+from dhd.errors import DhdError
+from dhd.files import StrPath, check_writable, replacing
+from dhd.labelling.given import link_folder
+from dhd.report.parts.thumbnails import thumbnail
+from dhd.report.words.text import readable
+
+# Large enough to see a small defect.
+_SIDE = 1024
+_SHOWN_BY_BROWSERS = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp")
+
+
+@dataclass(frozen=True)
+class Questions:
+    """The `images` to label with `classes`, and the index and confidence of the model's guess at each."""
+
+    images: ImageSet
+    classes: list[str]
+    guesses: list[int]
+    confidence: list[float]
+
+    @property
+    def names(self) -> list[str]:
+        """The images' names in their target."""
+        return [self.images.name(index) for index in range(len(self.images))]
+
+    def picture(self, index: int) -> str:
+        """One image as a link that holds it."""
+        return f"data:image/jpeg;base64,{base64.b64encode(thumbnail(self.images.read(index), _SIDE)).decode()}"
+
+
+def check_form(path: StrPath) -> None:
+    """Refuse a name that is of no form, cannot be written, or holds somebody's labels."""
+    if Path(path).suffix.lower() not in _FORMS:
+        raise DhdError(f"{path}: the name must end in .csv, in .json for Label Studio, or in .html for a page.")
+    for file in files_of(path):
+        check_writable(file)
+    if _holds_labels(Path(path)):
+        raise DhdError(f"{path}: holds labels, which would be lost. Give this round another name.")
+
+
+def _holds_labels(path: Path) -> bool:
+    if path.suffix.lower() not in LISTING_SUFFIXES or not path.is_file():
+        return False
+    with suppress(DhdError), warnings.catch_warnings(action="ignore"):
+        return any(read_listing(path, Columns(None, None)).labels(True))
+    return False
+
+
+def files_of(path: StrPath) -> list[Path]:
+    """What is written for that name. Label Studio's tasks have their labelling configuration beside them."""
+    return [Path(path), *([Path(path).with_suffix(".xml")] if Path(path).suffix.lower() == ".json" else [])]
+
+
+def write_questions(path: StrPath, questions: Questions) -> None:
+    """In the form that the name's ending says."""
+    for file, text in zip(files_of(path), _FORMS[Path(path).suffix.lower()](questions), strict=True):
+        with replacing(file) as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+
+
+def _table(questions: Questions) -> list[str]:
+    text = io.StringIO()
+    csv.writer(text).writerows([("image", "label"), *((as_text(name), "") for name in questions.names)])
+    return [text.getvalue()]
+
+
+def _label_studio(questions: Questions) -> list[str]:
+    folder, tasks = link_folder(questions.images), []
+    # Label Studio serves a folder's files. Any other image travels in its task.
+    linked = folder and all(name.lower().endswith(_SHOWN_BY_BROWSERS) for name in questions.names)
+    for index, name in enumerate(questions.names):
+        data = {"image": f"/data/local-files/?d={quote(folder + name, errors='surrogateescape')}"}
+        guess = {"choices": [questions.classes[questions.guesses[index]]]}
+        result = [{"from_name": "choice", "to_name": "image", "type": "choices", "value": guess}]
+        prediction = {"model_version": "dhd", "score": round(questions.confidence[index], 4), "result": result}
+        data |= {} if linked else {"picture": questions.picture(index)}
+        tasks.append({"data": data, "predictions": [prediction]})
+    view = ElementTree.Element("View")
+    ElementTree.SubElement(view, "Image", name="image", value="$image" if linked else "$picture", zoom="true")
+    choices = ElementTree.SubElement(view, "Choices", name="choice", toName="image", choice="single")
+    for name in questions.classes:
+        ElementTree.SubElement(choices, "Choice", value=name)
+    ElementTree.indent(view)
+    return [json.dumps(tasks, indent=1) + "\n", ElementTree.tostring(view, "unicode") + "\n"]
+
+
+def _page(questions: Questions) -> list[str]:
+    from jinja2 import Environment, PackageLoader
+
+    # The page shows neither the model's guess nor the file's name, which would sway the labels that judge the model.
+    images = [{"cell": as_text(name), "picture": questions.picture(at)} for at, name in enumerate(questions.names)]
+    content = {"images": images, "classes": [{"cell": as_text(c), "shown": readable(c)} for c in questions.classes]}
+    key = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+    template = Environment(loader=PackageLoader("dhd.report"), autoescape=True).get_template("ask.html")
+    return [template.render(content={**content, "key": f"dhd-{key}"})]
+
+
+_FORMS: dict[str, Callable[[Questions], list[str]]] = {".csv": _table, ".json": _label_studio, ".html": _page}

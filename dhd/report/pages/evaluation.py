@@ -1,0 +1,57 @@
+"""Gathering what an evaluation's report shows. Imports no torch."""
+
+from dataclasses import replace
+
+from dhd.files import StrPath
+from dhd.model.predictions import Classifier
+from dhd.report.parts import scores as score_parts
+from dhd.report.parts.content import Content
+from dhd.report.parts.page import write_page
+from dhd.report.parts.subject import model_name
+from dhd.report.parts.thumbnails import Album
+from dhd.report.words.scores import decide_between, tally_sentence
+from dhd.report.words.text import counted, span
+from dhd.scores.metrics import Evaluation
+
+_IMPROVE = (
+    "Check the labels of the most confident mistakes. If they are right, teach the model with other labelled images "
+    "like them (dhd suggest, then dhd adapt --learn-from)."
+)
+_HOLD_BACK = "To have it hold back the answers that it is unsure of, use dhd calibrate."
+
+
+def report_evaluation(
+    path: StrPath, model: Classifier, against: Classifier | None, scores: Evaluation, album: Album
+) -> None:
+    """Write the page for the `scores` of a `model` on the album's images, perhaps `against` another."""
+    wrong = len(scores.mistakes)
+    content = Content(
+        title="Evaluation report",
+        headline=f"{counted(wrong, 'mistake') if wrong else 'No mistake'} in {counted(scores.n, 'image')}",
+        subject={"Model": model_name(model), "Data": album.name},
+        evidence=score_parts.accuracy(scores, scores.against),
+        worst=score_parts.worst_class(scores.per_class, scores.confusion, scores.mistakes, album),
+        advice=[_IMPROVE, _HOLD_BACK] if wrong else ["If the interval's lower end is good enough, export the model."],
+        numbers=score_parts.further_scores(scores, scores.against),
+        classes=model.classes,
+        galleries=[score_parts.mistakes_gallery(scores, album)],
+        confusions={"This model": scores.confusion},
+        tables=[score_parts.class_table(scores.per_class, scores.confusion)],
+    )
+    if against and (paired := scores.against):
+        decision = decide_between(scores, paired)
+        content = replace(
+            content,
+            headline=decision.headline,
+            summary=f"{tally_sentence(paired, 'This model', 'the other')} Arrows lead from the other's figures.",
+            tone=decision.tone,
+            subject={"Model": model_name(model), "Against": model_name(against), **content.subject},
+            advice=[decision.step, *content.advice],
+            remarks=[
+                f"The 95% interval of this model's accuracy is {span(scores.accuracy_interval)}, "
+                f"and of the other's {span(paired.accuracy_interval)}."
+            ],
+            galleries=[score_parts.fixed_gallery(paired, album, "this model", "the other"), *content.galleries],
+            tables=[score_parts.class_table(scores.per_class, scores.confusion, {"the other's": paired})],
+        )
+    write_page(path, content)

@@ -1,0 +1,119 @@
+"""Scores against true labels. Nothing here trains or selects a model."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dhd.scores.paired import Z_95, Paired
+
+_CALIBRATION_BINS = 15
+# A whole matrix grows with the square of the classes.
+_MOST_CLASSES_WITH_ZEROS = 100
+
+Confusion = dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """One class: its number of images, its recall and its precision (None where undefined)."""
+
+    n: int
+    recall: float | None
+    precision: float | None
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """An `image`, at `index` in its data, whose true `label` is not the class `predicted` with that `confidence`."""
+
+    image: str
+    label: str
+    predicted: str
+    confidence: float
+    index: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores from 0 to 1 on `n` labelled images.
+
+    Attributes:
+        accuracy_interval: Wilson's 95% interval.
+        mean_class_accuracy: The mean recall of the classes that occur.
+        calibration_error: The expected gap between confidence and accuracy.
+        confusion: Counts, by true class and then by predicted class. Past 100 classes the zeros are left out.
+        mistakes: Every wrong answer, the most confident first.
+        against: The comparison with another model on the same images, if one was given.
+    """
+
+    accuracy: float
+    accuracy_interval: tuple[float, float]
+    mean_class_accuracy: float
+    calibration_error: float
+    n: int
+    per_class: dict[str, ClassScores]
+    confusion: Confusion = field(default_factory=dict, repr=False)
+    # The same images score alike under any names.
+    mistakes: tuple[Mistake, ...] = field(default=(), repr=False, compare=False)
+    against: Paired | None = None
+
+
+def evaluate_probabilities(
+    probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str], name: Callable[[int], str] = str
+) -> Evaluation:
+    """Score probabilities [n, classes] against class indices [n]. `name` gives an image's name from its index."""
+    predicted, confidence = probabilities.argmax(1), probabilities.max(1)
+    correct = predicted == labels
+    counts = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted, labels[correct]))
+    per_class, mean_recall = class_scores(classes, *counts)
+    bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+    surest = np.argsort(-confidence, kind="stable")
+    return Evaluation(
+        accuracy=float(correct.mean()),
+        accuracy_interval=wilson_interval(int(correct.sum()), len(labels)),
+        mean_class_accuracy=mean_recall,
+        calibration_error=float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(labels)),
+        n=len(labels),
+        per_class=per_class,
+        confusion=_named(classes, Counter(zip(labels.tolist(), predicted.tolist(), strict=True))),
+        mistakes=tuple(
+            Mistake(name(at), classes[labels[at]], classes[predicted[at]], float(confidence[at]), at)
+            for at in surest[~correct[surest]].tolist()
+        ),
+    )
+
+
+def scores_of_counts(counts: np.ndarray, classes: Sequence[str]) -> tuple[dict[str, ClassScores], Confusion]:
+    """An evaluation's `per_class` and `confusion`, from counts [true, predicted]."""
+    cells = {(true, predicted): int(counts[true, predicted]) for true, predicted in np.argwhere(counts).tolist()}
+    return class_scores(classes, counts.sum(1), counts.sum(0), counts.diagonal())[0], _named(classes, cells)
+
+
+def _named(classes: Sequence[str], cells: Mapping[tuple[int, int], int]) -> Confusion:
+    zeros = dict.fromkeys(classes, 0) if len(classes) <= _MOST_CLASSES_WITH_ZEROS else {}
+    confusion = {name: dict(zeros) for name in classes}
+    for (true, predicted), count in sorted(cells.items()):
+        confusion[classes[true]][classes[predicted]] = count
+    return confusion
+
+
+def class_scores(
+    classes: Sequence[str], present: np.ndarray, claimed: np.ndarray, hits: np.ndarray
+) -> tuple[dict[str, ClassScores], float]:
+    """Each class's scores and the mean recall, from how often each is true, is predicted, and is both."""
+    scores = {
+        name: ClassScores(n, hit / n if n else None, hit / claims if claims else None)
+        for name, n, claims, hit in zip(classes, present.tolist(), claimed.tolist(), hits.tolist(), strict=True)
+    }
+    return scores, float(np.mean([one.recall for one in scores.values() if one.recall is not None]))
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """The 95% interval of a proportion (Wilson, 1927), which stays useful near 0 and 1."""
+    centre = successes + Z_95**2 / 2
+    spread = Z_95 * math.sqrt(successes * (trials - successes) / trials + Z_95**2 / 4)
+    scale = trials + Z_95**2
+    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
