@@ -24,7 +24,7 @@ def source_model(data: Path, results: Path, seed: int) -> dhd.Model:
     path = results / f"source_small_mnist_{seed}.dhd"
     with FileLock(path.with_suffix(".lock")):
         model = dhd.load(path) if path.exists() else None
-        if model is None or len(model.scalar_heads) < 2:
+        if model is None or len(model.source.scalar_heads) < 2:
             model = dhd.train(domain(data, "mnist"), backbone="small", seed=seed, source_heads="dann,cdan")
             model.save(path)
     return model

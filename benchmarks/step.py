@@ -42,7 +42,7 @@ def adaptation_step(
     network = model.network
     method = recipe(Setup.of(model, frozen=False), settings).to(device)
     method.refresh(model.observe(Embedder(model.encoder).batches(target)).to(device))
-    memory = model.memory.replayed
+    memory = model.source.memory.replayed
     feed = Feed("the target", ImageViews(model.augment, device), memory.images, memory.labels, target)
     batches = feed.batches(settings.source_batch, settings.target_batch, device)
     trainer = Trainer(method.train(), Runtime(device))

@@ -54,9 +54,9 @@ def measure(run: Run, data: Path, results: Path) -> dict[str, Any]:
         model = dhd.load(results / f"{first.name}.dhd")
     if run.case == studies.WRONG_MEMORY:
         swap = torch.tensor([1, 0, *range(2, len(model.classes))])
-        labels = torch.where(model.memory.check, model.memory.labels, swap[model.memory.labels])
-        model.memory = replace(model.memory, labels=labels)
-        model.statistics = replace(model.statistics, mean=model.statistics.mean[swap])
+        labels = torch.where(model.source.memory.check, model.source.memory.labels, swap[model.source.memory.labels])
+        model.source.memory = replace(model.source.memory, labels=labels)
+        model.source.statistics = replace(model.source.statistics, mean=model.source.statistics.mean[swap])
     # Remembering changes no weight, and lets the sequence start from this very run.
     continued = (run.study, run.target) == ("accuracy", "usps")
     started = time.process_time()
@@ -124,7 +124,7 @@ def _source_model(run: Run, task: Task, results: Path) -> dhd.Model:
     model = dhd.load(path)
     if run.memory == 0:
         # The same as training with memory=0, since the memory is drawn last.
-        model.memory = model.memory[torch.zeros(len(model.memory), dtype=torch.bool)]
+        model.source.memory = model.source.memory[torch.zeros(len(model.source.memory), dtype=torch.bool)]
     return model
 
 

@@ -84,7 +84,7 @@ def discrepancies(
 
 def _source_head_of_the_memory(model: dhd.Model, source_images: int, seed: int, runtime: Runtime) -> nn.Module:
     """At the real one's rate, and for about as many steps."""
-    settings, memory = model.history[0]["settings"], model.memory
+    settings, memory = model.history[0]["settings"], model.source.memory
     plan = HeadPlan((), settings["head_lr"], settings["head_epochs"])
     real = plan.schedule(source_images)
     plan = replace(plan, epochs=math.ceil(real.steps * real.source_batch / len(memory)))

@@ -106,12 +106,17 @@ class Bench:
         embeddings = Embedder(model.encoder).embed(source.images)
         with seeded(seed, self._runtime.device):
             head, _ = fit_source_heads(model.network, embeddings, labels, plan, "the source", self._runtime)
-        return replace(model, source_head=head)
+        return replace(model, source=replace(model.source, source_head=head))
 
 
 def _without_checks(model: dhd.Model) -> dhd.Model:
     """A check image is never replayed, and the paper has none."""
-    return replace(model, memory=replace(model.memory, check=torch.zeros_like(model.memory.check)))
+    return replace(
+        model,
+        source=replace(
+            model.source, memory=replace(model.source.memory, check=torch.zeros_like(model.source.memory.check))
+        ),
+    )
 
 
 def drawn(source: LabelledImages, count: int, seed: int) -> LabelledImages:

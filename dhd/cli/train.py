@@ -71,6 +71,6 @@ def train(
     if save_result(model, out):
         info = model.info()
         trained = f"Trained {info['backbone']} on {len(model.classes)} classes."
-        per_class, confusion = scores_of_counts(model.profile.confusion.numpy(), model.classes)
+        per_class, confusion = scores_of_counts(model.source.profile.confusion.numpy(), model.classes)
         text = [trained, *class_table(per_class, confusion), source_accuracy(info), saved(out, info)]
         show({"out": out, **info, "per_class": per_class, "confusion": confusion}, text, as_json)

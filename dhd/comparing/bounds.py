@@ -61,7 +61,7 @@ def source_features(model: Model, source: LabelledImages | None) -> tuple[Tensor
         source = in_content_order(source)
         labels = torch.from_numpy(source.indices(model.classes))
         return _features(model, source.images), labels
-    memory = model.memory.of_source
+    memory = model.source.memory.of_source
     if not len(memory):
         raise DhdError("theory compares the target with source images, and this model holds none. Give it a source.")
     return _features(model, memory), memory.labels

@@ -79,7 +79,7 @@ class Evidence:
 
 def check_correct(model: Model) -> int:
     """How many of its check images `model` gets right with its present weights."""
-    check = model.memory[model.memory.check]
+    check = model.source.memory[model.source.memory.check]
     if not len(check):
         return 0
     return int((model.observe(Embedder(model.encoder).batches(check)).predicted == check.labels).sum())

@@ -41,7 +41,7 @@ class StreamReferee(nn.Module):
     def meet(self, original: Outputs) -> Tensor:
         """Count the `original`'s outputs on a new batch. Returns its confidence, or 0 where a vote contradicts it."""
         model, images, confidence = self._original, len(original.logits), original.confidence
-        profile = model.profile
+        profile = model.source.profile
         right = atc(confidence, profile.confidence_quantiles, profile.accuracy) if profile.n else 0
         sums = [1, float(confidence.mean()), right, 0, 0]
         if model.encoder.pretrained and images >= _FEWEST_FOR_A_VOTE:
@@ -72,12 +72,12 @@ class StreamReferee(nn.Module):
             needed=_FEWEST_IMAGES,
             anchors=self.anchors * (self.anchors >= _FEWEST_ANCHORS),
             kept=self.kept,
-            check_images=int(result.memory.check.sum()),
+            check_images=int(result.source.memory.check.sum()),
             check_correct=Change(self._correct_at_first, check_correct(result)),
             far=0.0 if not original.encoder.pretrained else far / voted if 2 * voted > images else None,
             # An earlier adaptation has only made it surer, so a fall still counts.
-            confident=right / images if images and original.profile.n else None,
-            scaled=original.profile.trustworthy,
-            source_accuracy=original.profile.accuracy if original.profile.n else 1.0,
-            has_source=bool(original.profile.n),
+            confident=right / images if images and original.source.profile.n else None,
+            scaled=original.source.profile.trustworthy,
+            source_accuracy=original.source.profile.accuracy if original.source.profile.n else 1.0,
+            has_source=bool(original.source.profile.n),
         )

@@ -40,7 +40,7 @@ def summarise(
         images=evidence.images,
         changed=float((seen.after.outputs.predicted != seen.before.outputs.predicted).float().mean()),
         class_shares=both(shares),
-        drift=both(lambda model, one: float(model.profile.drift(one.outputs.signs(pixels)).mean())),
+        drift=both(lambda model, one: float(model.source.profile.drift(one.outputs.signs(pixels)).mean())),
         source_accuracy=both(lambda _, one: one.evidence.check_correct.after / checks) if checks else None,
         check_images=checks,
         estimated_accuracy=estimated,

@@ -35,7 +35,7 @@ class VoteReferee:
 
     def __init__(self, model: Model, tuning: Tuning, outputs: Outputs) -> None:
         self._model, self._tuning = model, tuning
-        profile, pretrained, correct = model.profile, model.encoder.pretrained, check_correct(model)
+        profile, pretrained, correct = model.source.profile, model.encoder.pretrained, check_correct(model)
         self._vote = first = vote_on(model, outputs)
         votes, counts = first.probabilities.argmax(1), self._count(outputs.predicted)
         # Behind a pretrained backbone the vote leans on the classifier where the clusters are small.
@@ -46,7 +46,7 @@ class VoteReferee:
             needed=min(PROBE_IMAGES, needed),
             anchors=counts,
             kept=counts,
-            check_images=int(model.memory.check.sum()),
+            check_images=int(model.source.memory.check.sum()),
             check_correct=Change(correct, correct),
             circular=pretrained,
             overruled=float((first.logits.argmax(1) != votes).float().mean()),

@@ -38,7 +38,7 @@ def untaught(source: LabelledImages, given: ImageSet) -> LabelledImages:
 
 def check_unseen(images: ImageSet, model: Model) -> None:
     """Refuse the images that `model` was trained on, which it knows by those that are in its memory."""
-    for index, held in enumerate(model.memory.replayed.of_source.holds(images, model.preprocessing)):
+    for index, held in enumerate(model.source.memory.replayed.of_source.holds(images, model.preprocessing)):
         if held:
             advice = "Give labelled images that it has never seen."
             raise DhdError(f"{images.origin}: the model was trained on {images.name(index)!r}. {advice}")

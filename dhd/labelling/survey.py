@@ -32,7 +32,7 @@ class Survey:
         """`outputs` are those of `model`'s present weights."""
         points, held = outputs.points, vote_on(model, outputs)
         if model.encoder.pretrained:
-            statistics = model.statistics
+            statistics = model.source.statistics
             if not statistics.known:
                 statistics = ClassStatistics.measure(points, outputs.predicted, len(model.classes))
             points = statistics.standardiser(torch.ones(()))(points)

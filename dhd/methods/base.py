@@ -116,8 +116,8 @@ class Setup:
         """The parts of `model` themselves, not copies."""
         network = model.network.on_embeddings() if frozen else model.network
         sizes = model.features, len(model.classes)
-        known = model.source.source_head, model.statistics
-        return cls(network, *known, *sizes, model.scalar_heads, images, partial(vote_on, model))
+        known = model.source.source_head, model.source.statistics
+        return cls(network, *known, *sizes, model.source.scalar_heads, images, partial(vote_on, model))
 
 
 class Adaptation(Method):

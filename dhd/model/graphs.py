@@ -23,7 +23,7 @@ class TaskGraph(nn.Module):
         self.telling = model.encoder.telling
         self.decision = Decision(model.calibration, model.classes) if model.calibration else None
         self.domains = nn.Module()
-        for name, tensor in model.profile.tensors().items():
+        for name, tensor in model.source.profile.tensors().items():
             self.domains.register_buffer(name, tensor)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
@@ -49,9 +49,9 @@ class DiscriminatorGraph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.classifier = model.network.classifier
-        self.source_head = model.source_head
+        self.source_head = model.margin_head
         self.target_head = model.target_head
-        self.scalar_heads = model.scalar_heads
+        self.scalar_heads = model.source.scalar_heads
         self.gamma = model.gamma
         self.outputs = ["source_logits"]
         if self.target_head is not None:

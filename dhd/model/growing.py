@@ -39,14 +39,14 @@ def add_classes(model: Model, classes: list[str]) -> None:
         assert isinstance(learner, Network)
         add_outputs(learner.classifier, count)
     if model.source.source_head is not None:
-        add_outputs(model.source_head, count)
-    if "cdan" in model.scalar_heads:
+        add_outputs(model.source.source_head, count)
+    if "cdan" in model.source.scalar_heads:
         warnings.warn("The cdan source head is dropped, since it cannot read a new class.", stacklevel=1)
-        del model.scalar_heads["cdan"]
-    old, profile = model.statistics, model.profile
+        del model.source.scalar_heads["cdan"]
+    old, profile = model.source.statistics, model.source.profile
     counts = functional.pad(old.counts, (0, count))
-    model.statistics = ClassStatistics(_with_means(old.mean, count, 0), _with_means(old.std, count, 0), counts)
-    model.profile = replace(
+    model.source.statistics = ClassStatistics(_with_means(old.mean, count, 0), _with_means(old.std, count, 0), counts)
+    model.source.profile = replace(
         profile,
         shares=functional.pad(profile.shares, (0, count)),
         confusion=functional.pad(profile.confusion, (0, count, 0, count)),
@@ -59,12 +59,14 @@ def add_classes(model: Model, classes: list[str]) -> None:
 
 def describe_new_classes(model: Model, embeddings: Tensor, labels: Tensor) -> None:
     """Give each class without statistics those of its labelled images, so that later runs do not forget it."""
-    if not model.statistics.known:
+    if not model.source.statistics.known:
         return
-    old, seen = model.statistics, ClassStatistics.measure(embeddings, labels, len(model.classes))
+    old, seen = model.source.statistics, ClassStatistics.measure(embeddings, labels, len(model.classes))
     new = (old.counts == 0) & (seen.counts > 0)
     # So few images give a mean, and no spread.
-    model.statistics = ClassStatistics(seen.mean.where(new[:, None], old.mean), old.std, old.counts + new * seen.counts)
+    model.source.statistics = ClassStatistics(
+        seen.mean.where(new[:, None], old.mean), old.std, old.counts + new * seen.counts
+    )
 
 
 def _last_layer(head: nn.Module) -> nn.Linear | None:

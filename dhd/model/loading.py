@@ -19,6 +19,7 @@ from dhd.model.file.contents import Contents
 from dhd.model.file.tensor_types import check_weight_types
 from dhd.model.growing import add_outputs
 from dhd.model.heads import ScalarHead, two_layer_head
+from dhd.model.knowledge import SourceKnowledge
 from dhd.model.memory import Memory
 from dhd.model.model import Model
 from dhd.model.network import Network, Standardise, fresh_network
@@ -73,18 +74,16 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
     target_head = two_layer_head(features, classes) if "target_head.0.weight" in weights else None
     if kind := record["scalar_target_head"]:
         target_head = ScalarHead(kind, features, classes)
+    source_head = two_layer_head(features, classes) if profile.n else None
+    scalar_heads = nn.ModuleDict({kind: ScalarHead(kind, features, classes) for kind in record["scalar_heads"]})
     model = Model(
         classes=record["classes"],
         network=network,
-        source_head=two_layer_head(features, classes) if profile.n else None,
-        memory=Memory(**groups["memory"]),
-        statistics=statistics,
-        profile=profile,
+        source=SourceKnowledge(Memory(**groups["memory"]), statistics, profile, source_head, scalar_heads),
         augment=tuple(record["augment"]),
         history=record["history"],
         target_head=target_head,
         gamma=record["gamma"],
-        scalar_heads=nn.ModuleDict({kind: ScalarHead(kind, features, classes) for kind in record["scalar_heads"]}),
         peers=_peers(network, weights),
         calibration=record["calibration"] and Calibration(**record["calibration"]),
         learnt_from=record["learnt_from"],

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +25,9 @@ from dhd.model.encoder import Encoder
 from dhd.model.file.container import FORMAT_VERSION
 from dhd.model.file.contents import Contents
 from dhd.model.heads import ScalarHead
-from dhd.model.knowledge import Known, SourceKnowledge
-from dhd.model.memory import Memory
+from dhd.model.knowledge import SourceKnowledge
 from dhd.model.network import Network
 from dhd.model.predictions import Answers, Classifier
-from dhd.model.profile import ClassStatistics, SourceProfile
 from dhd.model.provenance import stamp
 from dhd.precision import AUTO, FP32
 from dhd.scores.distillation import Distillation
@@ -58,15 +55,11 @@ class Model(Classifier):
 
     classes: list[str]
     network: Network
-    source_head: Known[nn.Module] = Known()
-    memory: Known[Memory] = Known()
-    statistics: Known[ClassStatistics] = Known()
-    profile: Known[SourceProfile] = Known()
+    source: SourceKnowledge
     augment: tuple[str, ...] = ()
     history: list[dict[str, Any]] = field(default_factory=list)
     target_head: nn.Module | None = None
     gamma: float = 0.0
-    scalar_heads: Known[nn.ModuleDict] = Known()
     # An ensemble's other learners. Those that share `network`'s frozen backbone take its embeddings.
     peers: nn.ModuleList = field(default_factory=nn.ModuleList)
     calibration: Calibration | None = None
@@ -77,13 +70,14 @@ class Model(Classifier):
     verdict: "Verdict | None" = field(default=None, init=False)
     distillation: Distillation | None = field(default=None, init=False)
 
+    @classmethod
+    def fresh(cls, classes: list[str], network: Network, augment: tuple[str, ...]) -> "Model":
+        """A finished `network` that knows nothing of its source yet."""
+        assert isinstance(network.encoder, Encoder)
+        return cls(classes, network, SourceKnowledge.unseen(network.encoder, len(classes)), augment)
+
     def __repr__(self) -> str:
         return f"<dhd.Model: {self.encoder.architecture.name}, {len(self.classes)} classes>"
-
-    @cached_property
-    def source(self) -> SourceKnowledge:
-        """All that it knows of its source."""
-        return SourceKnowledge()
 
     @property
     def id(self) -> str:
@@ -109,12 +103,12 @@ class Model(Classifier):
     @property
     def drift_reference(self) -> dict[str, Any]:
         """The familiar domains, if any. `images` is how many the least well measured one was calibrated on."""
-        if not self.profile.domains:
+        if not self.source.profile.domains:
             return {"images": None}
         return {
-            "images": round(float(self.profile.calibration_images.min())),
+            "images": round(float(self.source.profile.calibration_images.min())),
             "view": {name: getattr(self.preprocessing, name) for name in ("size", "crop", "interpolation")},
-            "domains": self.profile.for_the_alarm(),
+            "domains": self.source.profile.for_the_alarm(),
         }
 
     @property
@@ -122,18 +116,18 @@ class Model(Classifier):
         """The width of what the classifier and the heads see."""
         # Without a source head the neck is an adapter, which keeps the embeddings' width.
         head = self.source.source_head
-        return (self.statistics.mean if head is None else next(head.parameters())).shape[1]
+        return (self.source.statistics.mean if head is None else next(head.parameters())).shape[1]
 
     @property
     def margin_head(self) -> nn.Module:
         """The head whose margins are read. Where there is no source head, the classifier's own are."""
-        return self.network.classifier if self.source.source_head is None else self.source_head
+        return self.network.classifier if self.source.source_head is None else self.source.source_head
 
     @property
     def modules(self) -> nn.ModuleDict:
         """Everything that has weights."""
         heads = {"source_head": self.source.source_head, "target_head": self.target_head}
-        parts = {"network": self.network, **heads, "scalar_heads": self.scalar_heads, "peers": self.peers}
+        parts = {"network": self.network, **heads, "scalar_heads": self.source.scalar_heads, "peers": self.peers}
         return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
 
     @property
@@ -151,7 +145,7 @@ class Model(Classifier):
     def save(self, path: StrPath) -> int:
         """Write one `.dhd` file, and return the number of images that it holds."""
         self._contents().write(path)
-        return len(self.memory)
+        return len(self.source.memory)
 
     def info(self) -> dict[str, Any]:
         """What the model holds, as JSON values. `images` is the number of images in it."""
@@ -168,7 +162,7 @@ class Model(Classifier):
         images = images.subset(content_order(images)[:_MOST_ACCEPTED])
         twin = self.copy_to(resolve_device(device))
         signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images, precision)), strict=True)))
-        twin.profile = twin.profile.joined(measure_domain(len(self.classes), signs))
+        twin.source.profile = twin.source.profile.joined(measure_domain(len(self.classes), signs))
         twin.history.append({"verb": "accept", "seed": None, "images": len(images), **stamp(self.id)})
         return twin
 
@@ -182,7 +176,7 @@ class Model(Classifier):
         points, logits, margins, features = map(torch.cat, zip(*rows, strict=True))
         if not (points.square().sum() + logits.square().sum()).isfinite():
             raise DhdError("The network's outputs are no longer finite. Try a lower learning rate.")
-        means = self.statistics.mean
+        means = self.source.statistics.mean
         return Outputs(points, self.encoder.telling(means, self._heads(means)[0].cpu()), logits, margins, features)
 
     @property
@@ -198,14 +192,18 @@ class Model(Classifier):
             "preprocessing": self.preprocessing.record(),
             "augment": self.augment,
             "gamma": self.gamma,
-            "scalar_heads": list(self.scalar_heads),
+            "scalar_heads": list(self.source.scalar_heads),
             "scalar_target_head": self.target_head.kind if isinstance(self.target_head, ScalarHead) else None,
             "history": self.history,
             "calibration": self.calibration and asdict(self.calibration),
             "learnt_from": self.learnt_from,
             **({} if self.predicts_exactly else {"precision": AUTO}),
         }
-        source = {"memory": self.memory.tensors(), "statistics": vars(self.statistics), "profile": vars(self.profile)}
+        source = {
+            "memory": self.source.memory.tensors(),
+            "statistics": vars(self.source.statistics),
+            "profile": vars(self.source.profile),
+        }
         return Contents(record, {"weights": self.modules.state_dict(), **source})
 
     def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:
@@ -222,7 +220,7 @@ class Model(Classifier):
         own, drifts = [], []
         for logits, signs in self._read(images, precision):
             own.append(logits)
-            drifts.append(self.profile.drift(signs))
+            drifts.append(self.source.profile.drift(signs))
         total = sum((self._peer_logits(peer, images, precision) for peer in self.peers), torch.cat(own))
         return total / (1 + len(self.peers)), torch.cat(drifts)
 

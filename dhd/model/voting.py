@@ -19,7 +19,7 @@ def vote_on(model: Model, outputs: Outputs, earlier: EarlierImages | None = None
     """`outputs` are those of `model`'s present weights, on the CPU. A stream gives its `earlier` images."""
     if not model.encoder.pretrained:
         return vote(outputs, earlier=earlier)
-    if not model.statistics.known:
+    if not model.source.statistics.known:
         return sourceless_vote(outputs.points, outputs.logits, earlier)
     standardise, source = standardised_source(model)
     heads, device = model.network.on_embeddings(), model.encoder.device
@@ -28,7 +28,7 @@ def vote_on(model: Model, outputs: Outputs, earlier: EarlierImages | None = None
         return heads((rows / standardise.scale + standardise.mean).to(device)).cpu()
 
     rows = standardise(outputs.points)
-    if model.statistics.mean.min() < 0:
+    if model.source.statistics.mean.min() < 0:
         return centred_vote(rows, classify, source, earlier)
     # A ReLU's zero says that something is absent, and moving it would make things up. So the move is only measured.
     moved = displacement(rows, outputs.logits, replace(source, logit_spreads=torch.zeros(2)))
@@ -38,7 +38,7 @@ def vote_on(model: Model, outputs: Outputs, earlier: EarlierImages | None = None
 
 def standardised_source(model: Model) -> tuple[Standardise, SourceLayout]:
     """The way into the space in which a pretrained backbone's embeddings are compared, and the source in it."""
-    statistics, profile = model.statistics, model.profile
+    statistics, profile = model.source.statistics, model.source.profile
     standardise = statistics.standardiser(model.encoder.emphasis(statistics.mean.shape[1]))
     variance = float((statistics.shares @ statistics.std.square()) @ standardise.scale.square())
     spreads = profile.logit_spreads if model.as_profiled else torch.zeros(2)

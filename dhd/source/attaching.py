@@ -2,14 +2,8 @@
 
 import warnings
 
-import torch
-
-from dhd.drift.domains import KnownDomains
 from dhd.errors import DhdError
-from dhd.model.memory import Memory
 from dhd.model.model import Model
-from dhd.model.profile import ClassStatistics, SourceProfile
-from dhd.model.provenance import stamp
 from dhd.scores.permutation import likely_order
 from dhd.source.learning import SourcePlan, learn_source
 from dhd.source.split import Split
@@ -22,25 +16,14 @@ _MOST_NAMES_SHOWN = 20
 def with_source(model: Model, split: Split, plan: SourcePlan, runtime: Runtime) -> None:
     """Learn it, and give the adapter the scale of its embeddings."""
     learn_source(model, split, plan, runtime)
-    spread = (model.statistics.mean.square() + model.statistics.std.square()).mean().sqrt()
+    spread = (model.source.statistics.mean.square() + model.source.statistics.std.square()).mean().sqrt()
     model.network.neck.get_buffer("scale").fill_(spread.clamp(min=1e-6))
-
-
-def without_source(model: Model, plan: SourcePlan) -> None:
-    """No source head, and the other parts in the form that says that no image is behind them."""
-    classes, width = len(model.classes), model.encoder.measure_width()
-    nothing = torch.zeros(0, dtype=torch.long)
-    images = torch.zeros(0, *model.preprocessing.shape, 3, dtype=torch.uint8)
-    model.memory = Memory(images, nothing, nothing.bool(), nothing.clone(), torch.zeros(0, width))
-    model.statistics = ClassStatistics.unknown(classes, width)
-    model.profile = SourceProfile.unmeasured(classes, KnownDomains.none(classes, width))
-    model.history.append({**plan.record, "images": 0, "memory": 0, **stamp(None)})
 
 
 def check_order(model: Model, origin: str) -> None:
     """Refuse classes that the source shows to be in another order, and warn of a poor accuracy on it."""
-    accuracy = model.profile.accuracy
-    if order := likely_order(model.profile.confusion.numpy()):
+    accuracy = model.source.profile.accuracy
+    if order := likely_order(model.source.profile.confusion.numpy()):
         names = [model.classes[index] for index in order]
         shown = f"{names}" if len(names) <= _MOST_NAMES_SHOWN else "in the order that the classifier was trained with"
         raise DhdError(f"{origin}: the classes look permuted (accuracy {accuracy:.1%}). Pass classes={shown}.")

@@ -32,18 +32,18 @@ def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) 
     refits = session.recipe.replaces_network and model.source.source_head is not None
     if refits and (examples := model.source.examples(session.embedder, stand_in)):
         heads = fit_source_heads(
-            model.network, *examples, HeadPlan(tuple(model.scalar_heads)), "the memory", session.runtime
+            model.network, *examples, HeadPlan(tuple(model.source.scalar_heads)), "the memory", session.runtime
         )
-        model.source_head, model.scalar_heads = heads
+        model.source.source_head, model.source.scalar_heads = heads
         chosen = replace(chosen, outputs=model.observe(probe))
     before, after = (one.outputs.signs(probe.pixel_statistics) for one in (seen.before, chosen))
-    update = DomainUpdate(model.profile, session.tuning.moves_backbone)
+    update = DomainUpdate(model.source.profile, session.tuning.moves_backbone)
     update.add(before, after)
     target = None
-    if (trusted or not model.profile.domains) and len(probe) >= FEWEST_IMAGES:
-        usual = ~like_no_class(model.profile, before) if finds_unknown_images(session, model) else None
+    if (trusted or not model.source.profile.domains) and len(probe) >= FEWEST_IMAGES:
+        usual = ~like_no_class(model.source.profile, before) if finds_unknown_images(session, model) else None
         target = target_domain(update.lasting, chosen.outputs, probe.pixel_statistics, usual)
-    model.profile = update.result(target)
+    model.source.profile = update.result(target)
     return model, chosen
 
 
@@ -55,8 +55,10 @@ def finds_unknown_images(session: OfflineSession, result: Model) -> bool:
 def keep_original(session: OfflineSession, seen: Candidate) -> Model:
     """A copy of the model that went in. If it knows no domain, the target as it has `seen` it becomes the first."""
     model, probe = session.original.copy_to(session.runtime.device), session.probe
-    if not model.profile.domains and len(probe) >= FEWEST_IMAGES:
-        model.profile = model.profile.joined(target_domain(model.profile, seen.outputs, probe.pixel_statistics))
+    if not model.source.profile.domains and len(probe) >= FEWEST_IMAGES:
+        model.source.profile = model.source.profile.joined(
+            target_domain(model.source.profile, seen.outputs, probe.pixel_statistics)
+        )
     return model
 
 

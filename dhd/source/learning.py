@@ -63,8 +63,8 @@ def learn_source(
         trained = trained[first(trained, max(plan.memory, _FEWEST_EMBEDDED_A_CLASS, _MOST_EMBEDDED // classes))]
         embeddings = embedder.prepare(trained.images).embeddings()
     heads = fit_source_heads(model.network, embeddings, trained.labels, plan.heads, trained.images.origin, runtime)
-    model.source_head, model.scalar_heads = heads
-    model.statistics = ClassStatistics.measure(embeddings, trained.labels, classes)
+    model.source.source_head, model.source.scalar_heads = heads
+    model.source.statistics = ClassStatistics.measure(embeddings, trained.labels, classes)
 
     held_embeddings = embedder.prepare(held.images).embeddings()
     scored, labels = (held_embeddings, held.labels) if len(held) else (embeddings, trained.labels)
@@ -80,11 +80,13 @@ def learn_source(
     if unseen is not None:
         logits = torch.cat([logits, unseen])
         labels = torch.cat([labels, trained.labels])
-    model.profile = SourceProfile.measure(counts / counts.sum(), labels, logits, outputs.margins, len(held) > 0, domain)
+    model.source.profile = SourceProfile.measure(
+        counts / counts.sum(), labels, logits, outputs.margins, len(held) > 0, domain
+    )
 
     checks = _drawn(model, held, held_embeddings, first(held, int(plan.memory * _CHECK_SHARE)), check=True)
     room = first_of_each_class(trained.labels, plan.memory - checks.labels.bincount(minlength=classes))
-    model.memory = _drawn(model, trained, embeddings, room, check=False) + checks
+    model.source.memory = _drawn(model, trained, embeddings, room, check=False) + checks
     model.history.append({**plan.record, "images": int(counts.sum()), "memory": plan.memory, **stamp(None)})
 
 

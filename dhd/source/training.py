@@ -127,14 +127,14 @@ def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, ru
     attempts = [(name, augment) for name in backbones for augment in _augmentations(name, blueprint)]
     best = _attempt(*attempts[0], blueprint, split, runtime)
     for name, augment in attempts[1:]:
-        error = best.profile.class_error
-        if not best.profile.held_out or error <= _SUSPECT_ERROR:
+        error = best.source.profile.class_error
+        if not best.source.profile.held_out or error <= _SUSPECT_ERROR:
             break
         rival = _attempt(name, augment, blueprint, split, runtime)
-        other = rival.profile.class_error
+        other = rival.source.profile.class_error
         if other > min(error / 2, error - (_SUSPECT_ERROR if augment == _PLAIN else 0)):
             continue
-        if rival.profile.n < _FEWEST_TO_CHOOSE and best.encoder.pretrained:
+        if rival.source.profile.n < _FEWEST_TO_CHOOSE and best.encoder.pretrained:
             break
         if augment == _PLAIN and not blueprint.augment:
             warnings.warn(
@@ -167,7 +167,7 @@ def _attempt(backbone: str, augment: tuple[str, ...], blueprint: Blueprint, spli
         )
         method = SourceTraining(tuning.trained_part(network), settings, harsh=tuning is not Tuning.FINE_TUNED)
         fit(method, feed, runtime, "Training")
-    model = Model(split.classes, network.eval(), augment=augment)
+    model = Model.fresh(split.classes, network.eval(), augment)
     record = {"verb": "train", "settings": asdict(settings), "seed": blueprint.seed, "backbone": tuning.value}
     heads = HeadPlan(blueprint.scalar_heads, settings.head_lr, settings.head_epochs)
     learn_source(model, split, SourcePlan(heads, blueprint.memory, record), runtime, images.kept, unseen)

@@ -23,4 +23,4 @@ def labelled_identity(data: LabelledImages | None) -> str | None:
 def model_identity(model: Model) -> str:
     """Of the weights, the memory, and the choices that bind an adaptation."""
     weights, choices = model.modules.state_dict().values(), (model.classes, model.preprocessing, model.augment)
-    return fingerprint([*weights, model.memory.images, model.memory.labels, repr(choices)])
+    return fingerprint([*weights, model.source.memory.images, model.source.memory.labels, repr(choices)])

@@ -88,12 +88,12 @@ class OfflineSession(Session):
         super().start()
         self.target = self.embedder.prepare(self.images)
         self.probe = self.target.first(PROBE_IMAGES)
-        if not self.model.statistics.known:
+        if not self.model.source.statistics.known:
             suit_adapters(self.model.network.modules(), self._glimpse())
 
     def views(self, tuning: Tuning) -> Views:
         """Without a source, views stay near the target. Wilder ones would overwrite the answers far from it."""
-        if self.model.statistics.known or tuning.moves_backbone:
+        if self.model.source.statistics.known or tuning.moves_backbone:
             return super().views(tuning)
         return EmbeddingViews(self.runtime.device, self._glimpse().mean(0).to(self.runtime.device))
 

@@ -47,7 +47,7 @@ class OnlineSession(Session):
             model, feeds = self.model, self.feeds()
             self.unadapted = model.copy_to(runtime.device)
             self._referee = StreamReferee(self.unadapted)
-            self._domains = RunningDomainUpdate(model.profile, self.tuning.moves_backbone)
+            self._domains = RunningDomainUpdate(model.source.profile, self.tuning.moves_backbone)
             self.method = self.learner(voter=self.unadapted)
             model.peers = getattr(self.method, "peers", model.peers)
             self.trainer = OnlineTrainer(model, self.method, feeds, request.seed, runtime)
@@ -64,7 +64,7 @@ class OnlineSession(Session):
         samples = pixels if self.tuning.moves_backbone else inputs.cpu()
         _, unadapted = self.outputs(self.unadapted, inputs)
         confidence = self._referee.meet(unadapted)
-        if not (self.model.statistics.known or self.tally.images):
+        if not (self.model.source.statistics.known or self.tally.images):
             suit_adapters(self.method.modules(), unadapted.points)
         losses: dict[str, float]
         if self._paused:
@@ -79,7 +79,10 @@ class OnlineSession(Session):
         statistics = pixel_statistics(pixels.permute(0, 3, 1, 2).float())
         self._referee.see(confidence, unadapted.predicted, logits.argmax(1))
         self._domains.add(unadapted.signs(statistics), outputs.signs(statistics))
-        probabilities, drift = logits.softmax(1).numpy(), self.original.profile.drift(unadapted.signs(statistics))
+        probabilities, drift = (
+            logits.softmax(1).numpy(),
+            self.original.source.profile.drift(unadapted.signs(statistics)),
+        )
         self.tally.note(probabilities, drift.numpy(), losses)
         if labels is not None:
             self.tally.score(labels, probabilities.argmax(1), unadapted.predicted.numpy())
@@ -108,7 +111,7 @@ class OnlineSession(Session):
             evidence = self._referee.evidence(model)
             paused = [Finding("mostly_wrong", self._referee.mean_confidence or 0)] if self._paused else []
             self.findings = (*judge(evidence, STREAM), *paused)
-            model.profile = self._domains.result(meanings.trusted_on_a_stream(self.findings))
+            model.source.profile = self._domains.result(meanings.trusted_on_a_stream(self.findings))
             if self.trainer.guard and (judge(evidence, HARM) or not step):
                 with torch.inference_mode(False):
                     model, step = self.original.copy_to(self.runtime.device), 0

@@ -79,13 +79,13 @@ class Session:
 
     def feeds(self, target: Prepared | None = None) -> list[Feed]:
         """What batches are drawn from: one feed for each source, or else one for the memory."""
-        model, memory = self.model, self.model.memory.replayed
+        model, memory = self.model, self.model.source.memory.replayed
         replayed: list[tuple[Any, torch.Tensor]] = [
             (self.embedder.prepare(source.images).samples, torch.from_numpy(source.indices(model.classes)))
             for source in map(self._without_check_images, self.sources)
         ]
         stored = memory.images if self.tuning.moves_backbone else memory.embeddings
-        remembered = model.statistics.mean[:0] if stored is None else stored, memory.labels
+        remembered = model.source.statistics.mean[:0] if stored is None else stored, memory.labels
         origin, samples = ("the stream", None) if target is None else (target.images.origin, target.samples)
         views, used = self.views(self.tuning), self.recipe.source != "unused"
         return [
@@ -130,7 +130,7 @@ class Session:
 
     def _without_check_images(self, source: LabelledImages) -> LabelledImages:
         """The source that the model came from holds its check images too, and nothing may train on those."""
-        memory, images = self.model.memory, source.images
+        memory, images = self.model.source.memory, source.images
         checks = memory[memory.check].holds(images, self.model.preprocessing)
         if not (kept := [index for index, is_check in enumerate(checks) if not is_check]):
             raise DhdError(f"{images.origin}: has only the model's check images, which are never replayed.")

@@ -34,5 +34,5 @@ def starting_model(
 
 
 def _streamed_from(result: Model, first: Model) -> bool:
-    same_source = torch.equal(result.profile.margin_quantiles, first.profile.margin_quantiles)
+    same_source = torch.equal(result.source.profile.margin_quantiles, first.source.profile.margin_quantiles)
     return same_source and result.history[:-1] == first.history and result.history[-1]["verb"] == "stream"

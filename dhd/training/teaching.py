@@ -34,7 +34,7 @@ def teach(session: OfflineSession, given: GivenLabels) -> Change[Candidate]:
     """
     others, places = given.beside(session.probe.images)
     # A run that kept the original has added its new classes, and has not learnt them.
-    probe, statistics = len(session.probe), session.model.statistics
+    probe, statistics = len(session.probe), session.model.source.statistics
     new_classes = bool(given.new_classes) or (statistics.known and not statistics.counts.all())
 
     def look() -> tuple[Tensor, Outputs, Survey]:
@@ -57,7 +57,7 @@ def teach(session: OfflineSession, given: GivenLabels) -> Change[Candidate]:
     model.learnt_from = list(dict.fromkeys([*model.learnt_from, *marks(given.images)]))
 
     before, after = _on_probe(original, probe, model), model.observe([embeddings[:probe]])
-    known = probabilities[:probe], int(model.memory.check.sum())
+    known = probabilities[:probe], int(model.source.memory.check.sum())
     return Change(
         referee.examine(0, Change(before, before), *known, Change(correct, correct)),
         referee.examine(steps, Change(before, after), *known, Change(correct, check_correct(model))),

@@ -98,7 +98,7 @@ def adapt(
 
     # Remember, and tell.
     if remember:
-        adapted.memory += confident_images(adapted, session.probe, chosen, remember)
+        adapted.source.memory += confident_images(adapted, session.probe, chosen, remember)
     adapted.history.append(session.record(len(session.target), outcome, chosen.step))
     models, seen = Change(session.original, adapted), Change(seen.before, chosen)
     adapted.verdict = summarise(outcome, findings, models, seen, session.probe.pixel_statistics)

@@ -21,8 +21,9 @@ from dhd.model.backbones import LARGEST_SMALL_SIDE
 from dhd.model.foreign.inputs import Inputs, Numbers, Size
 from dhd.model.foreign.weights import Weights
 from dhd.model.model import Model
+from dhd.model.provenance import stamp
 from dhd.precision import check_precision
-from dhd.source.attaching import check_order, with_source, without_source
+from dhd.source.attaching import check_order, with_source
 from dhd.source.heads import HeadPlan, scalar_kinds
 from dhd.source.learning import SourcePlan
 from dhd.source.split import Part, Split, check_classes, typical_size
@@ -121,9 +122,10 @@ def attach(
         check_classes(names, data.images.origin if data else "The classifier")
         small = max(preprocessing.shape) <= LARGEST_SMALL_SIDE
         kinds = (SMALL_KINDS if small else PHOTO_KINDS) if augment is None else parse_kinds(augment)
-        model = Model(names, network.to(runtime.device), augment=kinds, predicts_exactly=True)
+        model = Model.fresh(names, network.to(runtime.device), kinds)
+        model.predicts_exactly = True
         if data is None:
-            without_source(model, plan)
+            model.history.append({**plan.record, "images": 0, "memory": 0, **stamp(None)})
             return model
         held = None if validation is None else open_labelled(validation, conversion)
         with_source(model, Split.given(data, held, names), plan, runtime)

@@ -105,7 +105,7 @@ def distil(
 
     # Compare them.
     held, record = split.held, student.history[0]
-    agreement = student.profile.accuracy if len(held) else None
+    agreement = student.source.profile.accuracy if len(held) else None
     record |= {"agreement": agreement, "agreement_images": len(held)}
     student.distillation = Distillation(agreement, len(held), record["corrected"])
     if isinstance(master, Classifier):
@@ -128,7 +128,9 @@ def _default_student(teacher: Classifier | Files, blueprint: Blueprint, split: S
 
 
 def _warn_of_losses(student: Model, teacher: Classifier | Files) -> None:
-    if unseen := [name for name, count in zip(student.classes, student.statistics.counts, strict=True) if not count]:
+    if unseen := [
+        name for name, count in zip(student.classes, student.source.statistics.counts, strict=True) if not count
+    ]:
         warnings.warn(
             f"The student saw no image of {len(unseen)} class(es), such as {unseen[0]!r}, and will miss them.",
             stacklevel=3,

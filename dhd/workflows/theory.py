@@ -33,6 +33,7 @@ def theory(
         device: A torch device, or "auto".
     """
     check_model(model, "theory")
+    model.source.need("margin", "theory")
     check_range("rho", rho, 1e-6)
     check_range("gamma", gamma, 0)
     check_range("steps", steps, 1)

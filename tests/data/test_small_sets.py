@@ -14,8 +14,8 @@ def test_a_tiny_source_and_target(printed, handwritten, hub_folder, same_weights
     backbone = {"backbone": str(hub_folder)} if pretrained else {"size": 8}
     dhd.train(source, settings={"steps": 5, "head_epochs": 1}, augment="none", **backbone).save(tmp_path / "m.dhd")
     model = dhd.load(tmp_path / "m.dhd")
-    assert model.memory.labels.bincount().tolist() == [min(count, 10) for count in counts]
-    assert len(model.memory.images.unique(dim=0)) == len(model.memory)
+    assert model.source.memory.labels.bincount().tolist() == [min(count, 10) for count in counts]
+    assert len(model.source.memory.images.unique(dim=0)) == len(model.source.memory)
     for target in handwritten[0][:1], handwritten[0][:3]:
         careful = dhd.adapt(model, target, steps=2)
         assert (careful.verdict.outcome, "too few" in careful.verdict.reason) == ("kept the original", True)

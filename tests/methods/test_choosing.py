@@ -108,7 +108,7 @@ def test_a_misspelt_name_in_the_list_gets_the_nearest(run):
 @pytest.mark.parametrize("kind", ["dann", "cdan"])
 def test_a_missing_scalar_head_says_how_to_get_one(model, handwritten, kind):
     model = model.copy_to(torch.device("cpu"))
-    del model.scalar_heads[kind]
+    del model.source.scalar_heads[kind]
     with pytest.raises(dhd.DhdError, match=f"--source-heads margin,{kind}"):
         dhd.adapt(model, handwritten[0], method=f"hrn-{kind}")
 

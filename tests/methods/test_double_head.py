@@ -44,7 +44,9 @@ def disparity(twin, head, source, target, shift):
 
 def game_by_hand(twin, source, target):
     """The target head's loss, and the adversarial loss of the features."""
-    _, fooled = disparity(twin, lambda z: twin.target_head(z) + GAMMA * twin.source_head(z), source, target, 1e-5)
+    _, fooled = disparity(
+        twin, lambda z: twin.target_head(z) + GAMMA * twin.source.source_head(z), source, target, 1e-5
+    )
     return sum(disparity(twin, twin.target_head, source, target, 1e-5)), -BETA * fooled
 
 
@@ -65,7 +67,7 @@ def test_algorithm_1_as_printed(setup, batch):
     twin = twin_of(method)
     source, target = features_of(twin, batch)
     head = sum(disparity(twin, twin.target_head, source, target, 0))
-    fooled = sum(disparity(twin, lambda z: twin.source_head(z) + GAMMA * twin.target_head(z), source, target, 0))
+    fooled = sum(disparity(twin, lambda z: twin.source.source_head(z) + GAMMA * twin.target_head(z), source, target, 0))
     task = task_loss(twin, source, batch.labels)
     assert_same_update(method, twin, batch, {"network": task - BETA * fooled, "target_head": head})
 
@@ -104,7 +106,7 @@ def test_algorithm_2(setup, batch, kind):
     def binary(head):
         return -head(condition(source)).sigmoid().log().mean() - (1 - head(condition(target)).sigmoid()).log().mean()
 
-    fooled = binary(lambda z: twin.target_head.layers(z) + GAMMA * twin.source_head.layers(z))
+    fooled = binary(lambda z: twin.target_head.layers(z) + GAMMA * twin.source.source_head.layers(z))
     losses = {"network": task_loss(twin, source, batch.labels) - BETA * fooled}
     assert_same_update(method, twin, batch, losses | {"target_head": binary(twin.target_head.layers)})
 

@@ -46,7 +46,7 @@ def test_it_adapts(name, kind, request, handwritten, monkeypatch):
     assert np.isfinite(adapted.predict(target).probabilities).all()
     assert not flat(adapted.network.neck).equal(flat(model.network.neck))
     assert flat(adapted.encoder).equal(flat(model.encoder)) == (kind == "frozen_model")
-    assert adapted.scalar_heads.keys() == model.scalar_heads.keys()
+    assert adapted.source.scalar_heads.keys() == model.source.scalar_heads.keys()
     for heads in "source_head", "scalar_heads":
         assert flat(getattr(adapted, heads)).equal(flat(getattr(model, heads))) == (name not in NEW_NETWORK)
 
@@ -64,7 +64,7 @@ def test_a_new_network_keeps_a_pretrained_backbone_that_it_fine_tunes(frozen_mod
 def test_it_stays_finite(name, hardship, precision, model):
     torch.manual_seed(0)
     model = model.copy_to(CPU.device)
-    images, labels, kinds = model.memory.images[:4], model.memory.labels[:4], SMALL_KINDS
+    images, labels, kinds = model.source.memory.images[:4], model.source.memory.labels[:4], SMALL_KINDS
     if hardship == "one image":
         images, labels = images[:1], labels[:1]
     elif hardship == "identical images":

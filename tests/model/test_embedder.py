@@ -58,10 +58,10 @@ def test_a_damaged_cache_costs_only_time(encoder, printed, tmp_path):
 def test_nothing_is_kept_of_a_backbone_that_moves(encoder, frozen_model, printed, tmp_path):
     embedder, images = Embedder(encoder, Tuning.FINE_TUNED), open_images(printed[0][:5])
     prepared = embedder.prepare(images)
-    before = prepared.embeddings(), embedder.embed(frozen_model.memory)
+    before = prepared.embeddings(), embedder.embed(frozen_model.source.memory)
     encoder.backbone.model.layernorm.bias.data += 1
     torch.testing.assert_close(prepared.embeddings()[:, :48], before[0][:, :48] + 1)
-    torch.testing.assert_close(embedder.embed(frozen_model.memory)[:, :48], before[1][:, :48] + 1)
+    torch.testing.assert_close(embedder.embed(frozen_model.source.memory)[:, :48], before[1][:, :48] + 1)
     assert not (tmp_path / "cache").exists()
 
 

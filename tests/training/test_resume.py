@@ -98,7 +98,7 @@ def test_train(printed, stop_every, same_weights, tmp_path):
     stop_every(3)
     resumed = until_done(lambda: small_training(printed, source_heads="dann", checkpoint=tmp_path / "run", resume=True))
     assert same_weights(resumed, unbroken)
-    assert torch.equal(resumed.memory.images, unbroken.memory.images)
+    assert torch.equal(resumed.source.memory.images, unbroken.source.memory.images)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def class_means(statistics, count):
 @patch.object(ClassStatistics, "sample", class_means)
 def gradients(model, target):
     runtime, found = Runtime.choose("cpu"), {}
-    feed = Feed("test", ImageViews((), runtime.device), model.memory.images, model.memory.labels, target)
+    feed = Feed("test", ImageViews((), runtime.device), model.source.memory.images, model.source.memory.labels, target)
     outputs = model.observe(Embedder(model.encoder).batches(target))
     for name, recipe in METHODS.items():
         if "adapt" not in recipe.verbs:

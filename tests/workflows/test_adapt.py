@@ -108,15 +108,15 @@ def test_check_images_are_never_replayed(model, handwritten, printed, monkeypatc
 
     monkeypatch.setattr(DoubleHead, "losses", spy)
     dhd.adapt(model, handwritten[0][:8], steps=3, select=False, settings={"source_batch": 128})
-    assert replayed == {image.numpy().tobytes() for image in model.memory.images[~model.memory.check]}
+    assert replayed == {image.numpy().tobytes() for image in model.source.memory.images[~model.source.memory.check]}
     dhd.adapt(model, handwritten[0][:8], source=printed, steps=6, select=False, settings={"source_batch": 256})
     assert len(replayed) > 280
-    assert not replayed & {image.numpy().tobytes() for image in model.memory.images[model.memory.check]}
+    assert not replayed & {image.numpy().tobytes() for image in model.source.memory.images[model.source.memory.check]}
 
 
 def test_remembered_images_join_the_memory_and_the_model_adapts_again(adapted, handwritten, tmp_path):
     first = dhd.adapt(adapted, handwritten[0], remember=3, **QUICK)
-    added = first.memory[first.memory.stage == 2]
+    added = first.source.memory[first.source.memory.stage == 2]
     assert added.labels.bincount().tolist() == [3] * 4
     assert first.predict(added.images.numpy()).labels == [str(label) for label in added.labels.tolist()]
     first.save(tmp_path / "m.dhd")
@@ -128,7 +128,7 @@ def test_remembered_images_join_the_memory_and_the_model_adapts_again(adapted, h
 @pytest.mark.parametrize("kind", ["model", "frozen_model"])
 def test_without_a_memory_only_the_default_method_runs(kind, request, handwritten, printed):
     model = request.getfixturevalue(kind).copy_to(CPU)
-    model.memory = model.memory[torch.zeros(40, dtype=torch.bool)]
+    model.source.memory = model.source.memory[torch.zeros(40, dtype=torch.bool)]
     result = dhd.adapt(model, handwritten[0], **QUICK)
     assert result.verdict.source_accuracy is None
     assert result.info()["images"] == 0
@@ -146,8 +146,8 @@ def test_only_fine_tuning_moves_a_pretrained_backbone(frozen_model, handwritten)
     assert torch.equal(backbone(frozen), backbone(frozen_model))
     assert not torch.equal(backbone(tuned), backbone(frozen_model))
     again = dhd.adapt(tuned, handwritten[0], remember=1, **QUICK)
-    fresh = torch.cat(list(Embedder(tuned.encoder).batches(tuned.memory.images)))
-    torch.testing.assert_close(again.memory.embeddings[:40], fresh)
+    fresh = torch.cat(list(Embedder(tuned.encoder).batches(tuned.source.memory.images)))
+    torch.testing.assert_close(again.source.memory.embeddings[:40], fresh)
 
 
 @pytest.mark.parametrize("method", ["double-head", "double-head-paper"])

@@ -71,7 +71,7 @@ class Calling(nn.Module):
 def test_modules_that_differ_only_in_code_share_no_cached_features(own_modules, printed):
     features, classifier = own_modules
     plain, halved = (
-        dhd.attach(Calling(features, function), classifier, printed, **INPUT).statistics.mean
+        dhd.attach(Calling(features, function), classifier, printed, **INPUT).source.statistics.mean
         for function in (torch.clone, lambda rows: rows / 2)
     )
     torch.testing.assert_close(halved, plain / 2)

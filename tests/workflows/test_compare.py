@@ -122,7 +122,14 @@ def test_a_run_is_repeated_when_anything_that_decides_it_changes(compare, starte
     changes = [
         {},
         {"images": images[1:]},
-        {"model": replace(model, memory=replace(model.memory, labels=model.memory.labels.roll(1)))},
+        {
+            "model": replace(
+                model,
+                source=replace(
+                    model.source, memory=replace(model.source.memory, labels=model.source.memory.labels.roll(1))
+                ),
+            )
+        },
         {"settings": {"lr": 0.01}},
         {"labelled": target},
         {"labelled": (images, np.roll(labels, 1))},

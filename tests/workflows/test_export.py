@@ -80,8 +80,8 @@ def test_the_task_model_gives_the_models_predictions(models, served, batches, ki
 def test_the_discriminators_are_the_models_heads(models, served, kind, format):
     model, (_, features, _, *outputs) = models[kind], map(torch.from_numpy, served[kind, format])
     logits = model.network.classifier(features)
-    expected = {f"{name}_source_logits": head(features, logits) for name, head in model.scalar_heads.items()}
-    expected["source_logits"] = model.source_head(features)
+    expected = {f"{name}_source_logits": head(features, logits) for name, head in model.source.scalar_heads.items()}
+    expected["source_logits"] = model.source.source_head(features)
     if "target_logits" in KINDS[kind]:
         scalar = "scalar" in kind
         expected["target_logits"] = model.target_head(features, logits) if scalar else model.target_head(features)

@@ -73,11 +73,11 @@ def test_confidence_alone_cannot_silence_a_shift_that_the_pixels_do_not_show(mod
     images = Embedder(model.encoder).prepare(open_images(unseen[0]))
     usual = model.observe(images).signs(images.pixel_statistics)
     doubtful = usual._replace(embeddings=usual.embeddings.flip(1))
-    assert model.profile.drift(doubtful).mean() > 0.95
+    assert model.source.profile.drift(doubtful).mean() > 0.95
 
     # The run has only pulled its target's features onto the source's.
-    assert updated(model.profile, doubtful, usual, trusted=False).drift(usual).mean() > 0.95
-    assert updated(model.profile, doubtful, usual, trusted=True).drift(usual).mean() < 0.6
+    assert updated(model.source.profile, doubtful, usual, trusted=False).drift(usual).mean() > 0.95
+    assert updated(model.source.profile, doubtful, usual, trusted=True).drift(usual).mean() < 0.6
 
 
 def test_accepting_a_domain_changes_drift_and_nothing_else(model, unseen, handwritten, same_weights):

@@ -90,7 +90,7 @@ def test_a_new_class_is_learnt_saved_and_adapted_again(kind, own_modules, reques
     assert (grown.classes, len(model.classes)) == (list("01234"), 4)
     assert scores.before.per_class["4"].recall == 0
     assert min(one.recall for one in scores.after.per_class.values()) > 0.6
-    assert grown.statistics.counts[4] == 8
+    assert grown.source.statistics.counts[4] == 8
     grown.save(tmp_path / "m.dhd")
     again = dhd.adapt(dhd.load(tmp_path / "m.dhd", own_modules), data[0], steps=10, select=False)
     assert again.evaluate(data).per_class["4"].recall > 0.6

@@ -15,7 +15,9 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def blank(model, tmp_path_factory):
     blank, path = model.copy_to(torch.device("cpu")), tmp_path_factory.mktemp("blank") / "m.dhd"
-    blank.profile = replace(model.profile, **KnownDomains.none(*model.profile.directions.shape[1:]).tensors())
+    blank.source.profile = replace(
+        model.source.profile, **KnownDomains.none(*model.source.profile.directions.shape[1:]).tensors()
+    )
     blank.save(path)
     return dhd.load(path)
 

@@ -35,7 +35,7 @@ def test_what_cannot_be_known_is_unavailable(bare, own_modules, handwritten, tmp
     adapted.save(tmp_path / "m.dhd")
     again = dhd.load(tmp_path / "m.dhd", nn.Sequential(*own_modules))
     assert same_weights(adapted, again)
-    assert not again.statistics.known
+    assert not again.source.statistics.known
     assert not again.drift(handwritten[0]).drifted
     assert again.drift(255 - handwritten[0]).drifted
 
@@ -78,7 +78,7 @@ def test_labels_teach_it_and_add_classes(bare, handwritten, save_folders, tmp_pa
     taught = dhd.adapt(bare, images, learn_from=(images[::5], labels[::5]), new_classes=True)
     unseen = tuple(np.delete(part, np.s_[::5], 0) for part in (images, labels))
     assert taught.evaluate(unseen).accuracy > 0.85
-    assert not taught.statistics.known
+    assert not taught.source.statistics.known
 
 
 def test_the_scale_of_the_embeddings_does_not_matter(own_modules, handwritten):

@@ -155,7 +155,7 @@ def test_learners_get_different_source_batches_and_never_a_check_image(model, ha
     streamed(model, handwritten[0][:64], size=64)
     assert not torch.equal(*seen[0].source.chunk(2))
     replayed = {image.numpy().tobytes() for image in seen[0].source}
-    assert replayed <= {image.numpy().tobytes() for image in model.memory.images[~model.memory.check]}
+    assert replayed <= {image.numpy().tobytes() for image in model.source.memory.images[~model.source.memory.check]}
 
 
 def test_a_ruined_stream_says_so(model, handwritten):

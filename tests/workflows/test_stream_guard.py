@@ -17,7 +17,7 @@ def streamed(model, images, labels=None, size=32, **settings):
 @pytest.mark.parametrize(("remembered", "slack"), [(40, 0.02), (0, 0.15)], ids=["with a memory", "without one"])
 def test_a_rate_that_wrecks_a_model_is_taken_back(model, handwritten, remembered, slack):
     model = model.copy_to(torch.device("cpu"))
-    model.memory, before = model.memory[:remembered], model.evaluate(handwritten).accuracy
+    model.source.memory, before = model.source.memory[:remembered], model.evaluate(handwritten).accuracy
     guarded, wrecked = (streamed(model, *handwritten, lr=0.1, warm_up=0, guard=guard) for guard in (True, False))
     assert wrecked.scores.online_accuracy < before - 0.3
     assert guarded.scores.online_accuracy > before - slack
@@ -72,7 +72,7 @@ def test_a_model_that_was_adapted_before_still_doubts_foreign_images(model, hand
 @pytest.mark.parametrize("count", [1, 2, 12])
 def test_a_checkpoints_sums_show_no_single_image(frozen_model, handwritten, tmp_path, count):
     """Whoever has the first model can take its part from a sum. What is left must not span an image's embedding."""
-    states, width = [], frozen_model.statistics.mean.shape[1]
+    states, width = [], frozen_model.source.statistics.mean.shape[1]
     stream = dhd.Stream(frozen_model, settings={"lr": 0, "guard": False}, device="cpu")
     for _ in "before", "after":
         stream.save(tmp_path / "state")

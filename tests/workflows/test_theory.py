@@ -10,7 +10,7 @@ import dhd
 def outputs(model, images):
     with torch.no_grad():
         features = model.network.features(images.permute(0, 3, 1, 2).float())
-        return model.network.classifier(features).double(), model.source_head(features).double()
+        return model.network.classifier(features).double(), model.source.source_head(features).double()
 
 
 def margins(logits, labels):
@@ -21,12 +21,12 @@ def test_margins_are_the_networks_own_and_the_model_is_unchanged(model, handwrit
     before = copy.deepcopy(model)
     target = torch.stack([model.preprocessing.fit(image[..., None].repeat(3, 2)) for image in handwritten[0][:50]])
     found = dhd.theory(model, target.numpy(), rho=4, gamma=0.5, steps=5, device="cpu")
-    (task, head), (target_task, target_head) = outputs(model, model.memory.images), outputs(model, target)
-    error = (1 - margins(task, model.memory.labels) / 4).clamp(0, 1).mean()
+    (task, head), (target_task, target_head) = outputs(model, model.source.memory.images), outputs(model, target)
+    error = (1 - margins(task, model.source.memory.labels) / 4).clamp(0, 1).mean()
     assert found.source_margin_error == pytest.approx(float(error), abs=1e-4)
     assert found.epsilon_s == pytest.approx(0.5 * float(margins(head, task.argmax(1)).min()), abs=1e-3)
     assert found.epsilon_t == pytest.approx(0.5 * float(margins(target_head, target_task.argmax(1)).max()), abs=1e-3)
-    assert (found.source_images, found.target_images) == (len(model.memory), 50)
+    assert (found.source_images, found.target_images) == (len(model.source.memory), 50)
     assert same_weights(model, before)
 
 
@@ -47,7 +47,12 @@ def test_the_seed_decides_and_the_order_does_not(frozen_model, handwritten):
 
 
 def test_remembered_target_images_are_no_source(model, handwritten):
-    remembered = replace(model, memory=replace(model.memory, stage=torch.ones_like(model.memory.stage)))
+    remembered = replace(
+        model,
+        source=replace(
+            model.source, memory=replace(model.source.memory, stage=torch.ones_like(model.source.memory.stage))
+        ),
+    )
     with pytest.raises(dhd.DhdError, match="holds none"):
         dhd.theory(remembered, handwritten[0])
 

@@ -10,10 +10,10 @@ QUICK = {"epochs": 1, "size": 8, "augment": "affine", "device": "cpu"}
 
 def test_it_learns_and_keeps_ten_images_a_class(model, printed):
     assert model.evaluate(printed).accuracy > 0.95
-    assert model.memory.labels.bincount().tolist() == [10] * 4
-    assert model.memory.labels[model.memory.check].bincount().tolist() == [2] * 4
-    assert model.profile.n == 32
-    assert model.profile.shares.tolist() == [0.25] * 4
+    assert model.source.memory.labels.bincount().tolist() == [10] * 4
+    assert model.source.memory.labels[model.source.memory.check].bincount().tolist() == [2] * 4
+    assert model.source.profile.n == 32
+    assert model.source.profile.shares.tolist() == [0.25] * 4
 
 
 def test_accelerates_precision_changes_nothing_and_is_named(printed, same_weights, monkeypatch):
@@ -37,7 +37,7 @@ def test_the_seed_and_the_content_decide_the_weights(printed, same_weights):
 def test_memory_zero_holds_no_image_and_no_name(printed, save_folders, tmp_path, same_weights):
     folder = save_folders(tmp_path / "secret-site", *printed)
     model = dhd.train(folder, memory=0, **QUICK)
-    assert model.save(tmp_path / "m.dhd") == model.info()["images"] == model.memory.images.numel() == 0
+    assert model.save(tmp_path / "m.dhd") == model.info()["images"] == model.source.memory.images.numel() == 0
     assert not any(word in (tmp_path / "m.dhd").read_bytes() for word in (b"secret-site", b".png"))
     assert same_weights(model, dhd.train(folder, **QUICK))
 

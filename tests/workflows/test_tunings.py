@@ -23,7 +23,7 @@ def pretrained(model, printed, once):
 
 
 def check_accuracy(model):
-    check = model.memory[model.memory.check]
+    check = model.source.memory[model.source.memory.check]
     return model.evaluate((check.images.numpy(), check.labels.numpy())).accuracy
 
 
@@ -56,11 +56,11 @@ def test_no_embedding_outlives_the_weights_that_made_it(kind, verb, request, han
         stream = dhd.Stream(model, **options)
         stream.step(handwritten[0][:128])
         result = stream.result()
-    memory = result.memory.replayed
+    memory = result.source.memory.replayed
     embeddings = Embedder(result.encoder).embed(memory.images)
     means = torch.stack([embeddings[memory.labels == label].mean(0) for label in range(4)])
     assert memory.embeddings is None
-    torch.testing.assert_close(result.statistics.mean, means)
+    torch.testing.assert_close(result.source.statistics.mean, means)
 
 
 @pytest.mark.parametrize(("precision", "dtype"), [("fp32", torch.float32), ("bf16", torch.bfloat16)])

@@ -45,8 +45,10 @@ def report_adaptation(
     views = {"Before": (original, before), "After": (result, after)} if verdict.step else {"Original": (result, after)}
     predicted_shares = verdict.class_shares.before, verdict.class_shares.after
     shares = {name: list(share.values()) for name, share in zip(views, predicted_shares, strict=False)}
-    drift = {name: one.profile.drift(outputs.signs(pixels)) for name, (one, outputs) in views.items()}
-    unknown = unknown_groups(original.profile, before.signs(pixels)) if finds_unknown_images(session, result) else []
+    drift = {name: one.source.profile.drift(outputs.signs(pixels)) for name, (one, outputs) in views.items()}
+    unknown = (
+        unknown_groups(original.source.profile, before.signs(pixels)) if finds_unknown_images(session, result) else []
+    )
     used = data_name(session.images.origin, len(session.images))
     content = replace(
         verdict_summary(verdict),

@@ -29,7 +29,7 @@ def report_stream(
     """Write the page for `model`, which a stream from `origin` made of the `first`. The command prints `figures`."""
     record = model.history[-1]
     kept = "It kept a buffer of target images while it ran." if figures["keeps_images"] else "It kept no image."
-    harms = "collapse and forgetting" if first.memory.check.any() else "a collapse"
+    harms = "collapse and forgetting" if first.source.memory.check.any() else "a collapse"
     content = Content(
         title="Stream report",
         headline=record["outcome"][0].upper() + record["outcome"][1:],

@@ -64,7 +64,7 @@ def pooled(layout: FeatureMap) -> FeatureMap:
 
 
 def _source_features(model: Model, classes: Tensor) -> tuple[Tensor, np.ndarray]:
-    memory = model.memory.of_source
+    memory = model.source.memory.of_source
     wanted = torch.zeros(len(model.classes), dtype=torch.long).index_fill(0, classes, _SOURCE_IMAGES_A_CLASS)
     memory = memory[first_of_each_class(memory.labels, wanted)]
     if not len(memory):

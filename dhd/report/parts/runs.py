@@ -21,7 +21,7 @@ def loss_charts(losses: Lines) -> list[Chart]:
 
 def source_shares(model: Model) -> Mapping[str, ArrayLike]:
     """The source's class shares, unless the model has never seen its source."""
-    return {"Source": model.profile.shares.numpy()} if model.profile.n else {}
+    return {"Source": model.source.profile.shares.numpy()} if model.source.profile.n else {}
 
 
 def run_facts(result: Model) -> dict[str, object]:

@@ -71,7 +71,7 @@ def train_student(
         network = fresh_network(encoder, encoder.measure_width(), len(lesson.classes)).to(runtime.device)
         schedule = replace(settings, target_batch=settings.source_batch)
         _learn_from_images(Distilling(network, schedule, lesson.probabilities), lesson, course, runtime)
-    student = Model(lesson.classes, network.eval().requires_grad_(), augment=course.augment)
+    student = Model.fresh(lesson.classes, network.eval().requires_grad_(), course.augment)
     tuning = Tuning.of(encoder.pretrained, course.tuned)
     record = {**record, "settings": asdict(settings), "backbone": tuning.value, "corrected": corrected}
     learn_source(student, split, SourcePlan(HeadPlan(), blueprint.memory, record), runtime, embeddings)
@@ -101,9 +101,11 @@ def _learn_from_images(method: Distilling, lesson: Lesson, course: Course, runti
 
 def _disown_the_labels(student: Model) -> None:
     """They are a teacher's guesses. So no image can check for forgetting, and no score can scale an estimate."""
-    memory, statistics = student.memory, student.statistics
-    student.memory = replace(memory, check=torch.zeros_like(memory.check), stage=torch.ones_like(memory.stage))
-    student.profile = replace(student.profile, held_out=torch.tensor(False))
+    memory, statistics = student.source.memory, student.source.statistics
+    student.source.memory = replace(memory, check=torch.zeros_like(memory.check), stage=torch.ones_like(memory.stage))
+    student.source.profile = replace(student.source.profile, held_out=torch.tensor(False))
     # A class that the teacher never gave has no place of its own among the embeddings.
     seen = statistics.counts[:, None] > 0
-    student.statistics = replace(statistics, mean=statistics.mean.where(seen, statistics.shares @ statistics.mean))
+    student.source.statistics = replace(
+        statistics, mean=statistics.mean.where(seen, statistics.shares @ statistics.mean)
+    )
