@@ -85,7 +85,7 @@ def _text(result: "dhd.Drift") -> Iterator[str]:
         yield f"{_TOO_FEW}: {mean}, where 0.5 is familiar."
     else:
         yield f"{'Drifted' if result.drifted else 'Not drifted'}: {mean}, against a limit of {result.threshold:.2f}."
-        limit = "" if result.unfamiliar_threshold is None else f" and the limit is {result.unfamiliar_threshold:.0%}"
+        limit = f" and the limit is {result.unfamiliar_threshold:.0%}"
         yield f"{result.unfamiliar_share:.0%} of them are unfamiliar, where 5% is usual{limit}."
     if result.causes:
         yield f"What has changed: {', '.join(result.causes)}."

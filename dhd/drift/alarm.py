@@ -8,7 +8,7 @@ import numpy as np
 
 from dhd.drift import limits
 from dhd.drift.looks import TRAITS, Looks
-from dhd.drift.reference import Domains, Reference
+from dhd.drift.reference import Reference
 from dhd.drift.scale import UNFAMILIAR
 
 _FALSE_ALARMS = 0.01
@@ -35,8 +35,7 @@ class Drift:
         unfamiliar_share: The share of the images whose drift is above 0.95. It is about 0.05 for familiar ones.
         causes: What has changed, in a few words each, with the likeliest first. Other class shares alone are no drift.
         class_shares: The share of the images that each class is predicted for.
-        unfamiliar_threshold: The highest such share that chance and the class mix explain. It is None for a model
-            from a release that tested the mean alone, which keeps doing so.
+        unfamiliar_threshold: The highest such share that chance and the class mix explain.
     """
 
     drifted: bool
@@ -47,7 +46,7 @@ class Drift:
     unfamiliar_share: float = math.nan
     causes: list[str] = field(default_factory=list)
     class_shares: dict[str, float] = field(default_factory=dict)
-    unfamiliar_threshold: float | None = None
+    unfamiliar_threshold: float = math.nan
 
     @property
     def too_few(self) -> bool:
@@ -74,34 +73,20 @@ def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: flo
     drift, domains, rate = images.drift, reference.domains, false_alarms or _FALSE_ALARMS
     counts, order = np.bincount(images.predicted, minlength=len(images.classes)), np.argsort(-drift, kind="stable")
     score, unfamiliar = float(drift.mean(dtype=np.float64)), float((drift > UNFAMILIAR).mean())
-    early = domains is None or bool(domains.early.all())
-    if domains is None or early:
-        mean_limit, tail_limit = limits.early_mean_limit(counts, reference.images, false_alarms), None
-    else:
-        mean_limit, tail_limit = _limits(counts, domains, rate)
-    drifted = score > mean_limit or (tail_limit is not None and unfamiliar > tail_limit)
+    # The set may be from any of the domains, so the most lenient limits count.
+    mean_limit = max(limits.mean_limit(counts, table, _FOR_EACH_OTHER * rate) for table in domains.by_class)
+    tail_limit = max(limits.tail_limit(counts, table, _FOR_THE_TAIL * rate) for table in domains.by_class)
+    drifted = score > mean_limit or unfamiliar > tail_limit
 
-    causes = []
-    if domains is not None:
-        rows = order[np.linspace(0, len(drift) - 1, min(len(drift), _MOST_LOOKED_AT)).round().astype(int)]
-        looks = Looks.measure(images.pixels(rows), drift[rows], images.predicted[rows], domains)
-        moved = looks.moved(limits.sigmas(_FOR_EACH_OTHER * rate / (2 * TRAITS)))
-        causes = looks.causes(moved, drift[rows] > UNFAMILIAR if drifted else None)
-        drifted = drifted or (not early and bool(moved.any()))
+    rows = order[np.linspace(0, len(drift) - 1, min(len(drift), _MOST_LOOKED_AT)).round().astype(int)]
+    looks = Looks.measure(images.pixels(rows), drift[rows], images.predicted[rows], domains)
+    moved = looks.moved(limits.sigmas(_FOR_EACH_OTHER * rate / (2 * TRAITS)))
+    causes = looks.causes(moved, drift[rows] > UNFAMILIAR if drifted else None)
+    drifted = drifted or bool(moved.any())
     causes = (causes or [ANOTHER_LOOK]) if drifted else []
-    if domains is not None and all(limits.other_shares(counts, known, rate) for known in domains.class_drift[:, :, 0]):
+    if all(limits.other_shares(counts, known, rate) for known in domains.class_drift[:, :, 0]):
         causes.append(OTHER_SHARES)
 
     least_familiar = {images.names[index]: float(drift[index]) for index in order[:top]}
     shares = dict(zip(images.classes, (counts / len(drift)).tolist(), strict=True))
     return Drift(drifted, score, mean_limit, len(drift), least_familiar, unfamiliar, causes, shares, tail_limit)
-
-
-def _limits(counts: np.ndarray, domains: Domains, rate: float) -> tuple[float, float]:
-    """Those of the mean and of the tail. The set may be from any of the domains, so the most lenient counts."""
-    means, tails = [], []
-    for table, early, worth in zip(domains.by_class(counts), domains.early, domains.calibration_images, strict=True):
-        part = _FOR_EACH_OTHER * rate
-        means.append(limits.early_mean_limit(counts, worth, part) if early else limits.mean_limit(counts, table, part))
-        tails.append(limits.tail_limit(counts, table, _FOR_THE_TAIL * rate))
-    return max(means), max(tails)

@@ -6,13 +6,10 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from dhd.drift.margin_rank import QUANTILES
 from dhd.drift.pixel_statistics import PIXEL_STATISTICS
-from dhd.drift.scale import BEYOND, UNFAMILIAR, limited
+from dhd.drift.scale import BEYOND, USUAL_IMAGE, limited
 
-# From the one that no training changes to the one that every training does. Only an early domain has the last.
-SIGNALS = ("pixels", "embedding", "margin")
-_UNUSED = -30.0
+QUANTILES = 101
 # An image that is somewhat like every class is like none of them.
 _AGAINST_THE_REST = 0.5
 
@@ -22,7 +19,6 @@ class Signs(NamedTuple):
 
     pixels: Tensor
     embeddings: Tensor
-    margins: Tensor
     predicted: Tensor
 
     def rows(self, chosen: Tensor | slice) -> "Signs":
@@ -38,12 +34,12 @@ class KnownDomains:
         pixel_means: [classes, 14]
         pixel_whitening: [14, 14], which gives the pixel statistics within a class unit covariance.
         directions: [classes, width], each class's mean embedding at unit length, or zeros if it has no image.
-        signal_means: [classes, 3]
-        signal_weights: [3], one over a signal's standard deviation, or 0 once training has made it stale.
-        score_quantiles: [3, 101], of the score made of the first signal, the first two, and all three.
+        signal_means: [classes, 2], of the distance of the pixel statistics and of the embedding.
+        signal_weights: [2], one over a signal's standard deviation, or 0 once training has made it stale.
+        score_quantiles: [2, 101], of the pixel signal alone, and of the score that is in use.
         calibration_images: How many images those quantiles are worth.
         class_drift: [classes, 3]. Of the domain's images that were predicted as each class: their number, the sum of
-            their drift, and the number that were unfamiliar. Zeros mark an early domain, from a file without this.
+            their drift, and the number that were unfamiliar.
     """
 
     pixel_means: Tensor
@@ -58,9 +54,9 @@ class KnownDomains:
     @staticmethod
     def none(classes: int, width: int) -> "KnownDomains":
         """No domain at all, for a model that has seen no image. `width` is that of `Signs.embeddings`."""
-        pixels, signals = PIXEL_STATISTICS, len(SIGNALS)
-        shapes = (classes, pixels), (pixels, pixels), (classes, width), (classes, signals), (signals,)
-        return KnownDomains(*(torch.zeros(0, *shape) for shape in (*shapes, (signals, QUANTILES), (), (classes, 3))))
+        places = (classes, PIXEL_STATISTICS), (PIXEL_STATISTICS, PIXEL_STATISTICS), (classes, width)
+        scales = (classes, 2), (2,), (2, QUANTILES), (), (classes, 3)
+        return KnownDomains(*(torch.zeros(0, *shape) for shape in (*places, *scales)))
 
     @property
     def domains(self) -> int:
@@ -68,17 +64,9 @@ class KnownDomains:
         return self.calibration_images.shape[0]
 
     @property
-    def early(self) -> Tensor:
-        """[domains]: which keep the formula that they were measured with, so that a file keeps its answers.
-
-        It has the distance from the predicted class alone, the source head's margin, and no limit on the pixels.
-        """
-        return self.class_drift[:, :, 0].sum(1) == 0
-
-    @property
     def by_distance(self) -> Tensor:
         """[domains]: which order images by their distance from the classes. That ends when the backbone moves."""
-        return ~self.early & (self.signal_weights[:, 1] > 0)
+        return self.signal_weights[:, 1] > 0
 
     def tensors(self) -> dict[str, Tensor]:
         """The tensors above, by name."""
@@ -90,43 +78,33 @@ class KnownDomains:
         It is NaN where no domain is known.
         """
         if not self.domains:
-            return torch.full_like(signs.margins, torch.nan)
-        signals = self.standardised(signs)
-        pixels = torch.where(self.by_distance[:, None, None], limited(signals[:, :, :1]), signals[:, :, :1])
-        used = torch.where(self.signal_weights[:, None] > 0, torch.cat([pixels, signals[:, :, 1:]], 2), _UNUSED)
-        # A soft maximum, so that one strange signal is enough.
-        return rank(used.logsumexp(2), self.score_quantiles[:, -1]).amin(0)
+            return torch.full_like(signs.pixels[:, 0], torch.nan)
+        pixels, embedding = self.standardised(signs).unbind(2)
+        scores = torch.where(self.by_distance[:, None], joint_score(pixels, embedding), pixels)
+        return rank(scores, self.score_quantiles[:, 1]).amin(0)
 
     def standardised(self, signs: Signs) -> Tensor:
-        """[domains, n, 3]: by how many standard deviations each signal is stranger than is usual."""
+        """[domains, n, 2]: by how many standard deviations each signal is stranger than is usual."""
         pixels = pixel_distance(signs, self.pixel_means, self.pixel_whitening)
-        predicted = (unit(signs.embeddings) * self.directions.index_select(1, signs.predicted)).sum(2)
-        distance = class_distance(signs.embeddings, self.directions)
-        distance = torch.where(self.early[:, None], (1.01 - predicted).log(), distance)
-        raw = torch.stack([pixels, distance, -signs.margins.expand_as(pixels)], 2)
+        raw = torch.stack([pixels, class_distance(signs.embeddings, self.directions)], 2)
         return (raw - self.signal_means.index_select(1, signs.predicted)) * self.signal_weights[:, None]
 
     def joined(self, other: "KnownDomains") -> Self:
         """With `other`'s domains too."""
         return replace(self, **{name: torch.cat([own, getattr(other, name)]) for name, own in self.tensors().items()})
 
-    def after_training(self, backbone_moved: bool) -> Self:
-        """Without the signals that new weights make stale: the margin, and the embedding if the `backbone_moved`.
-
-        The domains' images are gone, so those signals cannot be measured on them again.
-        """
-        kept, order = 1 if backbone_moved else 2, torch.arange(len(SIGNALS))
-        # By their pixels, all classes are equally familiar.
-        even = self.class_drift[:, :, :1] * torch.tensor([1, 0.5, 1 - UNFAMILIAR])
+    def by_pixels_alone(self) -> Self:
+        """For a backbone that has moved. The domains' images are gone, so their embeddings cannot be measured again."""
         return replace(
             self,
-            signal_weights=self.signal_weights * (order < kept),
-            score_quantiles=self.score_quantiles[:, order.clamp(max=kept - 1)],
-            class_drift=even if backbone_moved else self.class_drift,
+            signal_weights=self.signal_weights * torch.tensor([1, 0]),
+            score_quantiles=self.score_quantiles[:, [0, 0]],
+            # By their pixels, all classes are equally familiar.
+            class_drift=self.class_drift[:, :, :1] * torch.tensor(USUAL_IMAGE),
         )
 
     def stricter(self, deviations: Tensor) -> Self:
-        """With each signal in use stranger by `deviations` [domains, 3] standard deviations, for every image."""
+        """With each signal in use stranger by `deviations` [domains, 2] standard deviations, for every image."""
         change = torch.where(self.signal_weights > 0, deviations / self.signal_weights, 0)
         return replace(self, signal_means=self.signal_means - change[:, None])
 
@@ -160,6 +138,11 @@ def class_distance(embeddings: Tensor, directions: Tensor) -> Tensor:
     """
     cosines = (unit(embeddings) @ directions.flatten(0, 1).T).reshape(-1, *directions.shape[:2])
     return (_AGAINST_THE_REST * cosines.mean(2) - cosines.amax(2)).T
+
+
+def joint_score(pixels: Tensor, embedding: Tensor) -> Tensor:
+    """A soft maximum of the two standardised signals, so that one strange signal is enough."""
+    return torch.stack([limited(pixels), embedding]).logsumexp(0)
 
 
 def rank(scores: Tensor, quantiles: Tensor) -> Tensor:

@@ -5,28 +5,19 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dhd.drift.scale import UNFAMILIAR
+from dhd.drift.scale import USUAL_IMAGE
 
 # A familiar image's drift is uniform from 0 to 1.
-_MEAN, _VARIANCE, _TAIL = 0.5, 1 / 12, 1 - UNFAMILIAR
+(_, _MEAN, _TAIL), _VARIANCE = USUAL_IMAGE, 1 / 12
 # Two samples of one domain differ a little, which a large enough set would otherwise always detect.
 _MEAN_TOLERANCE, _TAIL_TOLERANCE, _SHARES_TOLERANCE = 0.05, 0.01, 0.05
 # How many images' worth of those usual figures goes into a class's own.
 _PRIOR = 2.0
-# An early domain has no figures by class. This is how far one class's mean drift may typically lie from the others'.
-_CLASS_SPREAD, _EARLY_SIGMAS = 0.1, 2.5
 
 
 def sigmas(rate: float) -> float:
     """How many standard deviations a normal variable exceeds at that rate."""
     return -NormalDist().inv_cdf(rate)
-
-
-def early_mean_limit(counts: np.ndarray, calibration_images: float, rate: float | None) -> float:
-    """The highest mean drift of a set with those class `counts` that is still familiar to an early domain."""
-    shares = counts / counts.sum()
-    variance = _VARIANCE * (1 / counts.sum() + 1 / calibration_images) + _CLASS_SPREAD**2 * (shares**2).sum()
-    return min(1.0, _MEAN + _MEAN_TOLERANCE + (sigmas(rate) if rate else _EARLY_SIGMAS) * math.sqrt(variance))
 
 
 def mean_limit(counts: np.ndarray, class_drift: np.ndarray, rate: float) -> float:
@@ -49,8 +40,6 @@ def tail_limit(counts: np.ndarray, class_drift: np.ndarray, rate: float) -> floa
 
 def other_shares(counts: np.ndarray, known: np.ndarray, rate: float) -> bool:
     """Whether some class's share of a set with those `counts` differs from its share of the `known` counts."""
-    if not known.sum():
-        return False
     # On this scale a share's variance depends on the number of images alone.
     difference = np.arcsin(np.sqrt(counts / counts.sum())) - np.arcsin(np.sqrt(known / known.sum()))
     error = math.sqrt(1 / counts.sum() + 1 / known.sum()) / 2

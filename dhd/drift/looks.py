@@ -73,7 +73,7 @@ class Looks:
         # The classes' own means are uncertain too. Each image shares that error with the others of its class.
         alike = np.zeros(domains.usual_distance.shape)
         np.add.at(alike, (nearest, predicted), 1 / len(drift))
-        counts = domains.by_class(alike.sum(0))[:, :, 0]
+        counts = domains.by_class[:, :, 0]
         return cls(traits, distances, math.sqrt(1 / len(drift) + (alike**2 / (counts + 1)).sum()))
 
     def moved(self, sigmas: float) -> np.ndarray:

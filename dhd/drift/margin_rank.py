@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-QUANTILES = 101
+from dhd.drift.domains import QUANTILES
+
 # The narrowest step between two quantiles, in logits. Ties would make drift jump on rounding noise.
 _MIN_STEP = 0.01
 

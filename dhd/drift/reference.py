@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from dhd.drift.pixel_statistics import PIXEL_STATISTICS, pixel_statistics
-from dhd.drift.scale import UNFAMILIAR
+from dhd.drift.scale import USUAL_IMAGE
 
 
 class Domains(NamedTuple):
@@ -27,15 +27,9 @@ class Domains(NamedTuple):
     limited: np.ndarray
 
     @property
-    def early(self) -> np.ndarray:
-        """Which are from a release that kept no figures by class."""
-        return self.class_drift[:, :, 0].sum(1) == 0
-
-    def by_class(self, counts: np.ndarray) -> np.ndarray:
-        """`class_drift` for as many images as it is worth. An early domain gets the set's class `counts`."""
-        even = np.outer(counts, [1, 0.5, 1 - UNFAMILIAR])
-        tables = np.where(self.early[:, None, None], even, self.class_drift)
-        return tables * (self.calibration_images / tables[:, :, 0].sum(1))[:, None, None]
+    def by_class(self) -> np.ndarray:
+        """`class_drift` for as many images as it is worth."""
+        return self.class_drift * (self.calibration_images / self.class_drift[:, :, 0].sum(1))[:, None, None]
 
 
 @dataclass(frozen=True)
@@ -61,23 +55,23 @@ class View:
 
 @dataclass(frozen=True)
 class Reference:
-    """`images` calibrated the least well measured domain. An early export has nothing else."""
+    """`images` calibrated the least well measured domain."""
 
     images: float
-    view: View | None = None
-    domains: Domains | None = None
+    view: View
+    domains: Domains
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any], classes: int) -> "Reference":
         """From a model's `drift_reference`. Raises `KeyError`, `TypeError` or `ValueError` if it is damaged."""
         if not stored["images"] > 0:
             raise ValueError("no images calibrated it")
-        if "domains" not in stored:
-            return cls(stored["images"])
         view = View(**stored["view"])
         domains = Domains(**{name: np.array(part, float) for name, part in stored["domains"].items()})
         count, pixels = len(domains.limited), PIXEL_STATISTICS
         shapes = (classes, pixels), (pixels, pixels), (classes,), (), (101,), (), (classes, 3), ()
         if not all(part.shape == (count, *shape) for part, shape in zip(domains, shapes, strict=True)):
             raise ValueError("a table has the wrong shape")
-        return cls(stored["images"], view, domains)
+        # A trace of an image in each class, so that a table with none describes equal classes.
+        class_drift = domains.class_drift + 1e-9 * np.array(USUAL_IMAGE)
+        return cls(stored["images"], view, domains._replace(class_drift=class_drift))

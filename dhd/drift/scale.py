@@ -4,6 +4,8 @@ from dhd.drift.pixel_statistics import Array
 
 # An image is unfamiliar above this drift, as one familiar image in twenty is.
 UNFAMILIAR = 0.95
+# What one familiar image adds on average to a class's count, sum of drift, and count of unfamiliar images.
+USUAL_IMAGE = (1, 0.5, 1 - UNFAMILIAR)
 # The top of the scale is kept for images beyond every familiar one, so that they too are in order.
 BEYOND = 0.005
 # In standard deviations: the most that pixels can count, from how strange on, and how fast that fades below there.

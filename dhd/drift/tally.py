@@ -1,15 +1,11 @@
 """Measuring one domain from running sums, so that a stream can do it too."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from dhd.drift.domains import KnownDomains, Signs, class_distance, pixel_distance, rank, unit
-from dhd.drift.margin_rank import QUANTILES
+from dhd.drift.domains import QUANTILES, KnownDomains, Signs, class_distance, joint_score, pixel_distance, rank, unit
 from dhd.drift.pixel_statistics import PIXEL_STATISTICS
-from dhd.drift.scale import MOST_FOR_PIXELS, UNFAMILIAR, limited
+from dhd.drift.scale import MOST_FOR_PIXELS, UNFAMILIAR
 
 # Fewer do not describe a domain.
 FEWEST_IMAGES = 50
@@ -20,7 +16,6 @@ _CENTRE_PRIOR, _SIGNAL_PRIOR = 1.0, 2.0
 # Smaller differences are noise, even in a domain that has none, as a grey one has no colour.
 _LEAST_PIXEL_SPREAD, _LEAST_SIGNAL_SPREADS, _LEAST_STEP = 0.05, (0.1, 0.001), 0.005
 _BINS, _LOWEST_SCORE, _HIGHEST_SCORE = 2400, -6.0, 18.0
-_CALIBRATION = ("calibrated", "signals", "signal_squares", "histograms", "class_drift")
 
 
 class DomainTally(nn.Module):
@@ -80,7 +75,7 @@ class DomainTally(nn.Module):
         # Each image is scored against its class's mean without it, as a new image will be.
         counts = self.calibrated[predicted, 0] + _SIGNAL_PRIOR
         pixels = pixels * counts / (counts - 1)
-        both = limited(pixels).logaddexp(embedding)
+        both = joint_score(pixels, embedding)
         for histogram, scores in zip(self.histograms, (pixels, both), strict=True):
             histogram += scores[usual].clamp(_LOWEST_SCORE, _HIGHEST_SCORE).histc(_BINS, _LOWEST_SCORE, _HIGHEST_SCORE)
         drift = rank(both[None], self._quantiles()[1:])[0]
@@ -88,9 +83,7 @@ class DomainTally(nn.Module):
 
     def domain(self) -> KnownDomains:
         """What has been measured. Some images must have been placed, and some calibrated."""
-        quantiles = self._quantiles()[[0, 1, 1]]
-        standards = (functional.pad(part, (0, 1)) for part in self._standards())
-        parts = *self._places(), *standards, quantiles, self.calibrated.sum(), self.class_drift
+        parts = *self._places(), *self._standards(), self._quantiles(), self.calibrated.sum(), self.class_drift
         return KnownDomains(*(part[None].float() for part in parts))
 
     def _places(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -116,12 +109,6 @@ class DomainTally(nn.Module):
         highest = MOST_FOR_PIXELS + _LEAST_STEP * (torch.arange(_STRANGE_PERCENTILE + 1) - _STRANGE_PERCENTILE)
         both[: len(highest)] = both[: len(highest)].minimum(highest)
         return torch.stack([pixels, both])
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
-        # An early checkpoint's calibration is of other signals, so that starts again.
-        if prefix + "class_drift" not in state:
-            state.update({prefix + name: torch.zeros_like(getattr(self, name)) for name in _CALIBRATION})
-        super()._load_from_state_dict(state, prefix, *others)
 
 
 def measure_domain(

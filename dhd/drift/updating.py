@@ -77,7 +77,7 @@ class DomainUpdate(nn.Module, Generic[Known]):
 
     def __init__(self, known: Known, backbone_moves: bool) -> None:
         super().__init__()
-        self.known, self.lasting = known, known.after_training(backbone_moves)
+        self.known, self.lasting = known, known.by_pixels_alone() if backbone_moves else known
         self.register_buffer("images", torch.zeros(()))
         self.register_buffer("drift", torch.zeros(()))
         self.register_buffer("signals", torch.zeros_like(known.signal_weights))
@@ -96,7 +96,7 @@ class DomainUpdate(nn.Module, Generic[Known]):
             return self.lasting.joined(target)
         if self.drift <= _MOST_CALMED * self.images:
             return self.lasting
-        # Only the stale signals saw this shift. They stay, less what the run's confidence has gained.
+        # Only the embeddings saw this shift. Their signal stays, less what the run has gained on it.
         return self.known.stricter(self.signals.relu() / self.images)
 
 
@@ -126,4 +126,4 @@ class RunningDomainUpdate(nn.Module, Generic[Known]):
             return self.update.result(None)
         # With no directions to stand in, the stream is known by its pixels alone.
         domain = self.tally.domain()
-        return self.update.result(domain if domain.directions.any() else domain.after_training(backbone_moved=True))
+        return self.update.result(domain if domain.directions.any() else domain.by_pixels_alone())

@@ -8,7 +8,6 @@ from dhd.model.calibration import Decision
 from dhd.model.encoder import Encoder
 from dhd.model.heads import ScalarHead
 from dhd.model.model import Model
-from dhd_kernels import reference
 
 
 class TaskGraph(nn.Module):
@@ -19,7 +18,6 @@ class TaskGraph(nn.Module):
         self.preprocessing = model.preprocessing
         self.network = model.network
         self.peers = model.peers
-        self.margin_head = model.margin_head
         self.telling = model.encoder.telling
         self.decision = Decision(model.calibration, model.classes) if model.calibration else None
         self.domains = nn.Module()
@@ -31,8 +29,7 @@ class TaskGraph(nn.Module):
         embeddings = self.network.encoder(pixels)
         features = self.network.neck(embeddings)
         logits = self.network.classifier(features)
-        margins = reference.margin(logits, self.margin_head(features))
-        signs = Signs(pixel_statistics(pixels), self.telling(embeddings, features), margins, logits.argmax(1))
+        signs = Signs(pixel_statistics(pixels), self.telling(embeddings, features), logits.argmax(1))
         drift = KnownDomains(**dict(self.domains.named_buffers())).drift(signs)
         for peer in self.peers:
             logits = logits + peer(pixels if isinstance(peer.encoder, Encoder) else embeddings)

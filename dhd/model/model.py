@@ -228,11 +228,8 @@ class Model(Classifier):
     def _read(self, images: ImageSet, precision: str = AUTO) -> Iterator[tuple[Tensor, Signs]]:
         """The first learner's logits, and the signs of drift, a batch at a time on the CPU."""
         for embeddings, pixels in self._embedder(self.encoder, precision).with_pixel_statistics(images):
-            features, logits, margins = (part.cpu() for part in self._heads(embeddings))
-            yield (
-                logits,
-                Signs(pixels.cpu(), self.encoder.telling(embeddings.cpu(), features), margins, logits.argmax(1)),
-            )
+            features, logits, _ = (part.cpu() for part in self._heads(embeddings))
+            yield logits, Signs(pixels.cpu(), self.encoder.telling(embeddings.cpu(), features), logits.argmax(1))
 
     def _peer_logits(self, peer: nn.Module, images: ImageSet, precision: str) -> Tensor:
         assert isinstance(peer, Network)

@@ -190,7 +190,6 @@ class Classifier(ABC):
         seen = self.predict(images, device=device, precision=precision)
 
         def pixels(rows: np.ndarray) -> np.ndarray:
-            assert reference.view is not None
             read = decoded(images, rows.tolist(), None if precision == FP32 else self._least_side)
             return np.stack([*map(reference.view.pixel_statistics, read)])
 

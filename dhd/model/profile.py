@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dhd.drift.domains import KnownDomains
-from dhd.drift.margin_rank import QUANTILES, margin_quantiles
+from dhd.drift.domains import QUANTILES, KnownDomains
+from dhd.drift.margin_rank import margin_quantiles
 from dhd.model.network import Standardise
 from dhd.scores.displacement import logit_spreads
 

@@ -28,7 +28,7 @@ class Outputs:
 
     def signs(self, looks: Tensor) -> Signs:
         """What drift is read from, given the images' pixel statistics as `looks`."""
-        return Signs(looks, self.points, self.margins, self.predicted)
+        return Signs(looks, self.points, self.predicted)
 
     @property
     def predicted(self) -> Tensor:

@@ -15,12 +15,13 @@ import torch
 from torch import Tensor
 
 from dhd import processes
+from dhd.drift.tally import DomainTally
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable, replacing
 
 State = dict[str, Any]
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 # Under ten, since a checkpoint has to wait for the end of a step.
 _SECONDS_APART = 8.0
 _MOST_OF_THE_TIME = 0.02
@@ -118,7 +119,9 @@ def _unpacked(path: Path, content: bytes) -> tuple[State, State]:
         raise DhdError(f"{path}: is not a checkpoint, or is damaged. Delete it to start again.") from error
     if version > CHECKPOINT_VERSION:
         raise DhdError(f"{path}: is a checkpoint of a newer dhd. Upgrade dhd.")
-    return identity, _from_version_1(state) if version == 1 else state
+    for migrate in (_from_version_1, _from_version_2)[version - 1 :]:
+        migrate(state)
+    return identity, state
 
 
 def _differences(stored: Mapping[str, object], current: Mapping[str, object]) -> list[str]:
@@ -126,7 +129,7 @@ def _differences(stored: Mapping[str, object], current: Mapping[str, object]) ->
     return [name for name, value in stored.items() if current.get(name) != value]
 
 
-def _from_version_1(state: State) -> State:
+def _from_version_1(state: State) -> None:
     """A stream had its referee's counts and its drift's sums in one module, under other names, and no guard."""
     if "watch" in state:
         state["trainer"]["guard"], state["referee"] = None, {"recent": torch.zeros(5)}
@@ -134,4 +137,11 @@ def _from_version_1(state: State) -> State:
     for name, sums in state.pop("watch", {}).items():
         first, *path = (renamed.get(word, word) for word in name.split("."))
         state.setdefault("domains" if path else "referee", {})[".".join(path) or first] = sums
-    return state
+
+
+def _from_version_2(state: State) -> None:
+    """A stream's drift had a third signal. A tally without `class_drift` measured in another way, and starts again."""
+    if sums := state.get("domains"):
+        sums["update.signals"] = sums["update.signals"][:, :2]
+        if "tally.class_drift" not in sums:
+            sums |= DomainTally(*sums["tally.embeddings"].shape).state_dict(prefix="tally.")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -14,9 +16,10 @@ from dhd.drift.tally import measure_domain
 from tests.drift.test_domains import CLASSES, WIDTH, draw
 
 
-def verdict(known, signs, **options):
+def verdict(known, signs, drift=None, **options):
     stored = {"images": 1, "view": vars(View(8, None, "bilinear")), "domains": known.for_the_alarm()}
-    drift, predicted, pixels = known.drift(signs).numpy(), signs.predicted.numpy(), signs.pixels.numpy()
+    drift = known.drift(signs).numpy() if drift is None else drift
+    predicted, pixels = signs.predicted.numpy(), signs.pixels.numpy()
     watched = Watched(range(len(drift)), "abcd", drift, predicted, pixels.__getitem__)
     return judge(watched, Reference.parse(stored, CLASSES), **options)
 
@@ -93,22 +96,17 @@ def test_the_tails_limit_is_a_quantile_of_the_beta_binomial(images):
     assert limit * images == pytest.approx(betabinom.ppf(0.997, images, 12.5, 188.5))
 
 
-def early(drift, predicted, images=1000, top=0):
-    return judge(Watched(range(len(drift)), range(10), np.array(drift), predicted, None), Reference(images), top)
-
-
-def test_an_early_export_is_judged_by_its_mean_alone_with_the_formula_of_its_day():
-    result = early([1.0] * 30 + [0.4] * 70, np.arange(100) % 4, images=260)
-    assert result.threshold == pytest.approx(0.55 + 2.5 * ((1 / 100 + 1 / 260) / 12 + 0.01 / 4) ** 0.5)
-    assert (result.drifted, result.unfamiliar_share, result.unfamiliar_threshold) == (False, 0.3, None)
-    sets = (200, 0.7), (10, 0.7), (10, 0.9), (1, 1.0)
-    assert [early([drift] * size, np.arange(size) % 10).drifted for size, drift in sets] == [True, False, True, False]
-
-
-def test_the_least_familiar_come_first_and_ties_keep_their_order():
-    result = early([0.25, 0.75, 1.0, 0.75], np.arange(4), top=3)
+def test_the_least_familiar_come_first_and_ties_keep_their_order(known):
+    result = verdict(known, draw(4, 0), drift=np.array([0.25, 0.75, 1.0, 0.75]), top=3)
     assert list(result.least_familiar.items()) == [(2, 1.0), (1, 0.75), (3, 0.75)]
     assert (result.score, result.n) == (0.6875, 4)
+
+
+def test_a_domain_without_figures_by_class_is_judged_as_one_of_equal_classes(known):
+    empty = replace(known, class_drift=0 * known.class_drift)
+    signs = photos(400, 1)
+    familiar, strange = verdict(empty, signs.rows(signs.predicted == 2)), verdict(empty, photos(50, 2, unknown=True))
+    assert (familiar.drifted, familiar.causes, strange.drifted) == (False, [], True)
 
 
 @pytest.mark.parametrize(

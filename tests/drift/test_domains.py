@@ -11,18 +11,13 @@ from dhd.drift.tally import DomainTally, measure_domain
 CLASSES, WIDTH = 4, 16
 
 
-def draw(count, seed, shares=(1, 1, 1, 1), pixel=0.0, embedding=0.0, margin=0.0):
-    """Classes that differ in every signal, moved by `pixel`, `embedding` and `margin`."""
+def draw(count, seed, shares=(1, 1, 1, 1), pixel=0.0, embedding=0.0):
+    """Classes that differ in both signals, moved by `pixel` and `embedding`."""
     generator = torch.Generator().manual_seed(seed)
     classes = torch.multinomial(torch.tensor(shares).float(), count, replacement=True, generator=generator)
-    pixels, embeddings, margins = torch.randn(count, PIXEL_STATISTICS + WIDTH + 1, generator=generator).tensor_split(
-        [14, -1], 1
-    )
-    spread = 1 + classes[:, None] / 2
-    embeddings = 8 * torch.eye(WIDTH)[classes] + spread * embeddings + embedding
-    return Signs(
-        spread * pixels + 3 * classes[:, None] + pixel, embeddings, margins[:, 0] + 3 * classes - margin, classes
-    )
+    noise = torch.randn(count, PIXEL_STATISTICS + WIDTH + 1, generator=generator) * (1 + classes[:, None] / 2)
+    pixels, embeddings = noise[:, :PIXEL_STATISTICS], noise[:, PIXEL_STATISTICS:-1]
+    return Signs(pixels + 3 * classes[:, None] + pixel, 8 * torch.eye(WIDTH)[classes] + embeddings + embedding, classes)
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +27,7 @@ def source():
 
 def test_drift_is_the_share_of_familiar_images_that_look_more_familiar(source):
     def score(signs):
-        pixels, embedding, _ = source.standardised(signs)[0].T
+        pixels, embedding = source.standardised(signs)[0].T
         return embedding.logaddexp((1.5 * pixels - 2).clamp(max=2.5))
 
     familiar, new = score(draw(5000, 2)), score(draw(50, 3, pixel=0.5))
@@ -40,31 +35,23 @@ def test_drift_is_the_share_of_familiar_images_that_look_more_familiar(source):
     torch.testing.assert_close(source.drift(draw(50, 3, pixel=0.5)), expected, atol=0.03, rtol=0)
 
 
-@pytest.mark.parametrize("moved", [None, True, False])
+@pytest.mark.parametrize("moved", [True, False])
 def test_familiar_images_drift_is_uniform_whichever_signals_are_left(source, moved):
-    known = source if moved is None else source.after_training(moved)
+    known = source.by_pixels_alone() if moved else source
     assert kstest(known.drift(draw(5000, 2)), "uniform").statistic < 0.04
 
 
-@pytest.mark.parametrize(
-    ("shift", "seen"), [({"pixel": 4}, [1, 1, 1]), ({"embedding": -30}, [1, 1, 0]), ({"margin": 5}, [0, 0, 0])]
-)
+@pytest.mark.parametrize(("shift", "seen"), [({"pixel": 4}, [1, 1]), ({"embedding": -30}, [1, 0])])
 def test_each_signal_is_enough_alone_until_training_makes_it_stale(source, shift, seen):
-    stages = source, source.after_training(backbone_moved=False), source.after_training(backbone_moved=True)
+    stages = source, source.by_pixels_alone()
     means = [float(known.drift(draw(500, 2, **shift)).mean()) for known in stages]
     assert means == pytest.approx([0.5 + one / 2 for one in seen], abs=0.05)
-
-
-def test_a_stale_signal_never_comes_back(source):
-    once = source.after_training(backbone_moved=True)
-    signs = draw(100, 2, embedding=6)
-    assert torch.equal(once.after_training(backbone_moved=False).drift(signs), once.drift(signs))
 
 
 @pytest.mark.parametrize("only", range(CLASSES))
 def test_the_pixels_of_no_class_look_strange_even_if_it_was_rare(only):
     rare = [0.06 if index == only else 1 for index in range(CLASSES)]
-    known = measure_domain(CLASSES, draw(2000, 0, rare), draw(2000, 1, rare)).after_training(backbone_moved=True)
+    known = measure_domain(CLASSES, draw(2000, 0, rare), draw(2000, 1, rare)).by_pixels_alone()
     assert known.drift(draw(1000, 2, torch.eye(CLASSES)[only].tolist())).mean() == pytest.approx(0.5, abs=0.15)
 
 
@@ -86,9 +73,9 @@ def test_images_beyond_every_familiar_one_are_still_in_order(source):
 
 
 def test_stricter_moves_the_signals_in_use_by_that_many_deviations(source):
-    known, signs = source.after_training(backbone_moved=False), draw(10, 2)
-    change = known.stricter(torch.tensor([[1.0, 2.0, 3.0]])).standardised(signs) - known.standardised(signs)
-    torch.testing.assert_close(change[0], torch.tensor([1.0, 2.0, 0.0]).expand(10, 3))
+    known, signs = source.joined(source.by_pixels_alone()), draw(10, 2)
+    change = known.stricter(torch.tensor([[1.0, 2.0], [3.0, 4.0]])).standardised(signs) - known.standardised(signs)
+    torch.testing.assert_close(change, torch.tensor([[[1.0, 2.0]], [[3.0, 0.0]]]).expand(2, 10, 2))
 
 
 def test_cross_fitting_lets_every_image_calibrate_and_keeps_near_copies_from_vouching_for_each_other():
@@ -113,8 +100,8 @@ def test_sums_over_batches_give_the_domain_that_one_pass_does():
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(2, 12), st.sampled_from([0.0, 1e-6, 1.0, 1e4]), st.booleans())
 def test_drift_stays_from_0_to_1_for_tiny_flat_and_one_class_domains(count, scale, one_class):
-    pixels, embeddings, margins, classes = draw(count, 0, (1, 0, 0, 0) if one_class else (1, 1, 1, 1))
-    signs = Signs(pixels * min(scale, 1), embeddings * scale, margins * scale, classes)
+    pixels, embeddings, classes = draw(count, 0, (1, 0, 0, 0) if one_class else (1, 1, 1, 1))
+    signs = Signs(pixels * min(scale, 1), embeddings * scale, classes)
     known = measure_domain(CLASSES, signs)
     drifts = torch.cat([known.drift(signs), known.drift(draw(20, 1))])
     assert ((drifts >= 0) & (drifts <= 1)).all()

@@ -16,7 +16,7 @@ from dhd.errors import DhdError
 from dhd.files import StrPath, replacing
 from dhd.model.file.tensor_types import has_first_layout, layout_checksum
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_HEADER_BYTES = 16 * 2**20
 
 Record = dict[str, Any]

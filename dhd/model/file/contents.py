@@ -2,50 +2,46 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
 
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.file.container import Record, read_container, write_container
+from dhd.model.file.migrations import Groups, migrate
 from dhd.model.memory import Memory
 from dhd.model.profile import SourceProfile
 from dhd.model.provenance import ID_DIGITS, provenance
-
-_STORED_AS = {"profile.pixel_means": "profile.look_means", "profile.pixel_whitening": "profile.look_whitening"}
 
 
 class Contents(NamedTuple):
     """`groups` has the tensors of the weights, the memory, the statistics and the profile, each by name."""
 
     record: Record
-    groups: dict[str, dict[str, Tensor]]
+    groups: Groups
 
     @classmethod
     def read(cls, path: StrPath) -> "Contents":
         """From a file of any version."""
         record, tensors = read_container(path)
-        names, contents = {stored: name for name, stored in _STORED_AS.items()}, cls(record, {})
+        contents = cls(record, {})
         for key, tensor in tensors.items():
-            group, _, name = names.get(key, key).partition(".")
+            group, _, name = key.partition(".")
             contents.groups.setdefault(group, {})[name] = tensor
-        for version, migrate in _MIGRATIONS.items():
-            if record["format_version"] <= version:
-                migrate(contents)
-        # Domains that were measured before there was a `class_drift` are marked by zeros.
-        if "signal_means" in (profile := contents.groups.get("profile", {})):
-            profile.setdefault("class_drift", torch.zeros_like(profile["signal_means"]))
+        with _blaming(path):
+            migrate(*contents)
         return contents
 
     def write(self, path: StrPath) -> None:
         """Under a temporary name, which is then renamed."""
-        flat = {f"{group}.{name}": one for group, members in self.groups.items() for name, one in members.items()}
         # Copies, since safetensors refuses tied weights and channels-last strides.
         tensors = {
-            _STORED_AS.get(key, key): tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
-            for key, tensor in flat.items()
+            f"{group}.{name}": tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+            for group, members in self.groups.items()
+            for name, tensor in members.items()
         }
         write_container(path, self.record, tensors)
 
@@ -90,19 +86,15 @@ class Contents(NamedTuple):
         return json.loads(json.dumps(summary))
 
 
-def _from_version_1(contents: Contents) -> None:
-    contents.record.update(calibration=None, learnt_from=[])
-    contents.groups.get("profile", {})["logit_spreads"] = torch.zeros(2)
-
-
-# Each brings the contents of its version to the next. `format_version` stays the file's own.
-_MIGRATIONS = {1: _from_version_1}
-
-
 def describe_file(path: StrPath) -> dict[str, Any]:
     """A file's summary, without building its network."""
-    contents = Contents.read(path)
+    with _blaming(path):
+        return Contents.read(path).summary()
+
+
+@contextmanager
+def _blaming(path: StrPath) -> Iterator[None]:
     try:
-        return contents.summary()
-    except (KeyError, TypeError, RuntimeError, ZeroDivisionError) as error:
+        yield
+    except (LookupError, TypeError, RuntimeError, ZeroDivisionError) as error:
         raise DhdError(f"{path}: is damaged ({error}).") from error

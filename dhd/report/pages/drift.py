@@ -29,7 +29,7 @@ def report_drift(
     """Write the page for the `result` on the album's images, and for the `history` that ends with them."""
     decision, strangest = _decide(result), np.argsort(-seen.drift, kind="stable")
     mean = f"The mean drift is {result.score:.2f}, where 0.5 is familiar and its limit is {result.threshold:.2f}."
-    limit = "" if result.unfamiliar_threshold is None else f" The limit is {result.unfamiliar_threshold:.0%}."
+    limit = f" The limit is {result.unfamiliar_threshold:.0%}."
     alarms = f"{sum(batch.drifted for batch in history):,} of {len(history):,}"
     content = Content(
         title="Drift report",

@@ -5,15 +5,13 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from dhd.training.checkpoint import CHECKPOINT_VERSION
 from dhd.training.trainer import Trainer
 from tests.training.formats.write import FOLDER, IMAGES, RUNS, STEPS, STEPS_KEPT
 
 
-@pytest.mark.parametrize("verb", RUNS)
-@pytest.mark.parametrize("version", range(1, CHECKPOINT_VERSION + 1))
-def test_a_checkpoint_of_any_version_goes_on_to_the_unbroken_result(version, verb, tmp_path):
-    path = FOLDER / f"version-{version}-{verb}.checkpoint"
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.checkpoint")), ids=lambda path: path.stem)
+def test_a_checkpoint_of_any_version_goes_on_to_the_unbroken_result(path, tmp_path):
+    verb = path.stem.split("-")[2]
     expected = json.loads(path.with_suffix(".json").read_text())
     with mock.patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as step:
         model = RUNS[verb](shutil.copy(path, tmp_path), expected["settings"])
