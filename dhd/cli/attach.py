@@ -65,7 +65,7 @@ def attach(
     files = options.reader(root, skip_bad, image_column, label_column)
     data = source and files(source), validation and files(validation)
     folder = [*Path(name).iterdir()] if name and Path(name).is_dir() else []
-    options.claim(context, data=data, spared=[weights, classes and Path(classes), *folder], files=[out])
+    options.claim(context, data=[*data, weights, classes, *folder], files=[out])
     built = None if module is None else options.built_modules(module)
     model = dhd.attach(
         name, source=data[0], weights=weights, classes=classes, prompt=prompt or None, head=head,

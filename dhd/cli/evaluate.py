@@ -30,7 +30,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled images, and show what it gets wrong."""
     labelled = options.reader(root, skip_bad, image_column, label_column)(data)
-    options.claim(context, model=model, data=[labelled], files=[report], spared=[against])
+    options.claim(context, files=[report])
     classifier = open_classifier(model, module, device)
     other = open_classifier(against, module, device) if against else None
     scores = dhd.evaluate(

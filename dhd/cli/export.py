@@ -10,7 +10,6 @@ from dhd.cli.output import show
 
 
 def export(
-    context: typer.Context,
     model: ModelFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     format: Annotated[str, typer.Option(help="onnx, torchscript or pt2.")] = "onnx",
@@ -28,7 +27,6 @@ def export(
     """Export the task model and the discriminators, each checked against torch."""
     files = options.reader(root, skip_bad, image_column, label_column)
     images = None if int8 is None else files(int8)
-    options.claim(context, model=model, data=[images], folders=[out])
     exported = dhd.export(open_model(model, module), out, format=format, int8=images)
     text = [
         f"Wrote {', '.join(map(str, exported.files))} and {exported.card}.",

@@ -64,7 +64,7 @@ def reader(
 
 
 def claim(context: typer.Context, **paths: Any) -> None:
-    """Check all of a command's paths, named as for `claimed`, and hold its outputs until it ends."""
+    """Hold a command's outputs until it ends. Those that it writes itself, and not its verb, need its inputs too."""
     from dhd.data.sets.claims import claimed
     from dhd.model.provenance import today
 

@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Mapping
 
 from dhd.data import Data, open_labelled
+from dhd.data.sets.claims import check_paths
 from dhd.devices import resolve_device
-from dhd.files import StrPath, check_writable
+from dhd.files import StrPath
 from dhd.labelling.deciding import Promises
 from dhd.labelling.overlap import check_unseen, marks, unlearnt
 from dhd.model.model import Model, check_model
@@ -45,8 +46,7 @@ def calibrate(
     """
     check_model(model, "calibrate")
     promises = Promises(model.classes, error, {str(name): rate for name, rate in (recall or {}).items()}, confidence)
-    if report is not None:
-        check_writable(report)
+    check_paths(model=model, data=[labels], files=[report])
     labelled = unlearnt(open_labelled(labels, model.conversion, partly=True), model.learnt_from)
     # A copy of an image is no further evidence.
     last = {mark: index for index, mark in enumerate(marks(labelled.images))}

@@ -1,11 +1,9 @@
 """Watch a model in service: judge a batch, add it to a history, and show it. An ONNX file needs no torch."""
 
-from pathlib import Path
-
 from dhd.data import Data, open_images
+from dhd.data.sets.claims import check_paths
 from dhd.drift.alarm import Drift
-from dhd.errors import DhdError
-from dhd.files import StrPath, check_writable
+from dhd.files import StrPath
 from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier
 from dhd.report.pages.drift import report_drift
@@ -39,12 +37,9 @@ def drift(
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16".
     """
+    check_paths(model=model, data=[data], files=[report, history])
     if history is not None:
         check_history(history)
-    if report is not None:
-        check_writable(report)
-        if history is not None and Path(report).resolve() == Path(history).resolve():
-            raise DhdError(f"{report}: is named for the report too, which would replace the history.")
     classifier = as_classifier(model, device)
     images = open_images(data, classifier.conversion)
     result, predictions = classifier._drift(images, top, false_alarms, device, precision)

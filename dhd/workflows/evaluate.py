@@ -1,7 +1,8 @@
 """Score a model on labelled images, and show what it gets wrong. An ONNX file needs no torch."""
 
 from dhd.data import Data
-from dhd.files import StrPath, check_writable
+from dhd.data.sets.claims import check_paths
+from dhd.files import StrPath
 from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier
 from dhd.report.pages.evaluation import report_evaluation
@@ -30,8 +31,7 @@ def evaluate(
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16".
     """
-    if report is not None:
-        check_writable(report)
+    check_paths(model=model, data=[data, against], files=[report])
     classifier, other = as_classifier(model, device), None if against is None else as_classifier(against, device)
     scores, images = classifier._evaluate(data, other, device, precision)
     if report is not None:

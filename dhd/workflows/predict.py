@@ -1,7 +1,8 @@
 """Classify images. An ONNX file needs no torch."""
 
 from dhd.data import Data
-from dhd.files import StrPath, check_writable
+from dhd.data.sets.claims import check_paths
+from dhd.files import StrPath
 from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier, Predictions
 
@@ -19,8 +20,7 @@ def predict(
 
     With `out` they are written as a CSV file too, which with `probabilities` has a column for each class.
     """
-    if out is not None:
-        check_writable(out)
+    check_paths(model=model, data=[data], files=[out])
     predictions = as_classifier(model, device).predict(data, device=device, precision=precision)
     if out is not None:
         predictions.to_csv(out, probabilities=probabilities)

@@ -9,6 +9,7 @@ from dhd.data.batches.sizes import parse_shape
 from dhd.data.images.conversion import WHITE, Conversion
 from dhd.data.images.skipping import check_readable
 from dhd.data.images.window import parse_window
+from dhd.data.sets.claims import check_paths
 from dhd.devices import seeded
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
@@ -68,6 +69,7 @@ def train(
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
     """
+    check_paths(data=[source, validation], files=[checkpoint])
     check_range("memory", memory, 0)
     check_range("epochs", 1 if epochs is None else epochs, 1)
     runtime, stopped = Runtime.choose(device, precision), stopped_identity(checkpoint, resume)

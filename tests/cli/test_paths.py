@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import dhd
 from dhd.cli import app
+from dhd.data import open_labelled
 from dhd.data.sets.claims import claimed
 from dhd.errors import DhdError
 
@@ -42,6 +44,29 @@ def test_no_output_replaces_an_image_or_meets_another_run(line):
     with claimed(files=[Path("busy")]), pytest.raises(DhdError, match="another run is writing it"):
         run(line.format("busy"))
     assert not list(Path().glob(".dhd-*"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: dhd.predict("m.dhd", "mine.csv", out="mine.csv"),
+        lambda: dhd.predict(dhd.load("m.dhd"), "set", out=Path("set/../m.dhd")),
+        lambda: dhd.predict("m.dhd", ["set/0/0.png"], out="set/0/0.png"),
+        lambda: dhd.evaluate("m.dhd", "set", report="m.dhd"),
+        lambda: dhd.evaluate("other.dhd", "set", against="m.dhd", report="m.dhd"),
+        lambda: dhd.evaluate("m.dhd", open_labelled("mine.csv"), report="mine.csv"),
+        lambda: dhd.drift("m.dhd", dhd.Files("mine.csv"), report="mine.csv"),
+        lambda: dhd.calibrate(dhd.load("m.dhd"), "mine.csv", report="mine.csv"),
+        lambda: dhd.train("set", validation="mine.csv", checkpoint="mine.csv"),
+        lambda: run("evaluate m.dhd mine.csv --report m.dhd"),
+    ],
+)
+def test_a_function_spares_its_inputs_in_any_form(call):
+    Path("mine.csv").write_text("image,label\nset/0/0.png,0\nset/1/1.png,1\n")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    with pytest.raises(DhdError, match="is an input too"):
+        call()
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
 
 
 @pytest.mark.parametrize("verb", ["adapt", "stream"])

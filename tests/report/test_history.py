@@ -92,7 +92,7 @@ def test_another_kind_of_file_is_refused_before_the_work(path, content):
 
 
 def test_no_other_output_takes_its_place(path):
-    with pytest.raises(dhd.DhdError, match="would replace the history"):
+    with pytest.raises(dhd.DhdError, match="two outputs"):
         dhd.drift("missing.onnx", "missing", history=path, report=path.parent / "." / path.name)
     with pytest.raises(dhd.DhdError, match="two outputs"):
         CliRunner().invoke(app, f"drift m.dhd data --history {path} --accept {path}", catch_exceptions=False)

@@ -63,7 +63,7 @@ def unidentified(path: Path) -> DhdError:
     if is_dicom(path):
         return DhdError(f"{path}: {DICOM_ADVICE}")
     if _first_bytes(path)[4:].startswith(_HEIF_BRANDS) and "HEIF" not in readable_formats():
-        return DhdError(f"{path} is a HEIC photo, which needs pillow-heif: pip install 'dhd-adapt[heic]'.")
+        return DhdError(f"{path} is a HEIC photo, which needs one more package: pip install pillow-heif.")
     if _first_bytes(path).startswith(_TIFF_STARTS):
         return DhdError(
             f"{path} is damaged, or is a kind of TIFF that is not read, such as one with 64 bits, floats in colour "

@@ -1,53 +1,59 @@
-"""All of a command's paths against each other, and against other runs, before any work."""
+"""All of a verb's paths against each other, and against other runs, before any work."""
 
 import hashlib
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from dhd.data.images.formats import IMAGE_SUFFIXES
+from dhd.data.images.labels import LabelledImages
 from dhd.data.sets.folders import LABEL_TABLES
 from dhd.data.sets.opening import Files, files_read
 from dhd.errors import DhdError
-from dhd.files import check_writable
+from dhd.files import StrPath, check_writable
 from dhd_export.scratch import TOKEN_DIGITS, InUseError, holding
 
 
-@contextmanager
-def claimed(
+def check_paths(
     *,
-    model: Path | None = None,
-    data: Iterable[Files | None] = (),
-    new_model: Path | None = None,
-    files: Iterable[Path | None] = (),
-    folders: Iterable[Path | None] = (),
-    spared: Iterable[Path | None] = (),
-    shared: Path | None = None,
-) -> Iterator[None]:
-    """Refuse an output that would destroy an input or another output, or that another run is writing.
+    model: object = None,
+    data: Iterable[object] = (),
+    new_model: StrPath | None = None,
+    files: Iterable[StrPath | None] = (),
+    folders: Iterable[StrPath | None] = (),
+) -> None:
+    """Refuse an output that cannot be written, or that would destroy an input or another output.
 
-    A command reads `model`, `data` and any other `spared` files, and writes the rest. Only `new_model` may take the
-    place of `model`. A `shared` file is checked and not held, since runs take turns to add to it.
+    A verb reads `model` and `data`, in any form that it takes them, and writes the rest. Only `new_model` may take
+    the place of `model`.
     """
-    inputs, written = list(filter(None, data)), list(filter(None, [new_model, *files, shared]))
-    places = list(filter(None, folders))
+    written, places = ([Path(one) for one in paths if one is not None] for paths in ([new_model, *files], folders))
     for path in written:
         check_writable(path)
     for path in places:
         check_writable(path, folder=True)
     _check_apart(written, places)
-    _check_spared(written[bool(new_model) :], filter(None, [model]))
-    _check_spared(written, chain(filter(None, spared), chain.from_iterable(map(_files_of, inputs))))
+    inputs = set(_on_disk(list(data))) if written else set()
+    _check_spared(written[new_model is not None :], _on_disk(model))
+    _check_spared(written, inputs)
     for path in written:
         _check_not_data(path, inputs)
+
+
+@contextmanager
+def claimed(
+    *, new_model: Path | None = None, files: Sequence[Path | None] = (), shared: Path | None = None, **others: Any
+) -> Iterator[None]:
+    """`check_paths`, and keep other runs from the outputs. Runs take turns to add to a `shared` one."""
+    check_paths(new_model=new_model, files=[*files, shared], **others)
     with ExitStack() as locks:
         # Of the processes that share a run, the first writes every file.
-        for path in written if os.environ.get("RANK", "0") == "0" else ():
-            if path != shared:
-                locks.enter_context(locked(path))
+        for path in filter(None, [new_model, *files]) if os.environ.get("RANK", "0") == "0" else ():
+            locks.enter_context(locked(path))
         yield
 
 
@@ -73,24 +79,36 @@ def _check_apart(files: list[Path], folders: list[Path]) -> None:
             if other.resolve().is_relative_to(path.resolve()) or (
                 path.exists() and _identity(path) == _identity(other)
             ):
-                raise DhdError(f"{path}: is named for two outputs, counting the checkpoint beside a model.")
+                raise DhdError(f"{path}: is named for two outputs, counting any checkpoint beside a model.")
 
 
-def _check_spared(outputs: list[Path], inputs: Iterable[Path]) -> None:
+def _check_spared(outputs: list[Path], inputs: Iterable[Files]) -> None:
     """Only a file that exists can be destroyed, so the inputs are mostly not even listed."""
     existing = {_identity(path): path for path in outputs if path.exists()}
-    for identity in map(_identity, inputs) if existing else ():
+    for identity in map(_identity, chain.from_iterable(map(_files_of, inputs))) if existing else ():
         if identity in existing:
             raise DhdError(f"{existing[identity]}: is an input too, and would be overwritten.")
 
 
-def _check_not_data(output: Path, inputs: list[Files]) -> None:
+def _check_not_data(output: Path, inputs: Iterable[Files]) -> None:
     # The images that come on standard input are not known yet.
     if output.exists() and output.resolve().suffix.lower() in IMAGE_SUFFIXES:
         raise DhdError(f"{output}: is an image, and would be overwritten.")
-    inside = any(output.resolve().is_relative_to(os.path.realpath(given.path)) for given in inputs)
-    if inside and output.name.lower() in LABEL_TABLES:
+    inside = (output.resolve().is_relative_to(os.path.realpath(given.path)) for given in inputs)
+    if output.name.lower() in LABEL_TABLES and any(inside):
         raise DhdError(f"{output}: would be read as the labels of the folder that it is in. Give it another name.")
+
+
+def _on_disk(given: object) -> Iterator[Files]:
+    """The paths in an argument. A model or a set of images that is open already knows its `origin`."""
+    if isinstance(given, Files):
+        yield given
+    elif isinstance(given, list | tuple):
+        yield from chain.from_iterable(map(_on_disk, given))
+    elif isinstance(given, LabelledImages):
+        yield from _on_disk(given.images)
+    elif isinstance(path := getattr(given, "origin", given), str | os.PathLike) and path:
+        yield Files(path)
 
 
 def _files_of(data: Files) -> list[Path]:

@@ -5,7 +5,6 @@ import csv
 import hashlib
 import io
 import json
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,8 +14,7 @@ from xml.etree import ElementTree
 
 from dhd.data import ImageSet
 from dhd.data.tables.cells import as_text
-from dhd.data.tables.columns import Columns
-from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
+from dhd.data.tables.csv_files import rows_of
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable, replacing
 from dhd.labelling.given import link_folder
@@ -53,15 +51,21 @@ def check_form(path: StrPath) -> None:
         raise DhdError(f"{path}: the name must end in .csv, in .json for Label Studio, or in .html for a page.")
     for file in files_of(path):
         check_writable(file)
-    if _holds_labels(Path(path)):
-        raise DhdError(f"{path}: holds labels, which would be lost. Give this round another name.")
+    if Path(path).is_file() and not _is_unanswered(Path(path)):
+        raise DhdError(f"{path}: holds labels or other edits, which would be lost. Give this round another name.")
 
 
-def _holds_labels(path: Path) -> bool:
-    if path.suffix.lower() not in LISTING_SUFFIXES or not path.is_file():
-        return False
-    with suppress(DhdError), warnings.catch_warnings(action="ignore"):
-        return any(read_listing(path, Columns(None, None)).labels(True))
+def _is_unanswered(path: Path) -> bool:
+    """Whether it is still in the very form that was written. What cannot be read is not empty."""
+    if path.suffix.lower() == ".html":  # Its answers are in the browser.
+        return True
+    with suppress(OSError, ValueError, TypeError, LookupError, csv.Error):
+        text = path.read_text(encoding="utf-8-sig")
+        if path.suffix.lower() == ".json":
+            keys = ({*task, *task["data"]} - {"picture"} for task in json.loads(text or "[]"))
+            return all(found == {"data", "image", "predictions"} for found in keys)
+        rows = [row.cells for row in rows_of(text, ",")]
+        return rows[:1] in ([], [["image", "label"]]) and all(cells[1:] == [""] for cells in rows[1:])
     return False
 
 

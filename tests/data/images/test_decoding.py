@@ -159,7 +159,7 @@ def test_heic_without_its_extra_names_it(tmp_path):
     pillow_heif.from_pillow(Image.fromarray(RGB)).save(tmp_path / "a.heic")
     code = "import sys, dhd.data as d; sys.modules['pillow_heif'] = None; d.open_images(sys.argv[1]).read(0)"
     run = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
-    assert "a.heic is a HEIC photo, which needs pillow-heif: pip install 'dhd-adapt[heic]'" in run.stderr
+    assert "a.heic is a HEIC photo, which needs one more package: pip install pillow-heif" in run.stderr
 
 
 def test_postscript_is_never_run(tmp_path):

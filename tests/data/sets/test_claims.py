@@ -55,7 +55,7 @@ def workplace(tmp_path, monkeypatch):
     ],
 )
 def test_what_is_refused(outputs, message):
-    paths = {key: Path(names) if key == "new_model" else map(Path, names) for key, names in outputs.items()}
+    paths = {key: Path(names) if key == "new_model" else [*map(Path, names)] for key, names in outputs.items()}
     data = [Files("set"), Files("list.txt", "set"), None]
     with pytest.raises(DhdError, match=message), claimed(model=Path("m.dhd"), data=data, **paths):
         pass
