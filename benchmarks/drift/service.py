@@ -10,9 +10,8 @@ from benchmarks.accuracy.domains import domain, shuffled
 from benchmarks.drift.spoiling import STRENGTHS, set_aside, spoilt
 from dhd.data import LabelledImages
 from dhd.drift.alarm import OTHER_SHARES, Watched, judge
-from dhd.drift.looks import UNKNOWN_OBJECTS
+from dhd.drift.looks import UNKNOWN_OBJECTS, Clues
 from dhd.drift.reference import Reference
-from dhd.model.embedder import Embedder
 
 SOURCE_IMAGES, SET, DRAWS = 260, 100, 300
 # For each source: things of no known class, and its own classes from another camera. The first two are also spoilt.
@@ -31,13 +30,15 @@ class Pool(NamedTuple):
     drift: np.ndarray
     predicted: np.ndarray
     pixels: np.ndarray
+    signals: np.ndarray
     labels: np.ndarray
 
     @classmethod
     def of(cls, model: dhd.Model, data: LabelledImages) -> "Pool":
         """As `model` sees `data`."""
-        seen, pixels = model.predict(data.images), Embedder(model.encoder).pixel_statistics(data.images)
-        return cls(seen.drift, seen.probabilities.argmax(1), pixels.numpy(), np.array(data.labels))
+        seen = model._classify(data.images, "auto", "auto", clues=True)
+        assert seen.clues
+        return cls(seen.drift, seen.probabilities.argmax(1), *seen.clues, np.array(data.labels))
 
     def rows(self, chosen: np.ndarray) -> "Pool":
         """Some of them."""
@@ -57,8 +58,8 @@ def alarms(model: dhd.Model, parts: list[tuple[Pool, int]], seed: int, cause: st
     results = []
     for _ in range(DRAWS):
         drawn = [pool.rows(np.resize(random.permutation(len(pool.drift)), count)) for pool, count in parts]
-        drift, predicted, pixels, names = map(np.concatenate, zip(*drawn, strict=True))
-        results.append(judge(Watched(names, model.classes, drift, predicted, pixels.__getitem__), reference))
+        drift, predicted, pixels, signals, names = map(np.concatenate, zip(*drawn, strict=True))
+        results.append(judge(Watched(names, model.classes, drift, predicted, Clues(pixels, signals)), reference))
     rates = {"alarm": float(np.mean([result.drifted for result in results]))}
     return rates | (
         {"first cause": float(np.mean([result.causes[:1] == [cause] for result in results]))} if cause else {}

@@ -1,21 +1,18 @@
 """Whether a set of images has drifted, and what has changed. Imports no torch."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dhd.drift import limits
-from dhd.drift.looks import TRAITS, Looks
-from dhd.drift.reference import Reference
-from dhd.drift.scale import UNFAMILIAR
+from dhd.drift.looks import TRAITS, Clues, Looks
+from dhd.drift.reference import UNFAMILIAR, Reference
 
 _FALSE_ALARMS = 0.01
 # Three tests share that rate. The mean's and the traits' need less of it, since a change in all images is plain to see.
 _FOR_THE_TAIL, _FOR_EACH_OTHER = 0.8, 0.1
-# Their looks take a second reading of the images, and this many show them well enough.
-_MOST_LOOKED_AT = 1000
 
 OTHER_SHARES, ANOTHER_LOOK = "other class shares", "another look"
 
@@ -58,33 +55,34 @@ class Drift:
 class Watched:
     """A set's images, with their `drift` and their `predicted` indices among the `classes`.
 
-    `pixels` gives the pixel statistics of those at some positions.
+    Without `clues`, only their drift is tested, and no change is named.
     """
 
     names: Sequence[str]
     classes: Sequence[str]
     drift: np.ndarray
     predicted: np.ndarray
-    pixels: Callable[[np.ndarray], np.ndarray]
+    clues: Clues | None
 
 
 def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: float | None = None) -> Drift:
     """The verdict, which names the `top` least familiar images. At most `false_alarms` of familiar sets fail it."""
-    drift, domains, rate = images.drift, reference.domains, false_alarms or _FALSE_ALARMS
+    drift, rate = images.drift, false_alarms or _FALSE_ALARMS
     counts, order = np.bincount(images.predicted, minlength=len(images.classes)), np.argsort(-drift, kind="stable")
     score, unfamiliar = float(drift.mean(dtype=np.float64)), float((drift > UNFAMILIAR).mean())
     # The set may be from any of the domains, so the most lenient limits count.
-    mean_limit = max(limits.mean_limit(counts, table, _FOR_EACH_OTHER * rate) for table in domains.by_class)
-    tail_limit = max(limits.tail_limit(counts, table, _FOR_THE_TAIL * rate) for table in domains.by_class)
+    mean_limit = max(limits.mean_limit(counts, table, _FOR_EACH_OTHER * rate) for table in reference.by_class)
+    tail_limit = max(limits.tail_limit(counts, table, _FOR_THE_TAIL * rate) for table in reference.by_class)
     drifted = score > mean_limit or unfamiliar > tail_limit
 
-    rows = order[np.linspace(0, len(drift) - 1, min(len(drift), _MOST_LOOKED_AT)).round().astype(int)]
-    looks = Looks.measure(images.pixels(rows), drift[rows], images.predicted[rows], domains)
-    moved = looks.moved(limits.sigmas(_FOR_EACH_OTHER * rate / (2 * TRAITS)))
-    causes = looks.causes(moved, drift[rows] > UNFAMILIAR if drifted else None)
-    drifted = drifted or bool(moved.any())
-    causes = (causes or [ANOTHER_LOOK]) if drifted else []
-    if all(limits.other_shares(counts, known, rate) for known in domains.class_drift[:, :, 0]):
+    causes = []
+    if images.clues:
+        looks = Looks.measure(images.clues, images.predicted, reference)
+        moved = looks.moved(limits.sigmas(_FOR_EACH_OTHER * rate / (2 * TRAITS)))
+        causes = looks.causes(moved, drift > UNFAMILIAR if drifted else None) or [ANOTHER_LOOK]
+        drifted = drifted or bool(moved.any())
+    causes = causes if drifted else []
+    if all(limits.other_shares(counts, known, rate) for known in reference.class_drift[:, :, 0]):
         causes.append(OTHER_SHARES)
 
     least_familiar = {images.names[index]: float(drift[index]) for index in order[:top]}

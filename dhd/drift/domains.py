@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from dhd.drift.pixel_statistics import PIXEL_STATISTICS
-from dhd.drift.scale import BEYOND, USUAL_IMAGE, limited
+from dhd.drift.reference import PIXEL_STATISTICS, USUAL_IMAGE, Reference
 
 QUANTILES = 101
+# In standard deviations: the most that pixels can count, from how strange on, and how fast that fades below there.
+MOST_FOR_PIXELS, _STRANGE, _FADING = 2.5, 3.0, 1.5
+# The top of the scale is kept for images beyond every familiar one, so that they too are in order.
+_BEYOND = 0.005
 # An image that is somewhat like every class is like none of them.
 _AGAINST_THE_REST = 0.5
 
@@ -77,17 +80,20 @@ class KnownDomains:
 
         It is NaN where no domain is known.
         """
+        return self.drift_and_signals(signs)[0]
+
+    def drift_and_signals(self, signs: Signs) -> tuple[Tensor, Tensor]:
+        """`drift`, and the `standardised` signals behind it."""
         if not self.domains:
-            return torch.full_like(signs.pixels[:, 0], torch.nan)
-        pixels, embedding = self.standardised(signs).unbind(2)
-        scores = torch.where(self.by_distance[:, None], joint_score(pixels, embedding), pixels)
-        return rank(scores, self.score_quantiles[:, 1]).amin(0)
+            return torch.full_like(signs.pixels[:, 0], torch.nan), signs.pixels[:, :0, None]
+        signals = self.standardised(signs)
+        scores = torch.where(self.by_distance, joint_score(*signals.unbind(2)), signals[:, :, 0])
+        return rank(scores, self.score_quantiles[:, 1]).amin(1), signals
 
     def standardised(self, signs: Signs) -> Tensor:
-        """[domains, n, 2]: by how many standard deviations each signal is stranger than is usual."""
-        pixels = pixel_distance(signs, self.pixel_means, self.pixel_whitening)
-        raw = torch.stack([pixels, class_distance(signs.embeddings, self.directions)], 2)
-        return (raw - self.signal_means.index_select(1, signs.predicted)) * self.signal_weights[:, None]
+        """[n, domains, 2]: by how many standard deviations each signal is stranger than is usual."""
+        raw = distances(signs, self.pixel_means, self.pixel_whitening, self.directions)
+        return (raw - self.signal_means.transpose(0, 1).index_select(0, signs.predicted)) * self.signal_weights
 
     def joined(self, other: "KnownDomains") -> Self:
         """With `other`'s domains too."""
@@ -109,48 +115,40 @@ class KnownDomains:
         return replace(self, signal_means=self.signal_means - change[:, None])
 
     def for_the_alarm(self) -> dict[str, Any]:
-        """The fields of a `reference.Domains`, as JSON values."""
-        parts = {
-            "pixel_means": self.pixel_means,
-            "pixel_whitening": self.pixel_whitening,
-            "usual_distance": self.signal_means[:, :, 0],
-            "distance_weight": self.signal_weights[:, 0],
-            "score_quantiles": self.score_quantiles[:, -1],
-            "calibration_images": self.calibration_images,
-            "class_drift": self.class_drift,
-            "limited": self.by_distance,
-        }
-        return {name: part.cpu().double().round(decimals=4).tolist() for name, part in parts.items()}
+        """The fields of a `Reference`, as JSON values."""
+        return {name: getattr(self, name).cpu().double().round(decimals=4).tolist() for name in Reference._fields}
 
 
-def pixel_distance(signs: Signs, means: Tensor, whitening: Tensor) -> Tensor:
-    """[domains, n]: the log of the Mahalanobis distance of the pixel statistics from the predicted class's."""
-    # Sums of products in place of a batched matrix product, which an int8 quantiser would take for the network's own.
-    offsets = signs.pixels - means.index_select(1, signs.predicted)
-    whitened = (offsets[:, :, None] * whitening[:, None]).sum(3)
-    return ((whitened * whitened).sum(2) + 1).log()
+def distances(signs: Signs, means: Tensor, whitening: Tensor, directions: Tensor) -> Tensor:
+    """[n, domains, 2]: the two signals.
 
-
-def class_distance(embeddings: Tensor, directions: Tensor) -> Tensor:
-    """[domains, n]: minus the cosine to the nearest class, plus a part of the mean cosine to all of them.
-
-    It is not scaled class by class, since a loose class would then make a home for anything.
+    The first is the log of the Mahalanobis distance of the pixel statistics from the predicted class's. The second is
+    minus the embedding's cosine to the nearest class, plus a part of its mean cosine to all of them. That is not scaled
+    class by class, since a loose class would then make a home for anything.
     """
-    cosines = (unit(embeddings) @ directions.flatten(0, 1).T).reshape(-1, *directions.shape[:2])
-    return (_AGAINST_THE_REST * cosines.mean(2) - cosines.amax(2)).T
+    # Sums of products in place of a batched matrix product, which an int8 quantiser would take for the network's own.
+    offsets = signs.pixels[:, None] - means.transpose(0, 1).index_select(0, signs.predicted)
+    whitened = (offsets[:, :, None] * whitening).sum(3)
+    cosines = (unit(signs.embeddings) @ directions.flatten(0, 1).T).reshape(-1, *directions.shape[:2])
+    pixels, embedding = ((whitened * whitened).sum(2) + 1).log(), _AGAINST_THE_REST * cosines.mean(2) - cosines.amax(2)
+    return torch.stack([pixels, embedding], 2)
 
 
 def joint_score(pixels: Tensor, embedding: Tensor) -> Tensor:
-    """A soft maximum of the two standardised signals, so that one strange signal is enough."""
-    return torch.stack([limited(pixels), embedding]).logsumexp(0)
+    """A soft maximum of the two standardised signals, so that one strange signal is enough.
+
+    Usual pixels count for next to nothing, and all strange ones for the same. So on the model's own camera and on any
+    other, the images stand in the order of their distance, and those of no known class come last.
+    """
+    return torch.stack([MOST_FOR_PIXELS + _FADING * (pixels - _STRANGE).clamp(max=0), embedding]).logsumexp(0)
 
 
 def rank(scores: Tensor, quantiles: Tensor) -> Tensor:
-    """`scores` [domains, n] from 0 to 1, by each domain's `quantiles`."""
-    lower, upper = quantiles[:, None, :-1], quantiles[:, None, 1:]
+    """`scores` [n, domains] from 0 to 1, by each domain's `quantiles`."""
+    lower, upper = quantiles[:, :-1], quantiles[:, 1:]
     share = ((scores[:, :, None] - lower) / (upper - lower)).clamp(0, 1).mean(2)
-    excess = (scores - quantiles[:, -1:]).relu()
-    return (1 - BEYOND) * share + BEYOND * excess / (1 + excess)
+    excess = (scores - quantiles[:, -1]).relu()
+    return (1 - _BEYOND) * share + _BEYOND * excess / (1 + excess)
 
 
 def unit(rows: Tensor) -> Tensor:

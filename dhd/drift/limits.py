@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dhd.drift.scale import USUAL_IMAGE
+from dhd.drift.reference import USUAL_IMAGE
 
 # A familiar image's drift is uniform from 0 to 1.
 (_, _MEAN, _TAIL), _VARIANCE = USUAL_IMAGE, 1 / 12

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from dhd.drift.pixel_statistics import PIXEL_STATISTICS
-from dhd.drift.reference import Domains
-from dhd.drift.scale import BEYOND, MOST_FOR_PIXELS, limited
+from dhd.drift.reference import PIXEL_STATISTICS, Reference
 
 # Each is a weighted sum of pixel statistics, by their positions.
 _TRAITS = {
@@ -39,13 +38,20 @@ _FAULTS = ("blurrier", "darker", "noisier")
 UNKNOWN_OBJECTS = "unknown objects"
 
 
+class Clues(NamedTuple):
+    """What a model has measured of n images on the way to their drift: [n, 14], and [n, domains, 2] standardised."""
+
+    pixel_statistics: np.ndarray
+    drift_signals: np.ndarray
+
+
 @dataclass(frozen=True)
 class Looks:
-    """Some of a set's images, each against its predicted class in the domain that its pixels are nearest to.
+    """A set's images, each against its predicted class in the domain that its pixels are nearest to.
 
     Attributes:
         traits: [n, traits], in standard deviations from that class's mean.
-        distances: [n], from the classes and in standard deviations, or minus infinity where the drift hides it.
+        distances: [n], from the classes and in standard deviations, or 0 in a domain that is known by its pixels.
         error: The standard error of a trait's mean.
     """
 
@@ -54,27 +60,18 @@ class Looks:
     error: float
 
     @classmethod
-    def measure(cls, pixels: np.ndarray, drift: np.ndarray, predicted: np.ndarray, domains: Domains) -> "Looks":
-        """From the images' pixel statistics, their drift and their predicted classes."""
-        offsets = pixels - domains.pixel_means[:, predicted]
-        signals = np.log1p(np.square(offsets @ domains.pixel_whitening.transpose(0, 2, 1)).sum(2))
-        signals = (signals - domains.usual_distance[:, predicted]) * domains.distance_weight[:, None]
-        nearest, rows = signals.argmin(0), np.arange(len(drift))
-        spreads = np.linalg.norm(_WEIGHTS @ np.linalg.inv(domains.pixel_whitening), axis=2)
-        traits = offsets[nearest, rows] @ _WEIGHTS.T / spreads[nearest]
-
-        # The graph gives out only the rank of a soft maximum. Taking the pixels' part away leaves the distance.
-        scores = np.stack([_scores(drift, quantiles) for quantiles in domains.score_quantiles])[nearest, rows]
-        part = np.where(domains.limited[:, None] > 0, limited(signals), signals)[nearest, rows]
-        with np.errstate(divide="ignore"):
-            distances = scores + np.log1p(-np.exp(np.minimum(part - scores, 0)))
-        distances[part > MOST_FOR_PIXELS] = -np.inf
+    def measure(cls, clues: Clues, predicted: np.ndarray, reference: Reference) -> "Looks":
+        """From the images' clues and their predicted classes."""
+        (pixels, signals), count = clues, len(predicted)
+        nearest = signals[:, :, 0].argmin(1)
+        spreads = np.linalg.norm(_WEIGHTS @ np.linalg.inv(reference.pixel_whitening), axis=2)
+        traits = (pixels - reference.pixel_means[nearest, predicted]) @ _WEIGHTS.T / spreads[nearest]
 
         # The classes' own means are uncertain too. Each image shares that error with the others of its class.
-        alike = np.zeros(domains.usual_distance.shape)
-        np.add.at(alike, (nearest, predicted), 1 / len(drift))
-        counts = domains.by_class[:, :, 0]
-        return cls(traits, distances, math.sqrt(1 / len(drift) + (alike**2 / (counts + 1)).sum()))
+        known = reference.by_class[:, :, 0]
+        alike = np.zeros(known.shape)
+        np.add.at(alike, (nearest, predicted), 1 / count)
+        return cls(traits, signals[np.arange(count), nearest, 1], math.sqrt(1 / count + (alike**2 / (known + 1)).sum()))
 
     def moved(self, sigmas: float) -> np.ndarray:
         """[traits]: whether its mean has moved by more than the tolerance and that many standard errors."""
@@ -99,12 +96,6 @@ class Looks:
         # Other objects have other colours and edges, which is no news.
         rest = everywhere if unfamiliar.mean() > 0.5 else {}
         return list(dict.fromkeys([*_largest_first(faults), UNKNOWN_OBJECTS, *_largest_first(rest)]))
-
-
-def _scores(drift: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """The inverse of `domains.rank`."""
-    beyond = ((drift - (1 - BEYOND)) / BEYOND).clip(0, 0.999)
-    return np.interp(drift, np.linspace(0, 1 - BEYOND, len(quantiles)), quantiles) + beyond / (1 - beyond)
 
 
 def _in_words(shifts: np.ndarray, counted: np.ndarray) -> dict[str, float]:

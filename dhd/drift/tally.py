@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from dhd.drift.domains import QUANTILES, KnownDomains, Signs, class_distance, joint_score, pixel_distance, rank, unit
-from dhd.drift.pixel_statistics import PIXEL_STATISTICS
-from dhd.drift.scale import MOST_FOR_PIXELS, UNFAMILIAR
+from dhd.drift.domains import MOST_FOR_PIXELS, QUANTILES, KnownDomains, Signs, distances, joint_score, rank, unit
+from dhd.drift.reference import PIXEL_STATISTICS, UNFAMILIAR
 
 # Fewer do not describe a domain.
 FEWEST_IMAGES = 50
@@ -61,12 +60,11 @@ class DomainTally(nn.Module):
 
     def distances(self, signs: Signs) -> Tensor:
         """[n, 2]: how far the pixels and the embedding lie from what has been placed."""
-        means, whitening, directions = (part[None] for part in self._places())
-        return torch.cat([pixel_distance(signs, means, whitening), class_distance(signs.embeddings, directions)]).T
+        return distances(signs, *(part[None] for part in self._places()))[:, 0]
 
-    def calibrate(self, distances: Tensor, predicted: Tensor, usual: Tensor | slice = slice(None)) -> None:
-        """Count the `distances` of images that had not been placed. The `usual` ones alone set the scale."""
-        raw = distances.double()
+    def calibrate(self, signals: Tensor, predicted: Tensor, usual: Tensor | slice = slice(None)) -> None:
+        """Count the `signals` of images that had not been placed. The `usual` ones alone set the scale."""
+        raw = signals.double()
         self.calibrated += predicted[usual].bincount(minlength=len(self.calibrated))[:, None]
         self.signals.index_add_(0, predicted[usual], raw[usual])
         self.signal_squares += raw[usual].square().sum(0)
@@ -78,7 +76,7 @@ class DomainTally(nn.Module):
         both = joint_score(pixels, embedding)
         for histogram, scores in zip(self.histograms, (pixels, both), strict=True):
             histogram += scores[usual].clamp(_LOWEST_SCORE, _HIGHEST_SCORE).histc(_BINS, _LOWEST_SCORE, _HIGHEST_SCORE)
-        drift = rank(both[None], self._quantiles()[1:])[0]
+        drift = rank(both[:, None], self._quantiles()[1:])[:, 0]
         self.class_drift.index_add_(0, predicted, torch.stack([torch.ones_like(drift), drift, drift > UNFAMILIAR], 1))
 
     def domain(self) -> KnownDomains:
@@ -139,10 +137,10 @@ def measure_domain(
         return tally.domain()
     if groups is None or len(groups.unique()) < _FOLDS:
         groups = usual.cumsum(0)
-    folds, distances = groups.unique(return_inverse=True)[1] % _FOLDS, torch.empty(count, 2)
+    folds, signals = groups.unique(return_inverse=True)[1] % _FOLDS, torch.empty(count, 2)
     for fold in folds.unique():
-        distances[folds == fold] = placed(usual & (folds != fold)).distances(signs.rows(folds == fold))
-    tally.calibrate(distances, signs.predicted, usual)
+        signals[folds == fold] = placed(usual & (folds != fold)).distances(signs.rows(folds == fold))
+    tally.calibrate(signals, signs.predicted, usual)
     return tally.domain()
 
 

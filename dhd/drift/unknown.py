@@ -25,7 +25,7 @@ def like_no_class(known: KnownDomains, signs: Signs) -> Tensor:
         return torch.zeros(count, dtype=torch.bool)
     centred = _centred(signs.embeddings)
     neighbours = (centred @ centred.T).topk(_NEIGHBOURS).indices
-    distances = known.standardised(signs)[usable, :, 1].amin(0)[neighbours].mean(1)
+    distances = known.standardised(signs)[:, usable, 1].amin(1)[neighbours].mean(1)
     cosines = (unit(signs.embeddings) @ known.directions[usable].mT).amax(0)[neighbours].mean(1)
     first, second = cosines.topk(2).values.T
     return (distances > _FAR + distances.quantile(0.25).relu()) & (first - second < _CLEAR_LEAD * (1 - second))

@@ -88,7 +88,7 @@ class DomainUpdate(nn.Module, Generic[Known]):
             return
         self.images += len(after.predicted)
         self.drift += (self.known.drift(before) - self.lasting.drift(after)).sum()
-        self.signals += (self.known.standardised(before) - self.known.standardised(after)).sum(1)
+        self.signals += (self.known.standardised(before) - self.known.standardised(after)).sum(0)
 
     def result(self, target: KnownDomains | None) -> Known:
         """The adapted model's domains, with a trusted run's `target` among them."""

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from dhd.drift.domains import KnownDomains, Signs
+from dhd.drift.looks import Clues
 from dhd.drift.pixel_statistics import pixel_statistics
 from dhd.model.calibration import Decision
 from dhd.model.encoder import Encoder
@@ -11,7 +12,10 @@ from dhd.model.model import Model
 
 
 class TaskGraph(nn.Module):
-    """uint8 images [N, H, W, 3] to probabilities, features, drift, and for a calibrated model review."""
+    """uint8 images [N, H, W, 3] to probabilities, features, drift, and for a calibrated model review.
+
+    Last come the alarm's `Clues`, which `inner` names. No export gives those out unasked.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -20,6 +24,7 @@ class TaskGraph(nn.Module):
         self.peers = model.peers
         self.telling = model.encoder.telling
         self.decision = Decision(model.calibration, model.classes) if model.calibration else None
+        self.inner = Clues._fields if model.source.profile.domains else ()
         self.domains = nn.Module()
         for name, tensor in model.source.profile.tensors().items():
             self.domains.register_buffer(name, tensor)
@@ -30,14 +35,12 @@ class TaskGraph(nn.Module):
         features = self.network.neck(embeddings)
         logits = self.network.classifier(features)
         signs = Signs(pixel_statistics(pixels), self.telling(embeddings, features), logits.argmax(1))
-        drift = KnownDomains(**dict(self.domains.named_buffers())).drift(signs)
+        drift, signals = KnownDomains(**dict(self.domains.named_buffers())).drift_and_signals(signs)
         for peer in self.peers:
             logits = logits + peer(pixels if isinstance(peer.encoder, Encoder) else embeddings)
         logits = logits / (1 + len(self.peers))
-        if self.decision is None:
-            return logits.softmax(1), features, drift
-        probabilities, review = self.decision(logits)
-        return probabilities, features, drift, review
+        probabilities, *review = [logits.softmax(1)] if self.decision is None else self.decision(logits)
+        return probabilities, features, drift, *review, *([signs.pixels, signals] if self.inner else [])
 
 
 class DiscriminatorGraph(nn.Module):

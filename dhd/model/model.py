@@ -16,6 +16,7 @@ from dhd.data.images.conversion import Conversion
 from dhd.data.images.decoding import least_side
 from dhd.devices import exact_float32, resolve_device
 from dhd.drift.domains import Signs
+from dhd.drift.looks import Clues
 from dhd.drift.tally import FEWEST_IMAGES, measure_domain
 from dhd.errors import DhdError
 from dhd.files import StrPath
@@ -103,13 +104,9 @@ class Model(Classifier):
     @property
     def drift_reference(self) -> dict[str, Any]:
         """The familiar domains, if any. `images` is how many the least well measured one was calibrated on."""
-        if not self.source.profile.domains:
-            return {"images": None}
-        return {
-            "images": round(float(self.source.profile.calibration_images.min())),
-            "view": {name: getattr(self.preprocessing, name) for name in ("size", "crop", "interpolation")},
-            "domains": self.source.profile.for_the_alarm(),
-        }
+        profile = self.source.profile
+        images = round(float(profile.calibration_images.min())) if profile.domains else None
+        return {"images": images, "domains": profile.for_the_alarm()}
 
     @property
     def features(self) -> int:
@@ -180,7 +177,8 @@ class Model(Classifier):
         return Outputs(points, self.encoder.telling(means, self._heads(means)[0].cpu()), logits, margins, features)
 
     @property
-    def _least_side(self) -> int | None:
+    def least_side(self) -> int | None:
+        """How far `auto` may reduce a photo as it decodes it, if at all."""
         return None if self.predicts_exactly else least_side(self.preprocessing.size)
 
     def _contents(self) -> Contents:
@@ -206,23 +204,22 @@ class Model(Classifier):
         }
         return Contents(record, {"weights": self.modules.state_dict(), **source})
 
-    def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:
+    def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:
         with torch.inference_mode(False):
             self.modules.to(resolve_device(device))
-        logits, drift = self._logits_and_drift(images, precision)
+        logits, (drift, found) = self._logits_and_drift(images, precision)
         if self.calibration is None:
-            return Answers(logits.softmax(1).numpy(), drift.numpy())
+            return Answers(logits.softmax(1).numpy(), drift.numpy(), None, found)
         probabilities, review = Decision(self.calibration, self.classes)(logits)
-        return Answers(probabilities.numpy(), drift.numpy(), review.numpy())
+        return Answers(probabilities.numpy(), drift.numpy(), review.numpy(), found)
 
     @torch.no_grad()
-    def _logits_and_drift(self, images: ImageSet, precision: str = AUTO) -> tuple[Tensor, Tensor]:
-        own, drifts = [], []
-        for logits, signs in self._read(images, precision):
-            own.append(logits)
-            drifts.append(self.source.profile.drift(signs))
-        total = sum((self._peer_logits(peer, images, precision) for peer in self.peers), torch.cat(own))
-        return total / (1 + len(self.peers)), torch.cat(drifts)
+    def _logits_and_drift(self, images: ImageSet, precision: str = AUTO) -> tuple[Tensor, tuple[Tensor, Clues]]:
+        profile = self.source.profile
+        rows = [(own, signs.pixels, *profile.drift_and_signals(signs)) for own, signs in self._read(images, precision)]
+        logits, pixels, drift, signals = map(torch.cat, zip(*rows, strict=True))
+        total = sum((self._peer_logits(peer, images, precision) for peer in self.peers), logits)
+        return total / (1 + len(self.peers)), (drift, Clues(pixels.numpy(), signals.numpy()))
 
     @torch.no_grad()
     def _read(self, images: ImageSet, precision: str = AUTO) -> Iterator[tuple[Tensor, Signs]]:

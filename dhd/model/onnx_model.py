@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from dhd.data.images.ahead import decoded
 from dhd.data.images.conversion import WHITE, Conversion
 from dhd.data.images.decoding import check_proportions
 from dhd.data.images.window import parse_window
+from dhd.drift.looks import Clues
 from dhd.drift.reference import Reference
 from dhd.errors import DhdError
 from dhd.files import StrPath
@@ -22,7 +24,10 @@ from dhd.model.predictions import Answers, Classifier
 from dhd.model.provenance import ID_DIGITS
 from dhd.precision import FP32
 from dhd.progress import track
-from dhd_export.predictor import CalibratedOutputs
+from dhd_export.contract import DRIFT, FEATURES, INNER_KEY, PROBABILITIES, REVIEW
+
+if TYPE_CHECKING:
+    from dhd.model.model import Model
 
 _WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY, _LEAST_SIDE_KEY = "window", "transparency", "drift", "least_side"
 SHORTER_SIDE_KEY, ABOUT_KEY, VERSION_KEY = "shorter_side", "about", "dhd_version"
@@ -31,6 +36,7 @@ ABOUT = (
     *("id", "parent", "date", "exported", "last_verdict", "measured", "calibration"),
     *("source_accuracy", "source_images_scored", "held_out"),
 )
+_WITHOUT_CLUES = "does not give its pixel statistics, so mild changes may pass and none is named. Export it again."
 
 Value = TypeVar("Value")
 
@@ -44,10 +50,10 @@ def export_errors() -> Iterator[None]:
         raise DhdError(str(error)) from error
 
 
-def serving_metadata(model: Classifier) -> dict[str, str]:
+def serving_metadata(model: "Model") -> dict[str, str]:
     """What an `OnnxModel` needs beside the graph to behave as `model` does."""
     values = {_WINDOW_KEY: model.window, _TRANSPARENCY_KEY: model.conversion.transparency}
-    measures = {_DRIFT_KEY: model.drift_reference, _LEAST_SIDE_KEY: model._least_side}
+    measures = {_DRIFT_KEY: model.drift_reference, _LEAST_SIDE_KEY: model.least_side}
     return {key: json.dumps(value) for key, value in {**values, **measures}.items()}
 
 
@@ -85,10 +91,6 @@ class OnnxModel(Classifier):
         """How drift was calibrated."""
         return self._stored(_DRIFT_KEY, self._checked_reference)
 
-    @property
-    def _least_side(self) -> int | None:
-        return self._stored(_LEAST_SIDE_KEY, lambda side: max(0, int(side or 0)) or None)
-
     def _stored(self, key: str, parse: Callable[[Any], Value]) -> Value:
         try:
             return parse(json.loads(self._predictor.metadata.get(key, "null")))
@@ -100,29 +102,35 @@ class OnnxModel(Classifier):
             Reference.parse(stored, len(self.classes))
         return stored
 
-    def _open(self, device: str) -> None:
+    def _open(self, device: str, inner: tuple[str, ...] = ()) -> None:
         with export_errors():
-            self._predictor = dhd_export.Predictor(self.origin, device)
-        self._device = device
-        self.classes = self._predictor.classes
+            self._predictor = dhd_export.Predictor(self.origin, device, inner=inner)
+        self._device, self._inner, self.classes = device, inner, self._predictor.classes
 
-    def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:
-        if device != self._device:
-            self._open(device)
+    def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:
+        if clues and INNER_KEY not in self._predictor.metadata:
+            warnings.warn(f"{self.origin}: {_WITHOUT_CLUES}", stacklevel=4)
+            clues = False
+        if device != self._device or (clues and not self._inner):
+            self._open(device, Clues._fields if clues else ())
         # Filled in place and without the features, so that a large set takes no more memory than its results.
-        probabilities, drift = np.empty((len(images), len(self.classes)), np.float32), np.empty(len(images), np.float32)
-        review, rows = [], slice(0, 0)
+        found: dict[str, np.ndarray] = {}
+        rows = slice(0, 0)
         with export_errors():
-            for batch in self._predictor.batches(self._read(images, precision)):
-                rows = slice(rows.stop, rows.stop + len(batch.drift))
-                probabilities[rows], drift[rows] = batch.probabilities, batch.drift
-                if isinstance(batch, CalibratedOutputs):
-                    review.append(batch.review)
-        return Answers(probabilities, drift, np.concatenate(review) if review else None)
+            for batch in self._predictor.named_batches(self._read(images, precision)):
+                rows = slice(rows.stop, rows.stop + len(batch.pop(FEATURES)))
+                found = found or {
+                    name: np.empty((len(images), *one.shape[1:]), one.dtype) for name, one in batch.items()
+                }
+                for name, one in batch.items():
+                    found[name][rows] = one
+        measured = Clues(*(found[name] for name in Clues._fields)) if clues else None
+        return Answers(found[PROBABILITIES], found[DRIFT], found.get(REVIEW), measured)
 
     def _read(self, images: ImageSet, precision: str) -> Iterator[np.ndarray]:
         shorter_side = self._stored(SHORTER_SIDE_KEY, lambda side: int(side or 0))
-        read = decoded(images, side=None if precision == FP32 else self._least_side)
+        least_side = self._stored(_LEAST_SIDE_KEY, lambda side: max(0, int(side or 0)) or None)
+        read = decoded(images, side=None if precision == FP32 else least_side)
         for _, image in zip(track(range(len(images)), "Reading images"), read, strict=True):
             check_proportions(image.shape[0], image.shape[1], shorter_side)
             yield image

@@ -9,23 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled, write_predictions
-from dhd.data.images.ahead import decoded
 from dhd.data.images.conversion import Conversion
 from dhd.drift.alarm import Drift, Watched, judge
+from dhd.drift.looks import Clues
 from dhd.drift.reference import Reference
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath, replacing
-from dhd.precision import AUTO, FP32, check_precision
+from dhd.precision import AUTO, check_precision
 from dhd.scores.metrics import Evaluation, evaluate_probabilities
 from dhd.scores.paired import pair
 
 
 class Answers(NamedTuple):
-    """Probabilities [n, classes], drift [n], and from a calibrated model whether to review [n]."""
+    """Probabilities [n, classes], drift [n], from a calibrated model whether to review [n], and any clues."""
 
     probabilities: np.ndarray
     drift: np.ndarray
     review: np.ndarray | None = None
+    clues: Clues | None = None
 
 
 @dataclass(frozen=True)
@@ -99,19 +100,16 @@ class Classifier(ABC):
     def drift_reference(self) -> dict[str, Any]:
         """What judging a set of images needs beside each image's outputs, as JSON values. Exports carry it."""
 
-    @property
-    @abstractmethod
-    def _least_side(self) -> int | None:
-        """How far `auto` may reduce a photo as it decodes it. A file from before there was an `auto` has None."""
-
     def predict(self, data: Data, *, device: str = "auto", precision: str = AUTO) -> Predictions:
         """Classify every image of `data`. Labels, if it has any, are not read.
 
         `precision` is "auto", "fp32" for exact results, or "bf16".
         """
         images = open_images(data, self.conversion)
-        names = [images.name(index) for index in range(len(images))]
-        return Predictions(names, list(self.classes), *self._classify(images, device, check_precision(precision)))
+        return self._named(images, self._classify(images, device, check_precision(precision)))
+
+    def _named(self, images: ImageSet, answers: Answers) -> Predictions:
+        return Predictions([images.name(index) for index in range(len(images))], list(self.classes), *answers[:3])
 
     def evaluate(
         self, data: Data, *, against: "Classifier | None" = None, device: str = "auto", precision: str = AUTO
@@ -187,15 +185,11 @@ class Classifier(ABC):
                 "Adapt it first, or attach it with --source."
             )
         images, reference = open_images(data, self.conversion), Reference.parse(stored, len(self.classes))
-        seen = self.predict(images, device=device, precision=precision)
-
-        def pixels(rows: np.ndarray) -> np.ndarray:
-            read = decoded(images, rows.tolist(), None if precision == FP32 else self._least_side)
-            return np.stack([*map(reference.view.pixel_statistics, read)])
-
-        watched = Watched(seen.images, self.classes, seen.drift, seen.probabilities.argmax(1), pixels)
+        answers = self._classify(images, device, check_precision(precision), clues=True)
+        seen = self._named(images, answers)
+        watched = Watched(seen.images, self.classes, seen.drift, seen.probabilities.argmax(1), answers.clues)
         return judge(watched, reference, top, false_alarms), seen
 
     @abstractmethod
-    def _classify(self, images: ImageSet, device: str, precision: str) -> Answers:
-        """What it says of each image."""
+    def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:
+        """What it says of each image. Its `clues` may be left out unless they are asked for."""

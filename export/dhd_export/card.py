@@ -53,7 +53,7 @@ def _table(graph: Graph, differences: Mapping[str, float]) -> Iterator[str]:
     yield "| Name | | Type and shape | Meaning | Difference from torch |"
     yield "|---|---|---|---|---|"
     yield f"| `{graph.input}` | input | {_kind(graph.example, graph.free_axes)} | {_MEANINGS[graph.input]} | |"
-    for name, output in zip(graph.outputs, graph.module(graph.example), strict=True):
+    for name, output in zip(graph.outputs, graph.module(graph.example), strict=False):
         kind = _kind(output, {0: graph.free_axes[0]})
         yield f"| `{name}` | output | {kind} | {_MEANINGS.get(name, '')} | {differences[name]:.1e} |"
 

@@ -8,6 +8,8 @@ TASK_OUTPUTS = (PROBABILITIES, FEATURES, DRIFT)
 # Only a calibrated model has this output, after the others.
 REVIEW = "review"
 CLASSES_KEY = "classes"
+# The names of tensors inside an ONNX graph that a `Predictor` can ask for, as a JSON list.
+INNER_KEY = "inner"
 
 # JPEG's own limit. Resizing a longer image takes gigabytes, however few its pixels.
 MAX_SIDE = 65_535

@@ -61,6 +61,7 @@ def export(
 
     Both modules are float32, on the CPU and in eval mode. `task` maps uint8 `[N, H, W, 3]` images of any
     size, which it resizes to `size` (height, width), to `(probabilities, features, drift)`, and perhaps `review`.
+    Last come any tensors that `task.inner` names, which only a `Predictor` of the ONNX file can ask for.
     `discriminators` maps the features to a tuple that `discriminator_outputs` names. `lineage` is for the card.
 
     With `int8`, which holds uint8 `[H, W, 3]` images in a random order, `model.onnx` is quantised. Up to half of
@@ -82,7 +83,7 @@ def export(
         outdated = files.pop() if discriminators is None else None
         with staged(Path(out), [file.name for file in (*files, card)]) as scratch:
             with _blaming(files[0]):
-                model = _task_graph(task, classes, size, metadata)
+                model = _task_graph(task, classes, size, metadata, keeps_inner=format == "onnx")
                 graphs = [model]
                 if discriminators is not None:
                     graphs.append(_discriminator_graph(discriminators, discriminator_outputs, model))
@@ -125,18 +126,24 @@ def _blaming(file: Path) -> Iterator[None]:
 
 
 @torch.no_grad()
-def _task_graph(task: nn.Module, classes: Sequence[str], size: tuple[int, int], metadata: Mapping[str, str]) -> Graph:
+def _task_graph(
+    task: nn.Module, classes: Sequence[str], size: tuple[int, int], metadata: Mapping[str, str], keeps_inner: bool
+) -> Graph:
     height, width = size
     # The exporters fix any axis whose example has length 1.
     example = synthetic_images(2, height + 5, width + 11)
+    inner = getattr(task, "inner", ())
+    outputs = (*TASK_OUTPUTS, REVIEW)[: len(task(example)) - len(inner)]
+    inner = inner if keeps_inner else ()
     return Graph(
-        module=OfImages(task),
+        module=OfImages(task, len(outputs) + len(inner)),
         input=IMAGES,
         free_axes={0: "N", 1: "H", 2: "W"},
-        outputs=(*TASK_OUTPUTS, REVIEW) if len(task(example)) > len(TASK_OUTPUTS) else TASK_OUTPUTS,
+        outputs=outputs,
         example=example,
         probes=probe_images(height, width),
         metadata={**metadata, CLASSES_KEY: json.dumps(list(classes))},
+        inner=inner,
     )
 
 
@@ -146,7 +153,7 @@ def _discriminator_graph(discriminators: nn.Module, outputs: Sequence[str], task
     # Features may be a strided view, such as a transformer's class token, and a server's are not.
     example, *probes = (task.module(images)[position].contiguous() for images in (task.example, *task.probes))
     return Graph(
-        module=OfFeatures(discriminators),
+        module=OfFeatures(discriminators, len(outputs)),
         input=FEATURES,
         free_axes={0: "N"},
         outputs=outputs,

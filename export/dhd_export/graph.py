@@ -12,7 +12,10 @@ _TORCH_NAMESPACES = ("aten", "prim", "prims", "higher_order")
 
 @dataclass(frozen=True)
 class Graph:
-    """A module of one input, with an example to trace it on and other inputs to check it on."""
+    """A module of one input, with an example to trace it on and other inputs to check it on.
+
+    After its `outputs` it returns those that `inner` names. An ONNX file keeps their names, and does not give them out.
+    """
 
     module: nn.Module
     input: str
@@ -21,12 +24,13 @@ class Graph:
     example: Tensor
     probes: Sequence[Tensor]
     metadata: Mapping[str, str]
+    inner: Sequence[str] = ()
 
 
 class _Wrapper(nn.Module):
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, count: int) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.count = module, count
         self.training = False
 
 
@@ -34,8 +38,8 @@ class OfImages(_Wrapper):
     """Fixes the argument's name and returns a plain tuple, which loads with none of the caller's types."""
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        """The task's outputs."""
-        return tuple(self.module(images))
+        """The task's first `count` outputs."""
+        return tuple(self.module(images))[: self.count]
 
 
 class OfFeatures(_Wrapper):
@@ -43,7 +47,7 @@ class OfFeatures(_Wrapper):
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         """The discriminators' outputs."""
-        return tuple(self.module(features))
+        return tuple(self.module(features))[: self.count]
 
 
 def refuse_custom_ops(operators: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """ONNX, through torch's dynamo exporter."""
 
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 from onnxscript import ir
 
 from dhd_export.attention import simplify_attention
+from dhd_export.contract import INNER_KEY
 from dhd_export.graph import Graph
 from dhd_export.sessions import open_session
 
@@ -20,7 +22,7 @@ def write(graph: Graph, path: Path) -> None:
         graph.module,
         (graph.example,),
         input_names=[graph.input],
-        output_names=list(graph.outputs),
+        output_names=[*graph.outputs, *graph.inner],
         dynamic_shapes=(dict(graph.free_axes),),
         opset_version=OPSET,
         dynamo=True,
@@ -31,6 +33,11 @@ def write(graph: Graph, path: Path) -> None:
     # Every node carries the stack trace that made it.
     ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
     program.model.metadata_props.update(graph.metadata)
+    if graph.inner:
+        # They keep their names. As outputs they would break every program that unpacks `session.run(None, ...)`.
+        for _ in graph.inner:
+            program.model.graph.outputs.pop()
+        program.model.metadata_props[INNER_KEY] = json.dumps(list(graph.inner))
     # Unlike `program.save`, this fails on weights over 2 GB instead of moving them to a second file.
     path.write_bytes(program.model_proto.SerializeToString())
 

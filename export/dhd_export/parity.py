@@ -42,7 +42,7 @@ def check_parity(graph: Graph, exported: Callable[[Tensor], Sequence[Tensor]]) -
     largest = dict.fromkeys(graph.outputs, 0.0)
     for probe in graph.probes:
         where = f"on an input of shape {list(probe.shape)}"
-        expected = graph.module(probe)
+        expected = graph.module(probe)[: len(graph.outputs)]
         try:
             actual = exported(probe)
         except Exception as error:

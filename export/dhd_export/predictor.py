@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,15 +37,19 @@ class CalibratedOutputs(NamedTuple):
 class Predictor:
     """A `model.onnx` in ONNX Runtime, on `auto`, `cpu`, `cuda` or `cuda:N`. 0 `threads` is one a core.
 
+    `inner` takes names from the metadata's list `inner`, whose tensors `named_batches` then gives too.
+
     Attributes:
         classes: The names of the probabilities' columns.
         provider: The execution provider that really loaded, such as `CPUExecutionProvider`.
         metadata: Every key that was stored with the graph.
     """
 
-    def __init__(self, path: str | os.PathLike[str], device: str = "auto", threads: int = 0) -> None:
-        self._path = Path(path)
-        self._session = open_session(self._path, device, threads)
+    def __init__(
+        self, path: str | os.PathLike[str], device: str = "auto", threads: int = 0, inner: Sequence[str] = ()
+    ) -> None:
+        self._path, self._inner = Path(path), inner
+        self._session = open_session(self._path, device, threads, inner)
         self.provider: str = self._session.get_providers()[0]
         self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
         self._check_signature()
@@ -64,9 +68,14 @@ class Predictor:
         """The same a batch at a time. `images` is read only as far as that batch needs, and need not end."""
         return (self._outputs(*self._run(batch)) for batch in _batches(images))
 
-    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
+    def named_batches(self, images: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+        """The same by name, with the `inner` tensors."""
+        names = [*self._outputs._fields, *self._inner]
+        return (dict(zip(names, self._run(batch, self._inner), strict=True)) for batch in _batches(images))
+
+    def _run(self, batch: np.ndarray, inner: Sequence[str] = ()) -> list[np.ndarray]:
         try:
-            return self._session.run(list(self._outputs._fields), {IMAGES: batch})
+            return self._session.run([*self._outputs._fields, *inner], {IMAGES: batch})
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise ExportError(
                 f"{self._path} failed on images of shape {list(batch.shape)}: {root_cause(error)}"

@@ -82,7 +82,7 @@ import sys
 from dhd.cli import app
 for line in {lines}:
     app(line.split(), standalone_mode=False)
-assert "torch" not in sys.modules
+assert not {"torch", "onnx"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert [row["n"] for row in table(folder / "history.csv")] == ["69"]
@@ -134,6 +134,7 @@ def test_int8_reads_its_images_through_the_window(folder):
         for model in (ONNX, "small/model.onnx")
     )
     assert rounded == pytest.approx(exact, abs=0.03)
+    assert dhd.drift("small/model.onnx", [np.array(Image.open(f"scans/{at}.png")) // 4 for at in range(7)]).causes
 
 
 @pytest.mark.parametrize(

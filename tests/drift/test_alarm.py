@@ -6,22 +6,21 @@ import torch
 from scipy.ndimage import gaussian_filter
 from scipy.stats import betabinom
 
-from dhd.data.batches.preprocessing import Preprocessing
 from dhd.drift import limits
 from dhd.drift.alarm import Watched, judge
 from dhd.drift.domains import Signs
+from dhd.drift.looks import Clues
 from dhd.drift.pixel_statistics import pixel_statistics
-from dhd.drift.reference import Reference, View
+from dhd.drift.reference import Reference
 from dhd.drift.tally import measure_domain
-from tests.drift.test_domains import CLASSES, WIDTH, draw
+from tests.drift.test_domains import CLASSES, draw
 
 
 def verdict(known, signs, drift=None, **options):
-    stored = {"images": 1, "view": vars(View(8, None, "bilinear")), "domains": known.for_the_alarm()}
     drift = known.drift(signs).numpy() if drift is None else drift
-    predicted, pixels = signs.predicted.numpy(), signs.pixels.numpy()
-    watched = Watched(range(len(drift)), "abcd", drift, predicted, pixels.__getitem__)
-    return judge(watched, Reference.parse(stored, CLASSES), **options)
+    clues = Clues(signs.pixels.numpy(), known.standardised(signs).numpy())
+    watched = Watched(range(len(drift)), "abcd", drift, signs.predicted.numpy(), clues)
+    return judge(watched, Reference.parse({"domains": known.for_the_alarm()}, CLASSES), **options)
 
 
 def joined(*parts):
@@ -36,7 +35,7 @@ def photos(count, seed, spoil=lambda images: images, unknown=False):
     )
     images = (blotches * random.uniform(0.7, 1.3, (count, 1, 1, 1)) + 120) * random.uniform(0.7, 1.3, (count, 1, 1, 1))
     images = spoil(images * random.uniform(0.95, 1.05, (count, 3, 1, 1))).clip(0, 255)
-    signs = draw(count, seed)._replace(pixels=torch.from_numpy(pixel_statistics(images)).float())
+    signs = draw(count, seed)._replace(pixels=pixel_statistics(torch.from_numpy(images).float()))
     return signs._replace(embeddings=signs.embeddings.flip(1)) if unknown else signs
 
 
@@ -109,16 +108,6 @@ def test_a_domain_without_figures_by_class_is_judged_as_one_of_equal_classes(kno
     assert (familiar.drifted, familiar.causes, strange.drifted) == (False, [], True)
 
 
-@pytest.mark.parametrize(
-    "view", [((9, 14), None, "bilinear"), (16, (12, 11), "bicubic"), ((64, 64), (61, 60), "bicubic")]
-)
-def test_the_alarm_sees_the_pixel_statistics_that_the_graph_does(view):
-    image = np.random.default_rng(0).integers(0, 256, (37, 50, 3), np.uint8)
-    expected = pixel_statistics(Preprocessing(*view).resize(torch.from_numpy(image)[None]))[0]
-    np.testing.assert_allclose(View(*view).pixel_statistics(image), expected, atol=1e-4)
-
-
 def test_a_reference_for_other_classes_is_refused(known):
-    stored = {"images": 260, "view": vars(View(WIDTH, None, "bilinear")), "domains": known.for_the_alarm()}
     with pytest.raises(ValueError, match="shape"):
-        Reference.parse(stored, CLASSES + 1)
+        Reference.parse({"domains": known.for_the_alarm()}, CLASSES + 1)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import kstest
 
 from dhd.drift.domains import Signs
-from dhd.drift.pixel_statistics import PIXEL_STATISTICS
+from dhd.drift.reference import PIXEL_STATISTICS
 from dhd.drift.tally import DomainTally, measure_domain
 
 CLASSES, WIDTH = 4, 16
@@ -27,7 +27,7 @@ def source():
 
 def test_drift_is_the_share_of_familiar_images_that_look_more_familiar(source):
     def score(signs):
-        pixels, embedding = source.standardised(signs)[0].T
+        pixels, embedding = source.standardised(signs)[:, 0].T
         return embedding.logaddexp((1.5 * pixels - 2).clamp(max=2.5))
 
     familiar, new = score(draw(5000, 2)), score(draw(50, 3, pixel=0.5))
@@ -75,7 +75,7 @@ def test_images_beyond_every_familiar_one_are_still_in_order(source):
 def test_stricter_moves_the_signals_in_use_by_that_many_deviations(source):
     known, signs = source.joined(source.by_pixels_alone()), draw(10, 2)
     change = known.stricter(torch.tensor([[1.0, 2.0], [3.0, 4.0]])).standardised(signs) - known.standardised(signs)
-    torch.testing.assert_close(change, torch.tensor([[[1.0, 2.0]], [[3.0, 0.0]]]).expand(2, 10, 2))
+    torch.testing.assert_close(change, torch.tensor([[1.0, 2.0], [3.0, 0.0]]).expand(10, 2, 2))
 
 
 def test_cross_fitting_lets_every_image_calibrate_and_keeps_near_copies_from_vouching_for_each_other():

@@ -16,7 +16,7 @@ from dhd.model.predictions import Answers, Classifier
 class Fixed(Classifier):
     """Gives the probabilities that it was made with."""
 
-    conversion, drift_reference, origin, id, _least_side = PLAIN, None, "fixed.onnx", "0", None
+    conversion, drift_reference, origin, id = PLAIN, None, "fixed.onnx", "0"
 
     def __init__(self, classes, probabilities):
         self.classes, self.probabilities = list(classes), probabilities

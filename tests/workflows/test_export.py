@@ -10,6 +10,7 @@ import torch
 
 import dhd
 from benchmarks.serving.parity import FORMATS, run_bare
+from dhd.data import open_images
 from dhd.model.onnx_model import OnnxModel
 
 pytestmark = pytest.mark.slow
@@ -94,10 +95,26 @@ def test_the_discriminators_are_the_models_heads(models, served, kind, format):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_outputs_names_and_the_lineage(models, exports, kind):
     exported = exports[kind, "onnx"]
+    assert [output.name for output in onnx.load(exported.files[0]).graph.output] == [
+        "probabilities",
+        "features",
+        "drift",
+    ]
     assert [output.name for output in onnx.load(exported.files[1]).graph.output] == KINDS[kind]
     card, last = exported.card.read_text(encoding="utf-8"), models[kind].history[-1]
     assert f"{len(models[kind].history)}. {last['verb']} on {last['images']} images" in card
     assert ("in an ensemble of 2" in card) == ("ensemble" in kind)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_onnx_file_measures_the_clues_that_the_model_does(models, exports, batches, kind):
+    images, served = (
+        open_images([image for batch in batches for image in batch]),
+        OnnxModel(exports[kind, "onnx"].files[0]),
+    )
+    ours, theirs = (one._classify(images, "cpu", "fp32", clues=True).clues for one in (models[kind], served))
+    for expected, found in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 def test_a_thin_image_is_not_blown_up_inside_the_graph(exports):

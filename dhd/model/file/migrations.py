@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dhd.drift.scale import USUAL_IMAGE
+from dhd.drift.reference import USUAL_IMAGE
 from dhd.model.file.container import Record
 
 Groups = dict[str, dict[str, Tensor]]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dhd.drift.alarm import Drift
-from dhd.drift.scale import UNFAMILIAR
+from dhd.drift.reference import UNFAMILIAR
 from dhd.files import StrPath
 from dhd.model.predictions import Classifier, Predictions
 from dhd.report.parts.content import Chart, Charts, Content, Example, Gallery, Group, Number, Table, WorstClass

@@ -63,6 +63,15 @@ def test_a_file_of_any_version_knows_its_source_from_noise_and_keeps_its_id_and_
     assert (again.id, again.drift(source)) == (model.id, model.drift(source))
 
 
+def test_an_export_without_inner_tensors_predicts_as_it_did_and_raises_the_alarm():
+    path, expected = FOLDER / "version-2-accepted.onnx", json.loads((FOLDER / "version-2-accepted.json").read_text())
+    predictions = dhd.predict(path, np.array(expected["images"], np.uint8))
+    np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], atol=1e-4)
+    source, _ = three_classes(*printed_digits(300, seed=3))
+    with pytest.warns(UserWarning, match="Export it again"):
+        assert [dhd.drift(path, images).drifted for images in (source, 255 - source)] == [False, True]
+
+
 @pytest.fixture
 def written(model, adapted, frozen_model, tmp_path):
     paths = [tmp_path / f"{index}.dhd" for index in range(3)]
