@@ -36,17 +36,3 @@ def test_a_public_name_has_a_docstring(package, name):
 
 def test_each_command_has_help():
     assert [command.callback for command in app.registered_commands if not command.callback.__doc__] == []
-
-
-def test_a_users_image_set_takes_a_window():
-    class Scans(dhd.data.ImageSet):
-        def __len__(self):
-            return 1
-
-        def read(self, index):
-            return self.window
-
-    scans = Scans("scans", window=(0, 4095))
-    assert (scans.read(0), scans.windowed(window=(0, 99)).read(0)) == ((0, 4095), (0, 99))
-    scans.window = None
-    assert scans.read(0) is None

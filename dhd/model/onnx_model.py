@@ -52,7 +52,7 @@ def export_errors() -> Iterator[None]:
 
 def serving_metadata(model: "Model") -> dict[str, str]:
     """What an `OnnxModel` needs beside the graph to behave as `model` does."""
-    values = {_WINDOW_KEY: model.window, _TRANSPARENCY_KEY: model.conversion.transparency}
+    values = {_WINDOW_KEY: model.conversion.window, _TRANSPARENCY_KEY: model.conversion.transparency}
     measures = {_DRIFT_KEY: model.drift_reference, _LEAST_SIDE_KEY: model.least_side}
     return {key: json.dumps(value) for key, value in {**values, **measures}.items()}
 

@@ -91,11 +91,6 @@ class Classifier(ABC):
         """What tells this model from any other."""
 
     @property
-    def window(self) -> tuple[int, int] | None:
-        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
-        return self.conversion.window
-
-    @property
     @abstractmethod
     def drift_reference(self) -> dict[str, Any]:
         """What judging a set of images needs beside each image's outputs, as JSON values. Exports carry it."""

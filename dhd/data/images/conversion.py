@@ -1,7 +1,6 @@
 """A model's choices for making 8-bit RGB of images that are deeper, or partly transparent."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from dhd.data.images.window import Window
 from dhd.errors import DhdError
@@ -23,12 +22,5 @@ class Conversion:
         if self.transparency not in TRANSPARENCIES:
             raise DhdError(f"transparency is {WHITE}, {BLACK} or {IGNORE}, not {self.transparency!r}.")
 
-    @classmethod
-    def of(cls, given: "ConversionLike") -> "Conversion":
-        """A window alone stands for a conversion too."""
-        return given if isinstance(given, Conversion) else cls(given)
-
-
-ConversionLike: TypeAlias = Conversion | Window | None
 
 PLAIN = Conversion()

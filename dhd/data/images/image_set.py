@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dhd.data.images.conversion import PLAIN, Conversion, ConversionLike
-from dhd.data.images.window import Window
+from dhd.data.images.conversion import PLAIN, Conversion
 
 DIGEST_BYTES = 16
 
@@ -17,22 +16,13 @@ class ImageSet(ABC):
     """Images in a fixed order, read on demand, with no labels.
 
     `origin` says where they came from, for messages: a path, or words such as "the array".
-    `window`, or a whole `conversion`, makes 8-bit RGB of those that are deeper or transparent.
+    `conversion` makes 8-bit RGB of those that are deeper or transparent.
     """
 
-    def __init__(self, origin: str, window: ConversionLike = None) -> None:
+    def __init__(self, origin: str, conversion: Conversion = PLAIN) -> None:
         self.origin = origin
-        self.conversion = Conversion.of(window)
+        self.conversion = conversion
         self._digests: dict[int, bytes] = {}
-
-    @property
-    def window(self) -> Window | None:
-        """The range of 16-bit values that is mapped to 8 bits, or None for all of them."""
-        return self.conversion.window
-
-    @window.setter
-    def window(self, window: Window | None) -> None:
-        self.conversion = Conversion(window, self.conversion.transparency)
 
     @abstractmethod
     def __len__(self) -> int:
@@ -64,10 +54,9 @@ class ImageSet(ABC):
         """A view of these images, in this order, under the names they have here."""
         return _Subset(self, [int(index) for index in indices])
 
-    def windowed(self, window: ConversionLike) -> "ImageSet":
-        """The same images through a window, or a whole conversion. The default leaves them as they are."""
-        wanted = Conversion.of(window)
-        return self if wanted in (PLAIN, self.conversion) else self._through(wanted)
+    def converted(self, conversion: Conversion) -> "ImageSet":
+        """The same images through another `conversion`. `PLAIN` leaves them as they are."""
+        return self if conversion in (PLAIN, self.conversion) else self._through(conversion)
 
     def _through(self, conversion: Conversion) -> "ImageSet":
         twin = copy.copy(self)
@@ -108,7 +97,7 @@ class _Subset(ImageSet):
         return self._whole.digest(self._indices[index])
 
     def _through(self, conversion: Conversion) -> ImageSet:
-        return _Subset(self._whole.windowed(conversion), self._indices)
+        return _Subset(self._whole.converted(conversion), self._indices)
 
 
 class Joined(ImageSet):

@@ -38,11 +38,11 @@ class Arriving:
             faults: list[DhdError] = []
             for first in range(0, len(names), size):
                 images = ImageFiles(self.identity, self.root or Path(), names[first : first + size])
-                windowed = images.windowed(self.conversion)
-                readable, found = sort_out(windowed, range(len(images)))
+                converted = images.converted(self.conversion)
+                readable, found = sort_out(converted, range(len(images)))
                 faults += found
                 if readable:
-                    yield windowed.subset(readable), None
+                    yield converted.subset(readable), None
             stops = bool(faults) and not self.skip_bad
             warn_skipped(faults[stops:])
             if stops:

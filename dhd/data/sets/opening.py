@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 from PIL import Image
 
 from dhd.data.images.arrays import ImageArray
-from dhd.data.images.conversion import PLAIN, Conversion, ConversionLike
+from dhd.data.images.conversion import PLAIN, Conversion
 from dhd.data.images.decoding import unreadable
 from dhd.data.images.files import ImageFiles
 from dhd.data.images.formats import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom
@@ -66,21 +66,21 @@ Data: TypeAlias = Union[
 _Opened: TypeAlias = tuple[ImageSet, Callable[[], Iterable[Any]]]
 
 
-def open_images(data: Data, window: ConversionLike = None) -> ImageSet:
-    """The images of `data`, through a model's window or conversion. Labels are neither read nor checked."""
-    images = _open(data, Conversion.of(window))[0].windowed(window)
+def open_images(data: Data, conversion: Conversion = PLAIN) -> ImageSet:
+    """The images of `data`, through a model's `conversion`. Labels are neither read nor checked."""
+    images = _open(data, conversion)[0].converted(conversion)
     return images.subset(readable_indices(images)) if _skips_bad(data) else images
 
 
-def open_labelled(data: Data, window: ConversionLike = None, *, partly: bool = False) -> LabelledImages:
+def open_labelled(data: Data, conversion: Conversion = PLAIN, *, partly: bool = False) -> LabelledImages:
     """The images of `data` and their class names. Raises `DhdError` if any image has no label.
 
     With `partly`, the rows of a list or a table that have no label are left out instead.
     """
-    if isinstance(data, LabelledImages) and Conversion.of(window) in (PLAIN, data.images.conversion):
+    if isinstance(data, LabelledImages) and conversion in (PLAIN, data.images.conversion):
         return data
-    images, read_labels = _open(data, Conversion.of(window), partly)
-    labelled = LabelledImages(images.windowed(window), label_names(read_labels(), images.origin))
+    images, read_labels = _open(data, conversion, partly)
+    labelled = LabelledImages(images.converted(conversion), label_names(read_labels(), images.origin))
     return labelled.subset(readable_indices(labelled.images)) if _skips_bad(data) else labelled
 
 

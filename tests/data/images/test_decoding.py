@@ -90,7 +90,7 @@ def with_tiff_tag(image, path, tag, old, new):
 )
 def test_a_tiff_in_which_white_is_zero(tmp_path, stored, window):
     path = with_tiff_tag(Image.fromarray(np.full((4, 4), stored)), tmp_path / "a.tif", 262, 1, 0)
-    assert (open_images(path, window).read(0) == 200).all()
+    assert (open_images(path, Conversion(window)).read(0) == 200).all()
 
 
 def test_an_unusual_tiff_is_not_said_to_be_no_tiff(tmp_path):

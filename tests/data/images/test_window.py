@@ -11,12 +11,13 @@ from PIL import Image
 from torch.utils.data import TensorDataset
 
 from dhd.data import open_images, open_labelled
+from dhd.data.images.conversion import Conversion
 from dhd.data.images.window import apply_window, parse_window
 from dhd.errors import DhdError
 
 SCAN = np.random.default_rng(0).integers(0, 4096, (2, 5, 6, 3), dtype=np.uint16)
 GREY = SCAN[..., 0]
-TWELVE_BITS = (0, 4095)
+TWELVE_BITS = Conversion((0, 4095))
 
 pytestmark = pytest.mark.filterwarnings("error:Some 16-bit")
 
@@ -61,7 +62,10 @@ def test_what_is_no_window_is_refused(window):
 
 def test_a_window_may_start_below_zero():
     window = parse_window(" -1024, 3071")
-    assert open_images(GREY.astype(np.int16) - 1024, window).read(1)[..., 0].tolist() == (GREY[1] // 16).tolist()
+    assert (
+        open_images(GREY.astype(np.int16) - 1024, Conversion(window)).read(1)[..., 0].tolist()
+        == (GREY[1] // 16).tolist()
+    )
 
 
 def test_every_form_of_data_takes_the_window(tmp_path, save_folders):
@@ -82,13 +86,13 @@ def test_every_form_of_data_takes_the_window(tmp_path, save_folders):
 
 
 def test_a_digest_of_pixels_follows_the_window():
-    images = open_images(list(GREY), (0, 8191))
+    images = open_images(list(GREY), Conversion((0, 8191)))
     assert images.digest(0) != open_images(images, TWELVE_BITS).digest(0) == open_images(GREY, TWELVE_BITS).digest(0)
 
 
 def test_eight_bits_and_floats_up_to_one_ignore_the_window():
     for images in (GREY // 16).astype(np.uint8), GREY // 16 / 255:
-        np.testing.assert_array_equal(open_images(images, (1000, 2000)).read(0)[..., 0], GREY[0] // 16)
+        np.testing.assert_array_equal(open_images(images, Conversion((1000, 2000))).read(0)[..., 0], GREY[0] // 16)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,7 @@ def test_layouts_that_would_be_misread_are_refused(tmp_path):
 )
 def test_few_grey_levels_are_warned_about(images, window):
     with pytest.warns(UserWarning, match="16 grey levels.*--window"):
-        open_images(images, window)
+        open_images(images, Conversion(window))
 
 
 @pytest.mark.parametrize("divisor", [1, 16])
@@ -134,7 +138,7 @@ def test_other_floats_take_the_window_however_dim(tmp_path, divisor):
         open_images(tmp_path).read(0)
     for form in tmp_path, scan[None]:
         np.testing.assert_array_equal(
-            open_images(form, (-1024, 1023)).read(0)[..., 0], (GREY[0] // divisor // 8).clip(0, 255)
+            open_images(form, Conversion((-1024, 1023))).read(0)[..., 0], (GREY[0] // divisor // 8).clip(0, 255)
         )
 
 
