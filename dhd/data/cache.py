@@ -1,19 +1,15 @@
 """A frozen backbone's outputs on disk, keyed by content, so that no image is computed twice."""
 
-import math
 import os
 import re
 import sqlite3
 import time
 import warnings
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -23,20 +19,21 @@ from dhd.errors import DhdError
 
 # DHD_CACHE may be a folder that holds other things too. Ours are features and `compare`'s runs, named by digests.
 _PLACES = ("*.sqlite", "*.sqlite-journal", "comparisons/*.json")
-# An entry is keyed by a file's bytes. Raise this when the same bytes come to give other pixels.
-_DECODING_VERSION = 2
 _DIGEST = re.compile(r"[0-9a-f]{16,}")
-# Checksums and times of use have tables of their own, since releases that write none share the file.
-_TABLES = (
-    "embeddings (digest BLOB UNIQUE, embedding BLOB)",
-    "checksums (digest BLOB UNIQUE, checksum INTEGER)",
-    "uses (digest BLOB UNIQUE, used INTEGER)",
-)
-_WITH_USES = "embeddings LEFT JOIN uses USING (digest)"
+# An entry is keyed by a file's bytes. Raise this when the same bytes come to give other pixels, or the table changes.
+_VERSION = 3
+_SCHEMA = """
+PRAGMA auto_vacuum = FULL;
+CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, used INTEGER, checksum INTEGER, row BLOB);
+"""
+_DROP_OLDEST_TENTH = """
+DELETE FROM features WHERE rowid IN
+    (SELECT rowid FROM features ORDER BY used LIMIT (SELECT count(*) / 10 + 1 FROM features))
+"""
 _DEFAULT_LIMIT = "5GB"
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-# Shrinking rewrites files, so it makes room for a while.
-_FULL_AFTER_SHRINKING = 0.8
+
+Statement = tuple[str, Sequence[Any]]
 
 
 def cache_folder() -> Path:
@@ -78,76 +75,24 @@ def _sizes() -> dict[Path, int]:
     return sizes
 
 
-def _keep_within(limit: int) -> None:
-    """Drop the features that were used longest ago, from whichever files hold them. `compare`'s runs stay."""
-    sizes = _sizes()
-    if sum(sizes.values()) <= limit:
-        return
-    excess = sum(sizes.values()) - _FULL_AFTER_SHRINKING * limit
-    uses, entries, dropped = [], Counter[Path](), Counter[Path]()
-    for path in (path for path in sizes if path.suffix == ".sqlite"):
-        # Another run may be shrinking it too, and a damaged one gets its warning when it is used.
-        with suppress(OSError, sqlite3.Error):
-            for used, count in _transact(path, (f"SELECT ifnull(used, 0), count(*) FROM {_WITH_USES} GROUP BY 1", ())):
-                uses.append((used, path, count))
-                entries[path] += count
-    for _, path, count in sorted(uses):
-        if excess <= 0:
-            break
-        each = sizes[path] / entries[path]
-        dropped[path] += min(count, math.ceil(excess / each))
-        excess -= count * each
-    for path, count in dropped.items():
-        with suppress(OSError, sqlite3.Error):
-            if count == entries[path]:
-                path.unlink()
-            else:
-                _drop_oldest(path, count)
-
-
-def _drop_oldest(path: Path, count: int) -> None:
-    oldest = f"SELECT digest FROM {_WITH_USES} ORDER BY used, embeddings.rowid LIMIT ?"
-    orphans = "WHERE digest NOT IN (SELECT digest FROM embeddings)"
-    _transact(
-        path,
-        (f"DELETE FROM embeddings WHERE digest IN ({oldest})", [count]),
-        *((f"DELETE FROM {table} {orphans}", ()) for table in ("checksums", "uses")),
-    )
-    _transact(path, ("VACUUM", ()))
-
-
-def _used_now(digests: Iterable[bytes]) -> list[tuple[str, Sequence[Any]]]:
-    now = time.time_ns()
-    return [("INSERT OR REPLACE INTO uses VALUES (?, ?)", (digest, now)) for digest in digests]
-
-
-def _transact(path: Path, *statements: tuple[str, Sequence[Any]]) -> list[Any]:
-    """The rows that some statements, each with its values, give in one transaction."""
-    with closing(sqlite3.connect(path, timeout=60)) as database, database:
-        for table in _TABLES:
-            database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        return [row for statement in statements for row in database.execute(*statement).fetchall()]
-
-
 class EmbeddingCache:
-    """One SQLite file for each way of computing features, which `key` stands for.
+    """The features of one way of computing them, which `key` stands for. All ways share one SQLite file.
 
     SQLite's locks let runs share it. The cache only saves time, so a run goes on without one that cannot be
     read or written.
     """
 
     def __init__(self, key: str) -> None:
-        self.path = cache_folder() / f"{key}{_DECODING_VERSION:02x}.sqlite"
-        self.usable, self._limit = True, cache_limit()
+        self.path, self._prefix = cache_folder() / f"{_VERSION:016x}.sqlite", key.encode()
+        self._usable, self._limit = True, cache_limit()
 
     def get(self, digests: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         """The embeddings that are known among a few hundred digests at most. A damaged one is forgotten."""
-        if not digests or not os.path.lexists(self.path):
-            return {}
-        known = self._whole(digests)
-        # A cache that cannot be written still serves what it has.
-        with suppress(OSError, sqlite3.Error):
-            _transact(self.path, *_used_now(known))
+        known = self._whole(digests) if digests and os.path.lexists(self.path) else {}
+        if known:
+            # A cache that cannot be written still serves what it has.
+            with suppress(OSError, sqlite3.Error):
+                self._transact(self._among(f"UPDATE features SET used = {time.time_ns()}", known))
         return known
 
     def put(self, embeddings: dict[bytes, np.ndarray]) -> dict[bytes, np.ndarray]:
@@ -155,48 +100,47 @@ class EmbeddingCache:
 
         Another run may have come first, with other last bits. Going on with those keeps a run repeatable.
         """
-        rows = [(digest, row.astype("<f4").tobytes()) for digest, row in embeddings.items()]
-        seal = "INSERT OR REPLACE INTO checksums SELECT digest, ? FROM embeddings WHERE digest = ? AND embedding = ?"
-        self._run(
-            *(("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", row) for row in rows),
-            *((seal, (zlib.crc32(row[1]), *row)) for row in rows),
-            *_used_now(embeddings),
-        )
-        held = embeddings | self._whole(list(embeddings))
-        if self.usable:
-            _keep_within(self._limit)
+        rows = {self._prefix + digest: row.astype("<f4").tobytes() for digest, row in embeddings.items()}
+        insert, now = "INSERT OR IGNORE INTO features VALUES (?, ?, ?, ?)", time.time_ns()
+        self._run(*((insert, (key, now, zlib.crc32(key + row), row)) for key, row in rows.items()))
+        held = embeddings | self._whole(embeddings)
+        self._keep_within_limit()
         return held
 
-    def _whole(self, digests: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-        marks = ",".join("?" * len(digests))
-        joined = "embeddings LEFT JOIN checksums USING (digest)"
-        rows = self._run(
-            (f"SELECT digest, CAST(embedding AS BLOB), checksum FROM {joined} WHERE digest IN ({marks})", digests)
-        )
-        known = {digest: np.frombuffer(row, "<f4") for digest, row, checksum in rows if self._is_whole(row, checksum)}
-        if damaged := [row[:1] for row in rows if row[0] not in known]:
-            self._run(*(("DELETE FROM embeddings WHERE digest = ?", digest) for digest in damaged))
-        return known
+    def _whole(self, digests: Collection[bytes]) -> dict[bytes, np.ndarray]:
+        rows = self._run(self._among("SELECT key, checksum, CAST(ifnull(row, '') AS BLOB) FROM features", digests))
+        found = {key.removeprefix(self._prefix): (row, crc == zlib.crc32(key + row)) for key, crc, row in rows}
+        if damaged := [digest for digest, (_, whole) in found.items() if not whole]:
+            self._run(self._among("DELETE FROM features", damaged))
+        return {digest: np.frombuffer(row, "<f4") for digest, (row, whole) in found.items() if whole}
 
-    def _is_whole(self, row: bytes | None, checksum: int | None) -> bool:
-        if not row or len(row) % 4:
-            return False
-        values = np.frombuffer(row, "<f4")
-        plausible = len(row) == self._usual_length and values.any() if checksum is None else checksum == zlib.crc32(row)
-        return bool(plausible and np.isfinite(values).all())
+    def _keep_within_limit(self) -> None:
+        """Another version's files go first, and then the features that were used longest ago. `compare`'s runs stay."""
+        if self._usable and cache_bytes() > self._limit:
+            for path in _sizes():
+                if path.suffix == ".sqlite" and path != self.path:
+                    with suppress(OSError):
+                        path.unlink()
+        while self._usable and cache_bytes() > self._limit:
+            if not self._run((_DROP_OLDEST_TENTH, ()), ("SELECT 1 FROM features LIMIT 1", ())):
+                break
 
-    @cached_property
-    def _usual_length(self) -> int:
-        return mode(self._run(("SELECT length(embedding) FROM embeddings LIMIT 100", ())) or [(0,)])[0]
+    def _among(self, statement: str, digests: Collection[bytes]) -> Statement:
+        return f"{statement} WHERE key IN ({','.join('?' * len(digests))})", [self._prefix + one for one in digests]
 
-    def _run(self, *statements: tuple[str, Sequence[Any]]) -> list[Any]:
-        if not self.usable:
-            return []
+    def _transact(self, *statements: Statement) -> list[Any]:
+        """The rows that some statements, each with its values, give in one transaction."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+            if not database.execute("SELECT 1 FROM sqlite_master").fetchall():
+                database.executescript(_SCHEMA)
+            return [row for statement in statements for row in database.execute(*statement).fetchall()]
+
+    def _run(self, *statements: Statement) -> list[Any]:
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            return _transact(self.path, *statements)
+            return self._transact(*statements) if self._usable else []
         except (OSError, sqlite3.Error) as error:
-            self.usable = False
+            self._usable = False
             advice = "`dhd cache --clear` empties it, and DHD_CACHE moves it."
             warnings.warn(f"{self.path}: going on without the feature cache ({error}). {advice}", stacklevel=2)
             return []

@@ -68,24 +68,12 @@ def test_a_run_goes_on_after_the_cache_is_cleared(folder):
     assert list(cache.get([b"a", b"b"])) == [b"b"]
 
 
-@pytest.mark.parametrize(
-    ("damage", "has_checksums"),
-    [
-        *(
-            (damage, sealed)
-            for damage in (b"\xff" * 8, bytes(8), b"\1" * 4, b"\1" * 7, None, "text")
-            for sealed in (0, 1)
-        ),
-        (np.float32([1, 3]).tobytes(), True),
-    ],
-)
-def test_a_damaged_entry_is_forgotten_and_stored_again(folder, damage, has_checksums):
+@pytest.mark.parametrize("damage", [b"\xff" * 8, bytes(8), b"\1" * 7, None, "text", np.float32([1, 3]).tobytes()])
+def test_a_damaged_entry_is_forgotten_and_stored_again(folder, damage):
     EmbeddingCache(KEY).put(dict.fromkeys([b"a", b"b", b"c"], np.ones(2)))
     cache = EmbeddingCache(KEY)
     with closing(sqlite3.connect(cache.path)) as database, database:
-        database.execute("UPDATE embeddings SET embedding = ? WHERE digest = ?", (damage, b"b"))
-        if not has_checksums:
-            database.execute("DROP TABLE checksums")
+        database.execute("UPDATE features SET row = ? WHERE key = ?", (damage, KEY.encode() + b"b"))
     assert sorted(cache.get([b"a", b"b", b"c"])) == [b"a", b"c"]
     cache.put({b"b": np.full(2, 5)})
     assert cache.get([b"b"])[b"b"].tolist() == [5, 5]
@@ -97,18 +85,18 @@ def fill(cache, first, count):
     return digests
 
 
-def test_what_was_used_longest_ago_goes_first_from_whichever_file(folder, monkeypatch):
+def test_what_was_used_longest_ago_goes_first_whatever_its_key(folder, monkeypatch):
     monkeypatch.setenv("DHD_CACHE_LIMIT", "1 MB")
     one, other, abandoned = (EmbeddingCache(digit * 32) for digit in "123")
-    fill(abandoned, 0, 10)
+    forgotten = fill(abandoned, 0, 10)
     used_again, stale, recent = fill(one, 0, 20), fill(one, 20, 20), fill(other, 0, 40)
     (folder / "notes.sqlite").write_bytes(bytes(2_000_000))
     assert len(one.get(used_again)) == 20
-    newest = fill(other, 40, 26)
+    newest = fill(other, 40, 46)
     assert 700_000 < cache_bytes() <= 1_000_000
-    assert not abandoned.path.exists()
-    assert len(one.get(stale)) < 10
-    assert (len(one.get(used_again)), len(other.get(recent)), len(other.get(newest))) == (20, 40, 26)
+    assert not abandoned.get(forgotten)
+    assert len(one.get(stale)) < 20
+    assert (len(one.get(used_again)), len(other.get(recent)), len(other.get(newest))) == (20, 40, 46)
     assert (folder / "notes.sqlite").exists()
 
 
@@ -123,14 +111,13 @@ def test_it_never_stays_over_its_limit_and_always_returns_what_was_put(folder, m
         assert cache_bytes() <= 200_000
 
 
-def test_an_earlier_releases_entries_count_as_the_oldest(folder, monkeypatch):
-    earlier = fill(EmbeddingCache(KEY), 0, 30)
-    with closing(sqlite3.connect(EmbeddingCache(KEY).path)) as database:
-        database.execute("DROP TABLE uses")
+def test_another_versions_file_makes_room_first(folder, monkeypatch):
     monkeypatch.setenv("DHD_CACHE_LIMIT", "0.5MB")
-    cache = EmbeddingCache(KEY)
-    later = fill(cache, 30, 30)
-    assert 0 < len(cache.get(earlier)) < 30 == len(cache.get(later))
+    cache, other = EmbeddingCache(KEY), folder / f"{KEY}02.sqlite"
+    first = fill(cache, 0, 20)
+    other.write_bytes(bytes(300_000))
+    second = fill(cache, 20, 20)
+    assert (other.exists(), len(cache.get(first + second))) == (False, 40)
 
 
 @pytest.mark.parametrize("text", ["much", "-1", "5 GiB", "1e9"])
