@@ -32,7 +32,9 @@ def faster_arithmetics(encoder: Encoder) -> list[str]:
     vectors = torch.backends.cpu.get_cpu_capability()
     halves = [BF16] if vectors == "AVX512" and torch.cpu._is_avx512_bf16_supported() else []
     # Integers in narrower vectors than torch's own would gain nothing.
-    return [*halves, "integers"] if vectors in instruction_sets() and suitable_weights(encoder) else halves
+    integers = ["integers"] if vectors in instruction_sets() and suitable_weights(encoder) else []
+    # In vectors, bf16 is slower than the integers. AMX multiplies whole tiles of it.
+    return halves + integers if torch.cpu._is_amx_tile_supported() else integers + halves
 
 
 @torch.no_grad()

@@ -31,6 +31,8 @@ _ACCELERATOR_BATCH_PIXELS = 64 * 224 * 224
 _MAX_BATCH, _LOOKED_UP_AT_ONCE, _KEPT_AT_ONCE = 256, 512, 4096
 # For fewer images, trying a faster arithmetic would take about as long as it saves.
 _FEWEST_TO_HURRY = 16
+# The weights of torch's antialiased resize have to fit a GPU's shared memory, which ends at a ratio of about 47.
+_MOST_SHRINKING_ON_A_GPU = 30
 # Part of the cache's key. Change it when `pixel_statistics` changes.
 _PIXEL_STATISTICS_VERSION = 1
 
@@ -172,7 +174,10 @@ class Embedder:
     def _resized(self, image: np.ndarray) -> Tensor:
         # One thread that resized every image would keep a GPU waiting.
         device = self.encoder.device if self.encoder.device.type == "cuda" else None
-        return self.encoder.preprocessing.resize(torch.from_numpy(image).to(device)[None])
+        preprocessing, pixels = self.encoder.preprocessing, torch.from_numpy(image)[None]
+        ratios = np.divide(image.shape[:2], preprocessing.size)
+        shrinking = ratios.min() if isinstance(preprocessing.size, int) else ratios.max()
+        return preprocessing.resize(pixels.to(device) if shrinking <= _MOST_SHRINKING_ON_A_GPU else pixels).to(device)
 
     def _sent(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.encoder.device, memory_format=torch.channels_last)

@@ -1,12 +1,17 @@
 import copy
+import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 from dhd.data import open_images
+from dhd.data.batches.preprocessing import Preprocessing
 from dhd.data.cache import EmbeddingCache
 from dhd.model.embedder import Embedder
+from dhd.model.encoder import Encoder
 from dhd.model.tuning import Tuning
 
 
@@ -70,3 +75,27 @@ def test_a_frozen_backbone_sees_each_image_once(encoder, printed):
     assert torch.equal(prepared.first(2).embeddings(), prepared.samples[:2])
     assert torch.equal(torch.cat(list(prepared.as_trained_on())), prepared.embeddings())
     assert encoder.seen == [5]
+
+
+@pytest.mark.parametrize("preprocessing", [Preprocessing((8, 8), None, "bicubic"), Preprocessing(8, (8, 8), "bicubic")])
+def test_an_image_that_a_gpu_cannot_shrink_is_resized_on_the_cpu(encoder, monkeypatch, preprocessing):
+    class OnGpu(torch.Tensor):
+        pass
+
+    interpolate, used_gpu = functional.interpolate, []
+
+    def as_with_cuda(pixels, size, **options):
+        """Its kernel keeps 32 columns' weights and 33 rows' in 48 KB."""
+        rows, columns = (2 * math.ceil(2 * old / new) + 1 for old, new in zip(pixels.shape[2:], size, strict=True))
+        used_gpu.append(isinstance(pixels, OnGpu))
+        assert not used_gpu[-1] or 4 * (32 * columns + 33 * rows) <= 48 * 1024
+        return interpolate(pixels, size, **options)
+
+    images = [np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8) for shape in [(60, 80), (400, 500)]]
+    expected = torch.stack([*map(preprocessing.fit, images)])
+    encoder.preprocessing = preprocessing
+    monkeypatch.setattr(Encoder, "device", torch.device("cuda"))
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, *_, **__: tensor.as_subclass(OnGpu))
+    monkeypatch.setattr(functional, "interpolate", as_with_cuda)
+    assert torch.equal(Embedder(encoder, Tuning.FINE_TUNED).once(open_images(images))[0], expected)
+    assert (used_gpu[0], used_gpu[-1]) == (True, False)

@@ -54,18 +54,20 @@ def with_bf16(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("vectors", "has_bf16", "built", "expected"),
+    ("vectors", "extras", "built", "expected"),
     [
-        ("AVX512", True, ["AVX2", "AVX512"], ["bf16", "integers"]),
-        ("AVX512", False, ["AVX2", "AVX512"], ["integers"]),
-        ("AVX512", False, ["AVX2"], []),
-        ("AVX2", False, ["AVX2"], ["integers"]),
-        ("DEFAULT", False, [], []),
+        ("AVX512", ["bf16", "amx"], ["AVX2", "AVX512"], ["bf16", "integers"]),
+        ("AVX512", ["bf16"], ["AVX2", "AVX512"], ["integers", "bf16"]),
+        ("AVX512", [], ["AVX2", "AVX512"], ["integers"]),
+        ("AVX512", [], ["AVX2"], []),
+        ("AVX2", [], ["AVX2"], ["integers"]),
+        ("DEFAULT", [], [], []),
     ],
 )
-def test_each_cpu_is_offered_what_it_has(monkeypatch, vectors, has_bf16, built, expected):
+def test_each_cpu_is_offered_what_it_has(monkeypatch, vectors, extras, built, expected):
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: "amx" in extras)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: vectors)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "bf16" in extras)
     monkeypatch.setattr(arithmetic, "instruction_sets", lambda: built)
     monkeypatch.setattr(arithmetic, "suitable_weights", lambda _: [torch.ones(1)])
     assert arithmetic.faster_arithmetics(encoder_of(Tokens())) == expected
