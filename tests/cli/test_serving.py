@@ -82,7 +82,7 @@ import sys
 from dhd.cli import app
 for line in {lines}:
     app(line.split(), standalone_mode=False)
-assert not {"torch", "onnx"} & set(sys.modules)
+assert "torch" not in sys.modules and "onnx" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert [row["n"] for row in table(folder / "history.csv")] == ["69"]

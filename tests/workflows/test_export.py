@@ -68,7 +68,7 @@ def served(exports, batches):
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_task_model_gives_the_models_predictions(models, served, batches, kind, format):
-    expected = models[kind].predict([image for batch in batches for image in batch], device="cpu")
+    expected = models[kind].predict([image for batch in batches for image in batch], device="cpu", precision="fp32")
     probabilities, _, drift, *_ = served[kind, format]
     np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-4)
     np.testing.assert_allclose(drift, expected.drift, atol=2e-3)
