@@ -1,5 +1,6 @@
 """A frozen backbone's outputs on disk, keyed by content, so that no image is computed twice."""
 
+import hashlib
 import os
 import re
 import sqlite3
@@ -83,7 +84,7 @@ class EmbeddingCache:
     """
 
     def __init__(self, key: str) -> None:
-        self.path, self._prefix = cache_folder() / f"{_VERSION:016x}.sqlite", key.encode()
+        self.path, self._prefix = cache_folder() / f"{_VERSION:016x}.sqlite", hashlib.sha256(key.encode()).digest()[:16]
         self._usable, self._limit = True, cache_limit()
 
     def get(self, digests: Sequence[bytes]) -> dict[bytes, np.ndarray]:

@@ -44,7 +44,7 @@ def first_faithful(encoder: Encoder, arithmetics: list[str]) -> tuple[str, Embed
         probe = synthetic_images(1, *encoder.preprocessing.shape).to(encoder.device).permute(0, 3, 1, 2).float()
         exact = encoder(probe)
     for name in arithmetics:
-        embedding = _computing_in(encoder, name)
+        embedding = computing_in(encoder, name)
         try:
             if (embedding(probe) - exact).norm() <= _LARGEST_ERROR * exact.norm():
                 return name, partial(_finite, embedding, encoder)
@@ -53,12 +53,8 @@ def first_faithful(encoder: Encoder, arithmetics: list[str]) -> tuple[str, Embed
     return FP32, encoder
 
 
-def in_bf16(encoder: Encoder) -> Embedding:
-    """For a user who asks for it, and so without a trial."""
-    return _computing_in(encoder, BF16)
-
-
-def _computing_in(encoder: Encoder, name: str) -> Embedding:
+def computing_in(encoder: Encoder, name: str) -> Embedding:
+    """The encoder in the arithmetic of that `name`."""
     if name in _HALVES:
         return lambda pixels: _within(torch.autocast(encoder.device.type, _HALVES[name]), encoder, pixels)
     integers = IntegerLinears(encoder, torch.backends.cpu.get_cpu_capability())

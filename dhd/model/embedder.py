@@ -1,7 +1,6 @@
 """The one way from images to embeddings: decoding, batching, precision and the cache."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -18,7 +17,7 @@ from dhd.data.cache import EmbeddingCache
 from dhd.data.images.ahead import ahead, decoded
 from dhd.data.images.decoding import least_side
 from dhd.drift.pixel_statistics import pixel_statistics
-from dhd.model.arithmetic import Embedding, faster_arithmetics, first_faithful, in_bf16
+from dhd.model.arithmetic import Embedding, computing_in, faster_arithmetics, first_faithful
 from dhd.model.encoder import Encoder
 from dhd.model.memory import Memory
 from dhd.model.tuning import Tuning
@@ -55,11 +54,6 @@ class Embedder:
         self._candidates: list[str] = []
         if precision != FP32 and self._keeps and encoder.pretrained:
             self._candidates = faster_arithmetics(encoder) if precision == AUTO else [BF16]
-
-    @property
-    def arithmetic(self) -> str:
-        """What the backbone runs in, such as "fp32" or "integers"."""
-        return self._chosen[0]
 
     @property
     def batch_size(self) -> int:
@@ -107,37 +101,32 @@ class Embedder:
             exact = torch.cat([*map(self._resized, decoded(images, side=self._side))])
             inputs = self._sent(exact)
             if self._keeps:
-                inputs = torch.cat([self._chosen[1](part) for part in inputs.split(self.batch_size)])
+                inputs = torch.cat([self._fast(part) for part in inputs.split(self.batch_size)])
             return exact.round().byte().permute(0, 2, 3, 1).contiguous().cpu(), inputs
 
     @cached_property
-    def _chosen(self) -> tuple[str, Embedding]:
+    def _fast(self) -> Embedding:
+        """A user who asks for bf16 gets it without a trial."""
         if self._candidates and self._precision == BF16:
-            return BF16, in_bf16(self.encoder)
-        return first_faithful(self.encoder, self._candidates)
+            return computing_in(self.encoder, BF16)
+        return first_faithful(self.encoder, self._candidates)[1]
 
     def _embedding(self, count: int) -> "_Reader":
         """For a pass over `count` images."""
         few = self._precision == AUTO and count < _FEWEST_TO_HURRY
-        function = self.encoder if few else lambda pixels: self._chosen[1](pixels)
-        return self._reader(function, self.encoder.digest, [] if few else self._candidates)
+        function = self.encoder if few else lambda pixels: self._fast(pixels)
+        caches = self._caches(self.encoder.digest(), [] if few else self._candidates) if self._cached else []
+        return _Reader(function, caches)
 
     def _statistics(self) -> "_Reader":
-        def key() -> str:
-            return _digest(f"{self.encoder.preprocessing}pixel statistics {_PIXEL_STATISTICS_VERSION}")
+        content = f"{self.encoder.preprocessing}pixel statistics {_PIXEL_STATISTICS_VERSION}"
+        return _Reader(pixel_statistics, self._caches(content, []) if self._cached else [])
 
-        return self._reader(pixel_statistics, key, [])
-
-    def _reader(self, function: Embedding, key: Callable[[], str], arithmetics: list[str]) -> "_Reader":
-        if not self._cached:
-            return _Reader(function, [])
-        content, device = key(), self.encoder.device.type
-        exact = content if device == "cpu" else _digest(f"{content} {device}")
-        if self._precision == FP32:
-            return _Reader(function, [EmbeddingCache(exact)])
-        own = EmbeddingCache(_digest(f"{exact} {self._precision} {arithmetics} {self._side}"))
+    def _caches(self, content: str, arithmetics: list[str]) -> list[EmbeddingCache]:
+        exact = f"{content} {self.encoder.device.type}"
+        own = f"{exact} {self._precision} {arithmetics} {self._side}"
         # An exact result that is already there is the fastest of all.
-        return _Reader(function, [own, EmbeddingCache(exact)] if self._precision == AUTO else [own])
+        return [*map(EmbeddingCache, {FP32: [exact], BF16: [own], AUTO: [own, exact]}[self._precision])]
 
     def _read(self, images: ImageSet, *readers: "_Reader") -> Iterator[list[Tensor]]:
         size = self.batch_size
@@ -198,10 +187,6 @@ class _Reader(NamedTuple):
     def compute(self, digests: list[bytes], pixels: Tensor) -> dict[bytes, np.ndarray]:
         rows = dict(zip(digests, self.function(pixels).float().cpu().numpy(), strict=True))
         return self.caches[0].put(rows) if self.caches else rows
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

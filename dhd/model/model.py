@@ -168,7 +168,9 @@ class Model(Classifier):
         """The outputs, on the CPU, for batches of this model's embeddings."""
         rows = []
         for batch in embeddings:
-            features, logits, margins = self._heads(batch)
+            features, logits = self._heads(batch)
+            with exact_float32(self.encoder.device):
+                margins = margin(logits, self.margin_head(features))
             rows.append([part.cpu() for part in (self.encoder.telling(batch, features), logits, margins, features)])
         points, logits, margins, features = map(torch.cat, zip(*rows, strict=True))
         if not (points.square().sum() + logits.square().sum()).isfinite():
@@ -225,7 +227,7 @@ class Model(Classifier):
     def _read(self, images: ImageSet, precision: str = AUTO) -> Iterator[tuple[Tensor, Signs]]:
         """The first learner's logits, and the signs of drift, a batch at a time on the CPU."""
         for embeddings, pixels in self._embedder(self.encoder, precision).with_pixel_statistics(images):
-            features, logits, _ = (part.cpu() for part in self._heads(embeddings))
+            features, logits = (part.cpu() for part in self._heads(embeddings))
             yield logits, Signs(pixels.cpu(), self.encoder.telling(embeddings.cpu(), features), logits.argmax(1))
 
     def _peer_logits(self, peer: nn.Module, images: ImageSet, precision: str) -> Tensor:
@@ -237,11 +239,10 @@ class Model(Classifier):
     def _embedder(self, encoder: Encoder, precision: str) -> Embedder:
         return Embedder(encoder, precision=FP32 if precision == AUTO and self.predicts_exactly else precision)
 
-    def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         with exact_float32(self.encoder.device):
             features = self.network.neck(embeddings.to(self.encoder.device))
-            logits = self.network.classifier(features)
-            return features, logits, margin(logits, self.margin_head(features))
+            return features, self.network.classifier(features)
 
 
 def check_model(model: object, user: str) -> None:

@@ -71,11 +71,11 @@ class OnnxModel(Classifier):
 
     @property
     def id(self) -> str:
-        """That of the model that was exported. An earlier release recorded none, so the file's digest stands in."""
+        """That of the model that was exported. If the file records none, its digest stands in."""
         return self.info()["id"]
 
     def info(self) -> dict[str, Any]:
-        """What the file says about itself, as JSON values. What an earlier release did not record is None."""
+        """What the file says about itself, as JSON values. What it does not record is None."""
         about = self._stored(ABOUT_KEY, lambda about: dict.fromkeys(ABOUT) | (about or {}))
         about["id"] = about["id"] or hashlib.sha256(Path(self.origin).read_bytes()).hexdigest()[:ID_DIGITS]
         return {**about, VERSION_KEY: self._predictor.metadata.get(VERSION_KEY), "classes": list(self.classes)}

@@ -73,7 +73,7 @@ def test_a_damaged_entry_is_forgotten_and_stored_again(folder, damage):
     EmbeddingCache(KEY).put(dict.fromkeys([b"a", b"b", b"c"], np.ones(2)))
     cache = EmbeddingCache(KEY)
     with closing(sqlite3.connect(cache.path)) as database, database:
-        database.execute("UPDATE features SET row = ? WHERE key = ?", (damage, KEY.encode() + b"b"))
+        database.execute("UPDATE features SET row = ? WHERE substr(key, -1) = ?", (damage, b"b"))
     assert sorted(cache.get([b"a", b"b", b"c"])) == [b"a", b"c"]
     cache.put({b"b": np.full(2, 5)})
     assert cache.get([b"b"])[b"b"].tolist() == [5, 5]

@@ -46,7 +46,7 @@ def test_other_weights_or_preprocessing_miss_the_cache(encoder, printed):
 
 
 def test_a_run_goes_on_with_what_another_stored_first(encoder, printed):
-    images, other = open_images(printed[0][:1]), EmbeddingCache(encoder.digest())
+    images, other = open_images(printed[0][:1]), EmbeddingCache(f"{encoder.digest()} cpu")
     theirs = Embedder(encoder, cached=False).embed(images) + 1e-3
     encoder.backbone.register_forward_hook(lambda *_: other.put({images.digest(0): theirs[0].numpy()}) and None)
     assert torch.equal(Embedder(encoder, precision="fp32").embed(images), theirs)

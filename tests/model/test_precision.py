@@ -122,7 +122,7 @@ def test_a_first_pass_decodes_each_image_once_whatever_its_copies_and_batches(mo
     encoder, images, reads = encoder_of(Tokens()), open_images(IMAGES[order]), []
     embed(encoder, "fp32", 5)
     digests, read = set(map(images.digest, range(45))), images.read
-    monkeypatch.setattr(images, "read", lambda index: reads.append(index) or read(index))
+    monkeypatch.setattr(images, "read", lambda index, side=None: reads.append(index) or read(index, side))
     prepared = Embedder(encoder, precision="fp32").prepare(images)
     assert len(prepared.pixel_statistics) == 45
     assert len(reads) == len(digests)

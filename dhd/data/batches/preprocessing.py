@@ -60,7 +60,7 @@ class Preprocessing:
         return f"Preprocessing({', '.join(f'{name}={value!r}' for name, value in self.record().items())})"
 
     def record(self) -> dict[str, Any]:
-        """Its fields. The later ones are left out where usual, so that older caches and checkpoints still know it."""
+        """Its fields. Two are left out where they are usual, since ids and checkpoints rest on this form."""
         usual = ("transparency", WHITE), ("crop_rounds_down", False)
         return {name: value for name, value in asdict(self).items() if (name, value) not in usual}
 

@@ -18,8 +18,7 @@ Result = TypeVar("Result")
 
 def decoded(images: ImageSet, indices: Iterable[int] | None = None, side: int | None = None) -> Iterator[np.ndarray]:
     """Those images, or all, in order. With `side`, a large JPEG file may come smaller, but with no side under it."""
-    read = images.read if side is None else lambda index: images.read_reduced(index, side)
-    return ahead(images, read, indices)
+    return ahead(images, lambda index: images.read(index, side), indices)
 
 
 def ahead(images: ImageSet, read: Callable[[int], Result], indices: Iterable[int] | None = None) -> Iterator[Result]:

@@ -35,7 +35,7 @@ class ImageArray(ImageSet):
     def __len__(self) -> int:
         return len(self._pixels)
 
-    def read(self, index: int) -> np.ndarray:
+    def read(self, index: int, side: int | None = None) -> np.ndarray:
         """A copy of one image, as RGB."""
         return to_rgb(self._pixels[index], self.conversion, f"image {index} of {self.origin}")
 

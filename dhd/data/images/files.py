@@ -47,13 +47,8 @@ class ImageFiles(ImageSet):
         """Whether there is a file of that name."""
         return os.path.lexists(self.path(index))
 
-    def read(self, index: int) -> np.ndarray:
+    def read(self, index: int, side: int | None = None) -> np.ndarray:
         """Decode the file. Safe to call from several threads."""
-        with self._advised():
-            return decode_file(self.path(index), self.conversion)
-
-    def read_reduced(self, index: int, side: int) -> np.ndarray:
-        """Decode the file, at a fraction of its size if it is a large JPEG."""
         with self._advised():
             return decode_file(self.path(index), self.conversion, side)
 

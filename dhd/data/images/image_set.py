@@ -3,7 +3,9 @@
 import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -29,12 +31,11 @@ class ImageSet(ABC):
         """The number of images."""
 
     @abstractmethod
-    def read(self, index: int) -> np.ndarray:
-        """One image as a new uint8 `[H, W, 3]` RGB array. Raises `DhdError` if it is broken."""
+    def read(self, index: int, side: int | None = None) -> np.ndarray:
+        """One image as a new uint8 `[H, W, 3]` RGB array. Raises `DhdError` if it is broken.
 
-    def read_reduced(self, index: int, side: int) -> np.ndarray:
-        """The same, but smaller where that is quicker, and then with no side under `side`."""
-        return self.read(index)
+        With `side` it comes smaller where that is quicker, and then with no side under that.
+        """
 
     def suits_threads(self) -> bool:
         """Whether reading on several threads at once is safe, and slow enough to gain from it."""
@@ -52,7 +53,7 @@ class ImageSet(ABC):
 
     def subset(self, indices: Iterable[int]) -> "ImageSet":
         """A view of these images, in this order, under the names they have here."""
-        return _Subset(self, [int(index) for index in indices])
+        return Joined([self], [int(index) for index in indices])
 
     def converted(self, conversion: Conversion) -> "ImageSet":
         """The same images through another `conversion`. `PLAIN` leaves them as they are."""
@@ -72,60 +73,35 @@ def pixel_content(pixels: np.ndarray) -> bytes:
     return str(pixels.shape).encode() + pixels.tobytes()
 
 
-class _Subset(ImageSet):
-    def __init__(self, whole: ImageSet, indices: list[int]) -> None:
-        super().__init__(whole.origin, whole.conversion)
-        self._whole = whole
-        self._indices = indices
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def read(self, index: int) -> np.ndarray:
-        return self._whole.read(self._indices[index])
-
-    def read_reduced(self, index: int, side: int) -> np.ndarray:
-        return self._whole.read_reduced(self._indices[index], side)
-
-    def suits_threads(self) -> bool:
-        return self._whole.suits_threads()
-
-    def name(self, index: int) -> str:
-        return self._whole.name(self._indices[index])
-
-    def digest(self, index: int) -> bytes:
-        return self._whole.digest(self._indices[index])
-
-    def _through(self, conversion: Conversion) -> ImageSet:
-        return _Subset(self._whole.converted(conversion), self._indices)
-
-
 class Joined(ImageSet):
-    """Several sets, one after the other, under the names that they have there."""
+    """Several sets, one after the other, or the `chosen` places among them, under the names that they have there."""
 
-    def __init__(self, parts: list[ImageSet]) -> None:
+    def __init__(self, parts: list[ImageSet], chosen: Sequence[int] | None = None) -> None:
         super().__init__(" and ".join(part.origin for part in parts), parts[0].conversion if parts else PLAIN)
-        self._parts = parts
-        self._rows = [(part, index) for part in parts for index in range(len(part))]
+        *self._starts, total = accumulate(map(len, parts), initial=0)
+        self._parts, self._chosen = parts, range(total) if chosen is None else chosen
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._chosen)
 
-    def read(self, index: int) -> np.ndarray:
-        part, place = self._rows[index]
-        return part.read(place)
-
-    def read_reduced(self, index: int, side: int) -> np.ndarray:
-        part, place = self._rows[index]
-        return part.read_reduced(place, side)
+    def read(self, index: int, side: int | None = None) -> np.ndarray:
+        part, place = self._locate(index)
+        return part.read(place, side)
 
     def suits_threads(self) -> bool:
         return all(part.suits_threads() for part in self._parts)
 
     def name(self, index: int) -> str:
-        part, place = self._rows[index]
+        part, place = self._locate(index)
         return part.name(place)
 
     def digest(self, index: int) -> bytes:
-        part, place = self._rows[index]
+        part, place = self._locate(index)
         return part.digest(place)
+
+    def _locate(self, index: int) -> tuple[ImageSet, int]:
+        number = bisect_right(self._starts, self._chosen[index]) - 1
+        return self._parts[number], self._chosen[index] - self._starts[number]
+
+    def _through(self, conversion: Conversion) -> ImageSet:
+        return Joined([part.converted(conversion) for part in self._parts], self._chosen)

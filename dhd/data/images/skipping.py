@@ -38,7 +38,7 @@ def sort_out(images: ImageSet, indices: Iterable[int]) -> tuple[list[int], list[
 
     def tried(index: int) -> int | DhdError:
         try:
-            images.read_reduced(index, 1)
+            images.read(index, 1)
         except DhdError as fault:
             return DhdError(str(fault))  # Its traceback would hold on to the file's bytes.
         return index

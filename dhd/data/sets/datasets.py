@@ -38,12 +38,8 @@ class ImageItems(ImageSet):
         image = self._image(index) if isinstance(self._items, list | tuple) else None
         return os.fspath(image) if isinstance(image, str | os.PathLike) else str(index)
 
-    def read(self, index: int) -> np.ndarray:
+    def read(self, index: int, side: int | None = None) -> np.ndarray:
         """Fetch one item and convert its image."""
-        return self._decode(self._image(index), index)
-
-    def read_reduced(self, index: int, side: int) -> np.ndarray:
-        """The same, at a fraction of its size if it is the path of a large JPEG file."""
         return self._decode(self._image(index), index, side)
 
     def suits_threads(self) -> bool:

@@ -19,7 +19,7 @@ class Watched(ImageSet):
     def __len__(self):
         return 40
 
-    def read(self, index):
+    def read(self, index, side=None):
         self.readers[index] = threading.current_thread()
         if index == 30:
             raise DhdError("30 is broken")
