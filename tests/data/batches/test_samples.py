@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torchvision.transforms import v2
 
-from dhd.data import open_images, samples
+from dhd.data import open_images
+from dhd.data.batches import samples
 from dhd.data.batches.preprocessing import Preprocessing
 from dhd.data.batches.samples import BalancedIndices, FittedImages, ShuffledIndices
 
