@@ -62,6 +62,19 @@ def test_a_file_that_a_spreadsheet_saved_keeps_its_columns(path):
     assert read_history(path) == [BATCH, BATCH]
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("separator", "encoding"), [(";", "cp1252"), ("\t", "utf-16"), (",", "utf-8-sig")])
+def test_a_file_from_a_spreadsheet_of_any_country_grows_in_its_own_form(path, separator, encoding):
+    cells = BATCH.cells() | {"n": "1.200", "drifted": "WAHR", "score": "0,75", "unfamiliar_share": "25%"}
+    with path.open("w", encoding=encoding, newline="") as file:
+        header = [name.replace("_", " ").title() for name in cells]
+        csv.writer(file, delimiter=separator).writerows([["Line 3"], header, cells.values(), [""] * len(cells)])
+    add_batch(path, BATCH)
+    assert read_history(path) == [replace(BATCH, n=1200), BATCH]
+    with path.open(encoding=encoding, newline="") as file:
+        assert [*csv.reader(file, delimiter=separator)][-1] == [*BATCH.cells().values()]
+
+
 def test_a_torn_row_costs_no_other(path):
     for _ in range(2):
         add_batch(path, BATCH)

@@ -13,11 +13,13 @@ from dhd.data.images.files import ImageFiles
 from dhd.data.images.formats import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom
 from dhd.data.images.junk import is_junk
 from dhd.data.images.labels import NoLabelsError
-from dhd.data.tables.names import words
+from dhd.data.tables.names import named, words
 from dhd.errors import DhdError
 
 # Hugging Face's and Roboflow's names, and the plainest one.
 LABEL_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "labels.csv")
+# Where CVAT, Roboflow, FiftyOne and people put the images that have no class.
+_NO_CLASS = ("no label", "no labels", "unlabeled", "unlabelled", "untagged", "unannotated", "unsorted")
 _SPLIT = re.compile(r"(train|val|valid|validation|dev|eval|evaluation|test|holdout|unlabell?ed)(?:ing)?(?:set|data)?")
 
 
@@ -70,6 +72,11 @@ def folder_labels(folder: Folder) -> list[str]:
             f"such as {loose[0]}. Move them into a class folder, or out."
         )
     inner = _inner_folders(folder)
+    if found := named(list(inner), _NO_CLASS):
+        raise DhdError(
+            f"{folder.path}: the images in {list(inner)[found[0]]} seem to have no class. Move that folder out. "
+            "If it is a class, rename it, or list the images with their labels in a table."
+        )
     if len(inner) > 1 and len(shared := set.intersection(*inner.values())) > 1:
         warnings.warn(
             f"{folder.path}: the classes are its first-level folders, such as {min(inner)}, though each of them holds "

@@ -30,6 +30,12 @@ def is_guarded(cell: str) -> bool:
     return cell.startswith("'") and _needs_guard(_unguarded(cell))
 
 
+def as_number(cell: str) -> float:
+    """With a decimal point or comma, or as a percentage. Raises `ValueError` for any other."""
+    text = from_text(cell).replace(",", ".")
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
 def as_whole_numbers(cells: list[str]) -> list[str]:
     """A column of 1.0, 2.0 or 1E+00, 2E+00 as the integers that it holds. Any other stays as it is."""
     filled = {cell for cell in cells if cell.strip()}

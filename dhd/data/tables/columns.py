@@ -91,6 +91,8 @@ class Table:
         if "" in paths:
             where = self.rows[paths.index("")].where
             raise DhdError(f"{self.path}, {where}: the column {self.header[self.image]} is empty.{self.layout}")
+        if paths and paths[0].startswith("data:image/"):
+            raise DhdError(f"{self.path}: the column {self.header[self.image]} holds images, not paths.{self.layout}")
         return paths
 
     def labels(self, chosen: str | None) -> list[tuple[str, ...]]:
@@ -125,7 +127,9 @@ class Table:
                 ticks[column] = [_TICKS[cell] for cell in cells]
         if len(ticks) < 2 or not ticks.keys() >= set(label_columns):
             return None
-        rows = [tuple(self.header[column] for column in ticks if ticks[column][row]) for row in range(len(self.rows))]
+        # Roboflow has a column for the images that have no class.
+        real = [column for column in ticks if self.header[column] != "Unlabeled"]
+        rows = [tuple(self.header[column] for column in real if ticks[column][row]) for row in range(len(self.rows))]
         single = [classes for classes in rows if len(classes) == 1]
         # Labels of 0 and 1 beside some flag do not tick one column a row.
         if label_columns and (len(single) < _MOST_ROWS * len(rows) or len(set(single)) < 2):

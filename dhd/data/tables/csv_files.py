@@ -46,6 +46,8 @@ def read_table(path: Path, text: str, columns: Columns) -> Table | None:
 
 def rows_of(text: str, separator: str) -> Iterator[Row]:
     """Those that are not empty."""
+    # Label Studio's exports can hold whole images. The limit is the process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     for cells in reader:
         if any(map(str.strip, cells)):

@@ -1,26 +1,34 @@
 """The history of drift: a CSV file with a row for each batch, which only ever grows. It holds nothing of any image."""
 
+import codecs
 import csv
 import io
 import json
 import os
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import product
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from dhd.data.sets.claims import locked
-from dhd.data.tables.cells import as_text, from_text
+from dhd.data.tables.cells import as_number, as_text, from_text
+from dhd.data.tables.csv_files import SEPARATORS
+from dhd.data.tables.names import words
 from dhd.drift.alarm import Drift
 from dhd.errors import DhdError
-from dhd.files import StrPath, check_writable
+from dhd.files import StrPath
 from dhd.model.provenance import now
 from dhd.report.words.text import readable
 
 # Spreadsheets cut a cell at 32,767 characters.
 _MOST_SHARES = 100
 _PATIENCE_SECONDS = 60
+# Spreadsheets write them in their user's language.
+_TRUTHS = dict.fromkeys(["true", "1", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], True)
+_TRUTHS |= dict.fromkeys(["false", "0", "no", "falsch", "faux", "falso", "onwaar"], False)
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,11 @@ class Batch:
     def from_cells(cls, cells: dict[str, str]) -> Self:
         """Raises ValueError, KeyError, TypeError or AttributeError if they are damaged."""
         time, model, data, causes = (from_text(cells[name]) for name in ("time", "model", "data", "causes"))
-        figures = float(cells["score"]), float(cells["threshold"]), float(cells["unfamiliar_share"])
+        figures = as_number(cells["score"]), as_number(cells["threshold"]), as_number(cells["unfamiliar_share"])
         shares = {name: float(share) for name, share in json.loads(cells["class_shares"]).items()}
-        drifted = {"true": True, "false": False}[cells["drifted"].lower()]
-        return cls(time, model, data, int(cells["n"]), drifted, *figures, causes, shares)
+        # A spreadsheet may show a count with a mark between its thousands, or with decimals.
+        n = int(re.sub(r"[.,]0{1,2}\Z|[.,'\s]", "", cells["n"].strip()))
+        return cls(time, model, data, n, _TRUTHS[cells["drifted"].strip().lower()], *figures, causes, shares)
 
     def cells(self) -> dict[str, str]:
         """By column. None has a line break, or is anything that a spreadsheet would run."""
@@ -63,57 +72,76 @@ class Batch:
 _COLUMNS = [field.name for field in fields(Batch)]
 
 
+class _Form(NamedTuple):
+    """How a history is written, which a spreadsheet may have changed. A user may have added `columns`."""
+
+    encoding: str = "utf-8"
+    separator: str = ","
+    columns: Sequence[str] = ()
+    header_line: int = 0
+
+    def lines(self, content: bytes) -> list[str]:
+        return re.split(r"\r\n?|\n", content.decode(self.encoding, errors="replace").removeprefix("\ufeff"))
+
+    def cells(self, line: str) -> list[str]:
+        return next(csv.reader([line], delimiter=self.separator, skipinitialspace=True), [])
+
+
 def check_history(path: StrPath) -> None:
-    """Refuse a file that cannot be written, or that holds anything but a history."""
-    check_writable(path)
-    _columns(Path(path))
+    """Refuse a file that holds anything but a history."""
+    _form(Path(path))
 
 
 def add_batch(path: StrPath, batch: Batch) -> None:
-    """Append a row, in the order of the file's own columns. Runs that share the file take turns."""
+    """Append a row, in the file's own form. Runs that share the file take turns."""
     path = Path(path)
     with locked(path, _PATIENCE_SECONDS):
-        columns, cells = _columns(path), batch.cells()
-        text = _line([cells.get(name, "") for name in columns]) if columns else _line(cells) + _line(cells.values())
+        form, cells, text = _form(path), batch.cells(), io.StringIO()
+        rows = [[cells.get(name, "") for name in form.columns]] if form.columns else [[*cells], [*cells.values()]]
+        csv.writer(text, delimiter=form.separator, lineterminator="\n").writerows(rows)
         try:
-            _append(path, text.encode())
+            _append(path, text.getvalue().encode(form.encoding), "\n".encode(form.encoding))
         except OSError as error:
             raise DhdError(f"{path}: cannot be written ({error.strerror}).") from error
 
 
 def read_history(path: StrPath) -> list[Batch]:
     """Every row, the oldest first. Each line is read alone, so that a damaged one costs no other."""
-    columns, batches, damaged = _columns(Path(path)), [], []
-    for number, line in enumerate(Path(path).read_bytes().splitlines()[1:], start=2):
+    form, batches, damaged = _form(Path(path)), [], []
+    for number, line in [*enumerate(form.lines(Path(path).read_bytes()), start=1)][form.header_line :]:
         try:
-            batches.append(Batch.from_cells(dict(zip(columns, _cells(line), strict=False))))
+            batches.append(Batch.from_cells(dict(zip(form.columns, form.cells(line), strict=False))))
         except (AttributeError, KeyError, TypeError, ValueError, csv.Error):
-            damaged += [number] * bool(line.strip())
+            damaged += [number] * bool(line.strip(f' "{SEPARATORS}'))
     if damaged:
         warnings.warn(f"{path}: the report leaves out {len(damaged)} damaged line(s), from {damaged[0]}.", stacklevel=1)
     return batches
 
 
-def _columns(path: Path) -> list[str]:
-    """The file's headings, among which a user may have added some. A new or empty file has none."""
+def _form(path: Path) -> _Form:
+    """A new or empty file has no columns."""
     try:
         with path.open("rb") as file:
-            first = file.readline(10_000).splitlines()
+            start = file.read(10_000)
     except FileNotFoundError:
-        return []
+        start = b""
     except OSError as error:
         raise DhdError(f"{path}: cannot be read ({error.strerror}).") from error
-    columns = _cells(first[0]) if first else []
-    if first and not set(_COLUMNS) <= set(columns):
+    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(start[:2], "utf-8")
+    for (number, line), separator in product(enumerate(_Form(encoding).lines(start), start=1), SEPARATORS):
+        columns = ["_".join(words(cell)) for cell in _Form(encoding, separator).cells(line)]
+        if set(_COLUMNS) <= set(columns):
+            return _Form(encoding, separator, columns, number)
+    if start:
         raise DhdError(f"{path}: is not a history of drift, which has the columns {','.join(_COLUMNS)}.")
-    return columns
+    return _Form()
 
 
-def _append(path: Path, lines: bytes) -> None:
+def _append(path: Path, lines: bytes, line_end: bytes) -> None:
     with path.open("a+b", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
-        file.seek(max(0, size - 1))
-        rest = lines if file.read(1) in (b"", b"\n") else b"\n" + lines
+        file.seek(max(0, size - len(line_end)))
+        rest = lines if file.read() in (b"", line_end) else line_end + lines
         try:
             while rest:
                 rest = rest[file.write(rest) :]
@@ -127,13 +155,3 @@ def _cell(value: object) -> str:
     if isinstance(value, str):
         return as_text(readable(value))
     return f"{value:.4f}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
-
-
-def _cells(line: bytes) -> list[str]:
-    return next(csv.reader([line.decode("utf-8-sig", errors="replace")]), [])
-
-
-def _line(cells: Iterable[str]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(cells)
-    return text.getvalue()

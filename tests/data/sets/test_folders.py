@@ -92,6 +92,14 @@ def test_a_class_may_be_named_like_a_part(tmp_path, classes):
     assert open_labelled(tmp_path).classes == classes.split()
 
 
+@pytest.mark.parametrize("name", ["no_label", "_unlabeled", "Unlabelled"])
+def test_a_folder_of_images_without_a_class_is_no_class(tmp_path, name):
+    fill(tmp_path, "cat/a.png", "dog/a.png", f"{name}/a.png")
+    assert len(open_images(tmp_path)) == 3
+    with pytest.raises(DhdError, match=f"the images in {name} seem to have no class"):
+        open_labelled(tmp_path)
+
+
 def test_domains_above_the_classes_are_warned_about(tmp_path):
     fill(tmp_path, *(f"{site}/{name}/a.png" for site in ("north", "south") for name in ("cat", "dog")))
     with pytest.warns(UserWarning, match="such as north, though each of them holds cat and dog"):

@@ -110,6 +110,17 @@ def test_doubt_is_named(table, content, name, message):
         read(table(content, name), partly=True)
 
 
+def test_an_export_may_hold_its_images(table):
+    picture = f'"data:image/jpeg;base64,{"A" * 200_000}"'
+    assert read(table(f"choice,image,picture\ncat,/data/local-files/?d=a.png,{picture}")) == ([10], ["cat"])
+    with pytest.raises(DhdError, match="holds images, not paths"):
+        read(table(f"choice,image\ncat,{picture}"))
+
+
+def test_roboflows_column_of_unlabelled_images_is_no_class(table):
+    assert read(table("filename, cat, Unlabeled\na.png, 1, 0\nc.png, 0, 1"), partly=True) == ([10], ["cat"])
+
+
 def test_named_columns_settle_it(table):
     content = "left,right,label,kind\na.png,c.png,cat,dog"
     assert read(table(content, image_column="right", label_column="Kind")) == ([30], ["dog"])

@@ -49,6 +49,11 @@ def table(header, *cells, names=NAMES):
         ("image;cat;dog;note", ["0,75;0,25;x", "0,1;0,9;", "0,6;0,4;y"], SOFT),
         ("image,label,cat,dog", ["dog,75,25", "dog,10,90", "dog,60,40"], SOFT),
         ("image,prob_cat,prob_dog", ["0.3,0.1", "0.1,0.9", "0.9,0.6"], SOFT),
+        ("image,label,confidence", ["cat,", "dog,", "cat,"], HARD),
+        ("image,p_cat,p_dog", ["1,", ",1", "1,"], HARD),
+        ("image,label_0,label_1,prob_0,prob_1", ["cat,dog,0.75,0.25", "dog,cat,0.9,0.1", "cat,dog,0.6,0.4"], SOFT),
+        ("image,label,top1,top1_score", ["dog,cat,75", "dog,dog,90", "dog,cat,60"], SOFT),
+        ("image,pred,conf,pred2,conf2", ["cat,0.75,dog,0.25", "dog,0.9,cat,0.1", "cat,0.6,dog,0.4"], SOFT),
     ],
 )
 def test_the_forms_that_users_save(ask, header, cells, expected):
@@ -68,7 +73,19 @@ def test_what_predict_writes_reads_back(ask, tmp_path, probabilities):
 
 
 def test_a_label_stays_the_likeliest_however_low_its_confidence(ask):
-    assert ask(table("image,label,confidence", "x,0.01", "y,0", "z,")).labels.tolist() == [0, 1, 2]
+    assert ask(table("image,label,confidence", "x,0.01", "y,0", "z,1")).labels.tolist() == [0, 1, 2]
+
+
+def test_classes_below_the_best_few_share_what_is_left(ask):
+    lesson = ask(table("image,index_0,index_1,prob_0,prob_1", "3,1,0.5,0.3", "0,2,0.9,0.1", "1,,0.7,"))
+    assert lesson.classes == ["0", "1", "2", "3"]
+    expected = [[0.1, 0.3, 0.1, 0.5], [0.9, 0, 0.1, 0], [0.1, 0.7, 0.1, 0.1]]
+    np.testing.assert_allclose(lesson.probabilities, expected, atol=1e-6)
+
+
+def test_the_truth_in_numbered_columns_is_no_ranking(ask):
+    lesson = ask(table("image,label_0,label_1,prob_0,prob_1", "0,1,0.75,0.25", "0,1,0.1,0.9", "1,0,0.6,0.4"))
+    np.testing.assert_allclose(lesson.probabilities, SOFT, atol=1e-6)
 
 
 def test_a_class_may_have_the_name_of_a_label_column(ask):
@@ -113,6 +130,11 @@ def test_the_ways_to_name_an_image(ask, names):
         (table("image,cat,dog", "0.5,0.5", "high,0.5", "1,0"), "line 3: cat is 'high', which is no probability"),
         (table("image,cat,dog", "0.5,0.5", "nan,nan", "1,0"), "no prediction for 1 of the 3 images"),
         (table("image,label,confidence", "cat,1", "dog,inf", "cat,1"), "line 3: confidence is 'inf'"),
+        (table("image,label,confidence", "cat,1", "dog,", "cat,1"), "line 3: confidence is ''"),
+        (table("image,p_cat,p_dog", "0.5,0.5", "0.2,", "1,0"), "line 3: p_dog is ''"),
+        (table("image,label", "0.93", "1e-05", "1"), "look like scores"),
+        (table("image,prediction", "[0.1 0.9]", "[1 0]", "[0.5 0.5]"), "look like scores"),
+        (table("image,label", "cat (0.9)", "dog (0.8)", "cat (0.7)"), "look like scores"),
         (table("image,p_cat,prob_cat", "1,0", "0,1", "1,0"), "two columns for the class 'cat'"),
     ],
 )
