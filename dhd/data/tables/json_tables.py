@@ -1,10 +1,11 @@
-"""Tables as JSON: one record a line, or a list of records such as Label Studio's tasks."""
+"""Tables as JSON: one record a line, a list of records such as Label Studio's tasks, or labels by image."""
 
 import json
 import re
 from pathlib import Path
 from typing import Any
 
+from dhd.data.images.labels import label_names
 from dhd.data.tables.cells import as_text
 from dhd.data.tables.columns import Columns, Row, Table, image_column, no_image_column
 from dhd.data.tables.label_studio import is_task, questions, task_columns
@@ -41,6 +42,7 @@ def _answered(record: dict[str, Any], question: str) -> dict[str, Any]:
 def _records(path: Path, text: str) -> dict[str, dict[str, Any]]:
     if path.suffix.lower() == ".json" or text.lstrip().startswith("["):
         whole = _parse(str(path), text)
+        whole = _by_image(path, whole) if isinstance(whole, dict) else whole
         if not isinstance(whole, list):
             raise DhdError(f'{path} is not a list of records, such as [{{"image": "a.jpg", "label": "cat"}}].')
         records = {f"record {number}": record for number, record in enumerate(whole, start=1)}
@@ -51,6 +53,18 @@ def _records(path: Path, text: str) -> dict[str, dict[str, Any]]:
         records = {where: _parse(f"{path}, {where}", line) for where, line in lines.items()}
     if odd := next((where for where, record in records.items() if not isinstance(record, dict)), None):
         raise DhdError(f'{path}, {odd}: is not a record, such as {{"image": "a.jpg", "label": "cat"}}.')
+    return records
+
+
+def _by_image(path: Path, whole: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """From a label or a record under each image's name. FiftyOne's are under `labels`, and index `classes`."""
+    entries, classes = (whole["labels"], whole.get("classes")) if "labels" in whole else (whole, None)
+    if not isinstance(entries, dict) or (entries is whole and any(isinstance(one, list) for one in whole.values())):
+        return None
+    records = [{"image": name} | (one if isinstance(one, dict) else {"label": one}) for name, one in entries.items()]
+    for record in records if classes else ():
+        if isinstance(record.get("label"), int):
+            (record["label"],) = label_names([record["label"]], f"{path}, {record['image']}", classes)
     return records
 
 

@@ -69,8 +69,10 @@ def test_json_tables(table):
     lines = "\r".join(json.dumps({"file_name": name, "label": [label], "size": {}}) for name, label in rows)
     short = [{"image": f"/data/local-files/?d={name}", "choice": label, "id": 1} for name, label in rows]
     full = [task(name, label, label, question=None) for name, label in rows]
-    for content, name in (lines, "t.jsonl"), (short, "t.jsonl"), (full, "t.json"):
+    for content, name in (lines, "t.jsonl"), (short, "t.jsonl"), (full, "t.json"), (dict(rows), "t.json"):
         assert read(table(content, name)) == ([10, 20, 30], LABELS)
+    fiftyone = {"classes": ["target", "cat"], "labels": {"a": 1, "b 2": {"label": 0}, "c": "cat", "gone": None}}
+    assert read(table(fiftyone, "t.json"), partly=True) == ([10, 20, 30], LABELS)
 
 
 @pytest.mark.parametrize(
