@@ -12,6 +12,7 @@ from dhd.files import StrPath
 from dhd.model import foreign
 from dhd.model.attached import Modules, ModuleSource, attached_network, own_copies
 from dhd.model.backbones import ATTACHED, Architecture
+from dhd.model.backbones.from_transformers import under_todays_names
 from dhd.model.backbones.limits import InProportionTo
 from dhd.model.calibration import Calibration
 from dhd.model.encoder import Encoder
@@ -24,6 +25,7 @@ from dhd.model.memory import Memory
 from dhd.model.model import Model
 from dhd.model.network import Network, Standardise, fresh_network
 from dhd.model.profile import ClassStatistics, SourceProfile
+from dhd.model.trial import check_trial
 
 
 def load(path: StrPath, module: ModuleSource | None = None) -> Model:
@@ -46,6 +48,7 @@ def load(path: StrPath, module: ModuleSource | None = None) -> Model:
         try:
             with InProportionTo([tensor for group in contents.groups.values() for tensor in group.values()]):
                 model = _assemble(contents, modules)
+            check_trial(model.network, contents.groups.get("trial", {}))
         except Exception as error:  # timm and transformers raise many types on settings that they cannot use.
             cause = " ".join(str(error).split())[:300]
             fault = "does not fit the given modules" if attached else "is damaged, or needs another library version"
@@ -89,6 +92,7 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
         learnt_from=record["learnt_from"],
         predicts_exactly="precision" not in record,
     )
+    weights = under_todays_names(weights, model.modules)
     check_weight_types(weights, model.modules.state_dict())
     model.modules.eval().load_state_dict(weights)
     return model

@@ -30,6 +30,7 @@ from dhd.model.knowledge import SourceKnowledge
 from dhd.model.network import Network
 from dhd.model.predictions import Answers, Classifier
 from dhd.model.provenance import stamp
+from dhd.model.trial import trial_outputs
 from dhd.precision import AUTO, FP32
 from dhd.scores.distillation import Distillation
 from dhd.scores.outputs import Outputs
@@ -141,7 +142,9 @@ class Model(Classifier):
 
     def save(self, path: StrPath) -> int:
         """Write one `.dhd` file, and return the number of images that it holds."""
-        self._contents().write(path)
+        contents = self._contents()
+        contents.groups["trial"] = trial_outputs(self.network)
+        contents.write(path)
         return len(self.source.memory)
 
     def info(self) -> dict[str, Any]:

@@ -9,10 +9,20 @@ from dhd.data.batches.preprocessing import Preprocessing
 from dhd.model.backbones.fetched import Config, Fetched, check_complete
 
 
+def current_name(name: str) -> str:
+    """What timm calls a model now. It keeps a list of the names that it has given up."""
+    from timm.models import get_deprecated_models
+
+    old, dot, tag = name.partition(".")
+    new = get_deprecated_models().get(old)
+    return name if not new else f"{new.partition('.')[0]}.{tag}" if dot else new
+
+
 def fetch_timm(name: str, size: tuple[int, int] | None) -> Fetched:
     """Download one of timm's own models, without its classifier."""
     import timm
 
+    name = current_name(name)
     defaults = timm.get_pretrained_cfg(name)
     assert defaults is not None
     config = _config(name, size, defaults.to_dict())
@@ -42,7 +52,7 @@ def rebuild_timm(config: Config) -> nn.Module:
     # timm would fetch a name such as "hf-hub:...", and read options such as `checkpoint_path`.
     if not timm.is_model(config["name"]) or ":" in config["name"] or set(config["options"]) - {"img_size"}:
         raise ValueError(f"timm {timm.__version__} has no model {config['name']!r}")
-    return timm.create_model(config["name"], pretrained=False, num_classes=0, **config["options"])
+    return timm.create_model(current_name(config["name"]), pretrained=False, num_classes=0, **config["options"])
 
 
 def _config(name: str, size: tuple[int, int] | None, defaults: Config) -> Config:

@@ -1,6 +1,7 @@
 """Backbones from Hugging Face: fetched by id or read from a folder, and rebuilt from a file with no network."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -84,6 +85,30 @@ def built_offline(kind: Any, settings: Config) -> Any:
 
     with quiet_transformers(), _hub_offline():
         return kind.from_config(AutoConfig.for_model(**_self_contained(settings)), trust_remote_code=False)
+
+
+def through_its_loader(model: Any, weights: dict[str, Tensor]) -> tuple[Any, dict[str, Any]]:
+    """Another such `model` with these `weights`, and its faults. Only the library knows how it has renamed them."""
+    with quiet_transformers(), _hub_offline():
+        return type(model).from_pretrained(
+            None, config=model.config, state_dict=weights, use_kernels=False, dtype="float32",
+            ignore_mismatched_sizes=True, output_loading_info=True,
+        )  # fmt: skip
+
+
+def under_todays_names(weights: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
+    """The `weights` of `module`, whose Hugging Face models may have been saved by another version."""
+    # If the library has not been imported, which takes seconds, then `module` has none of its models.
+    kind = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", ())
+    for path, model in ((path, part) for path, part in module.named_modules() if isinstance(part, kind)):
+        stored = {name.removeprefix(f"{path}."): one for name, one in weights.items() if name.startswith(f"{path}.")}
+        if stored.keys() != (own := model.state_dict().keys()):
+            loaded, faults = through_its_loader(model, stored)
+            if wrong := [*(own & faults["missing_keys"]), *faults["unexpected_keys"], *faults["mismatched_keys"]]:
+                raise ValueError(f"transformers cannot place its weights, such as {wrong[0]}")
+            weights = {name: one for name, one in weights.items() if not name.startswith(f"{path}.")}
+            weights |= {f"{path}.{name}": one for name, one in loaded.state_dict().items() if name in own}
+    return weights
 
 
 def _load(name: str) -> tuple[Any, bool]:
