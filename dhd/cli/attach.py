@@ -17,7 +17,11 @@ def attach(
     out: Annotated[Path, typer.Option(metavar="M.dhd", help="The model file to write.")],
     name: Annotated[str | None, typer.Argument(metavar="[NAME|FOLDER]", help=_NAME)] = None,
     weights: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The trained weights, from torch.save or safetensors.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The trained weights, from torch.save, safetensors or TorchScript."),
+    ] = None,
+    weights_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="The part of that file to use, such as model_ema.")
     ] = None,
     classes: Annotated[
         str | None,
@@ -68,8 +72,8 @@ def attach(
     options.claim(context, data=[*data, weights, classes, *folder], files=[out])
     built = None if module is None else options.built_modules(module)
     model = dhd.attach(
-        name, source=data[0], weights=weights, classes=classes, prompt=prompt or None, head=head,
-        module=built, size=size, crop=crop, interpolation=interpolation, mean=mean,
+        name, source=data[0], weights=weights, weights_key=weights_key, classes=classes, prompt=prompt or None,
+        head=head, module=built, size=size, crop=crop, interpolation=interpolation, mean=mean,
         std=std, validation=data[1], memory=memory, augment=augment, source_heads=source_heads, window=window,
         transparency=transparency, seed=seed, device=device, precision=precision,
     )  # fmt: skip

@@ -12,10 +12,11 @@ from torch.nn import functional
 from dhd.data.batches.preprocessing import Preprocessing
 from dhd.errors import DhdError
 from dhd.model.backbones import ATTACHED, Architecture
-from dhd.model.backbones.fetched import Config, as_input, trial_image
+from dhd.model.backbones.fetched import Config, agree, as_input, trial_image
 from dhd.model.encoder import Encoder
 from dhd.model.foreign.found import Found
 from dhd.model.foreign.splitting import Head, find_head, split, tensors_in
+from dhd.model.foreign.weights import MODULE_ADVICE
 from dhd.model.network import Network
 
 Modules = tuple[nn.Module, ...]
@@ -68,12 +69,26 @@ def wrap(found: Found, preprocessing: Preprocessing, classes: int | None, head: 
     inputs = torch.cat([image, image.flip(2)]).contiguous()
     if len(modules) == 1:
         last = find_head(modules[0], inputs, classes, head)
+        if found.original is not None:
+            _check_alike(modules[0], found.original, inputs, architecture.name)
         modules, cut = split(modules[0], last), {"head": last._asdict()}
     elif head is not None:
         raise DhdError("head names the last layer of one whole classifier, and this model comes in two parts.")
     config, classes = _how_they_meet(modules, inputs, classes)
     architecture = replace(architecture, config=architecture.config | config | cut)
     return attached_network(modules, architecture, preprocessing), classes
+
+
+@torch.no_grad()
+def _check_alike(module: nn.Module, original: nn.Module, inputs: Tensor, name: str) -> None:
+    fault = f"{name}: the saved network"
+    try:
+        # One at a time, since tracing may have fixed the size of a batch.
+        ours, theirs = _answer(module(inputs)), torch.cat([_answer(original(one[None])) for one in inputs])
+    except Exception as error:  # It can raise anything.
+        raise DhdError(f"{fault} failed on images of shape {list(inputs.shape)}. Give its own --size.") from error
+    if not any(agree(form, theirs) for form in (ours, ours.softmax(-1), ours.log_softmax(-1), ours.sigmoid())):
+        raise DhdError(f"{fault} gives other answers than the plain one with its weights. {MODULE_ADVICE}")
 
 
 def _how_they_meet(modules: Modules, inputs: Tensor, classes: int | None) -> tuple[Config, int]:

@@ -36,6 +36,7 @@ def attach(
     source: Data | None = None,
     *,
     weights: StrPath | None = None,
+    weights_key: str | None = None,
     classes: ClassNames | None = None,
     prompt: str | Sequence[str] | None = None,
     head: str | None = None,
@@ -65,7 +66,8 @@ def attach(
         classifier: Maps those to one logit a class, or to a single logit for the second of two classes.
         source: Labelled images of the kind that it was trained on. Without them the model has no memory and no source
             head, and its verdicts neither measure forgetting nor estimate accuracy.
-        weights: A safetensors or `torch.save` file for a whole classifier.
+        weights: A safetensors, `torch.save` or TorchScript file for a whole classifier.
+        weights_key: The part of that file to use, such as "model_ema" or "state_dict.net".
         classes: The names of its outputs, in order: a list, "A,B,C" or a file. A model for images and text, such as
             SigLIP, takes any, and a mapping or "name: description" describes them.
         prompt: For such a model, one or more templates such as "a photo of {}.".
@@ -95,6 +97,8 @@ def attach(
     plan = SourcePlan(HeadPlan(scalar_kinds(source_heads)), memory, {"verb": "attach", "seed": seed})
     if source is None and (validation is not None or plan.heads.scalar):
         raise DhdError("Validation images and source heads go with a source. Give any labelled images as the source.")
+    if weights is None and weights_key is not None:
+        raise DhdError("--weights-key names a part of the file that --weights gives.")
     chosen = _name_or_modules(features, classifier, module)
     by_names = isinstance(chosen, str) and foreign.matches_text(chosen)
     if prompt is not None and not by_names:
@@ -107,7 +111,7 @@ def attach(
 
     with seeded(seed, runtime.device):
         usual_size = None if data is None else typical_size(Part.shuffled(data, data.classes).images)
-        saved = None if weights is None else Weights.read(weights)
+        saved = None if weights is None else Weights.read(weights, weights_key)
         if isinstance(chosen, str):
             prompts = [prompt] if isinstance(prompt, str) else prompt or ()
             asked = given or dict.fromkeys(data.classes if data else (), "")

@@ -211,7 +211,7 @@ def test_nothing_that_a_checkpoint_names_is_called(own, tmp_path):
 
 def test_a_doubtful_choice_is_told(own, tmp_path):
     for notes, options, message in (
-        ({"model_ema": own[0]}, {}, "several models. The one under 'model'"),
+        ({"state_dict_ema": own[0]}, {}, "its state_dict_ema is used"),
         ({}, {"classes": CLASSES[::-1]}, "'paper' output 0, and the checkpoint makes it output 2"),
         ({}, {"mean": "124,116,104", "std": "58,57,57"}, "Divide --mean and --std by 255"),
     ):
@@ -236,7 +236,7 @@ def test_a_fine_tuning_scripts_dropout_size_and_mean_are_read(photos, tmp_path):
 def test_a_timm_folder_that_computes_something_else_is_refused(tmp_path):
     net = timm.create_model("test_resnet", num_classes=3, global_pool="max")
     timm.models.save_for_hf(net, tmp_path, model_args={"global_pool": "max"}, safe_serialization=True)
-    with pytest.raises(dhd.DhdError, match="is not timm's plain test_resnet"):
+    with pytest.raises(dhd.DhdError, match="gives other answers than the plain one"):
         dhd.attach(tmp_path)
 
 
@@ -322,9 +322,9 @@ def test_weights_that_do_not_fit_are_named(own, tmp_path):
         (state | {"fc2.bias": torch.ones(3)}, "no place for fc2.bias"),
         (prefixed(state, "backbone.") | {"head.weight": torch.ones(2, 3)}, "no place for head.weight"),
         (state | {"fc.bias": torch.ones(4)}, r"another shape for fc.bias \(\[4\], not \[3\]\)"),
-        ({"student": state, "teacher": state}, "has student, teacher"),
-        (nn.Linear(2, 2), "holds an object whose code would have to run"),
-        ({"model": nn.Linear(2, 2)}, "has model, and not one set of weights"),
+        ({"student": state, "teacher": state | {"fc.bias": torch.ones(3)}}, "--weights-key: student or teacher"),
+        ({"model": nn.Linear(2, 2)}, "it lacks fc.weight"),
+        ({"score": torch.ones(1), "epoch": 3}, "has no weights by name"),
         (state | {"fc.bias": torch.full((3,), torch.nan)}, "answer is NaN"),
     ):
         torch.save(saved, tmp_path / "w.pt")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,13 @@ from dhd.errors import DhdError
 from dhd.model.backbones import Architecture
 from dhd.model.backbones.from_transformers import quiet_transformers, timm_place
 from dhd.model.backbones.limits import check_settings
-from dhd.model.foreign import from_names, hub, zoos
+from dhd.model.foreign import from_names, hub, layers, zoos
+from dhd.model.foreign.checkpoints import refuse_other_frameworks
 from dhd.model.foreign.found import Found
+from dhd.model.foreign.inputs import Unclear, with_noted
 from dhd.model.foreign.weights import Weights
+
+_TORCH = "torch"
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Given:
 
 def matches_text(name: str) -> bool:
     """Whether this is the id or folder of a model for images and text, whose classes are any that it is told."""
+    refuse_other_frameworks(Path(name))
     if not _is_saved(name):
         return False
     with _reading(name):
@@ -38,16 +44,17 @@ def matches_text(name: str) -> bool:
 
 
 def find_named(name: str, given: Given) -> Found:
-    """The classifier that a library's name, a Hugging Face id or a folder stands for."""
-    if Path(name).is_file():
-        raise DhdError(f"{name}: is a file. Name the architecture first, as in: resnet18 --weights {name}")
+    """The classifier that a library's name, a Hugging Face id, a folder or a pickled `Sequential` stands for."""
     # A folder's path is this machine's business, not the file's.
-    shown = Path(name).resolve().name if Path(name).is_dir() else name
+    shown, weights = Path(name).resolve().name if Path(name).is_dir() else name, given.weights
     with _reading(name):
-        found = _find_saved(name, shown, given) if _is_saved(name) else _find_in_a_zoo(name, given)
+        if Path(name).is_file() and not weights:
+            found = _find_in_a_file(weights := Weights.read(name))
+        else:
+            found = _find_saved(name, shown, given) if _is_saved(name) else _find_in_a_zoo(name, given)
         assert found.architecture is not None
         check_settings(found.architecture.config)  # Or the model's file would not open.
-    return _with_noted_classes(found, given.weights)
+    return _with_notes(found, weights)
 
 
 def find_own(modules: tuple[nn.Module, ...], weights: Weights | None) -> Found:
@@ -61,13 +68,22 @@ def find_own(modules: tuple[nn.Module, ...], weights: Weights | None) -> Found:
         weights.load_into(whole, type(whole).__name__)
     notes = getattr(whole, "pretrained_cfg", None)
     classes = hub.named_classes(whole) or (notes or {}).get("label_names")
-    return _with_noted_classes(Found(modules, None, classes, zoos.timm_inputs(notes) if notes else {}), weights)
+    inputs = with_noted(zoos.timm_inputs(notes) if notes else {}, weights)
+    if weights and not notes:
+        doubt = (
+            f"{weights.path}: has a mean and std. Give them as --mean and --std. "
+            "If the module applies them itself, give 0,0,0 and 1,1,1."
+        )
+        inputs |= {name: Unclear(doubt) for name in inputs.keys() & {"mean", "std"}}
+    return _with_notes(Found(modules, None, classes, inputs), weights)
 
 
 def rebuild(architecture: Architecture) -> tuple[nn.Module, ...]:
     """The modules that `find_named` gave, with weights still to be loaded. Fetches nothing."""
     config = architecture.config
     check_settings(config)
+    if architecture.library == _TORCH:
+        return (layers.built(config["layers"]).eval(),)
     if "names" in config:
         return from_names.rebuild(architecture)
     return (zoos.rebuild(architecture.library, config) if architecture.library in zoos.ZOOS else hub.rebuild(config),)
@@ -103,8 +119,21 @@ def _find_in_a_zoo(name: str, given: Given) -> Found:
     return zoos.trained_by_timm(bare, bare, given.size)
 
 
-def _with_noted_classes(found: Found, weights: Weights | None) -> Found:
-    return replace(found, classes=(weights and classes_among(weights.notes)) or found.classes)
+def _find_in_a_file(weights: Weights) -> Found:
+    if not (weights.layers and (described := layers.described(weights.layers[min(weights.layers, key=len)]))):
+        raise DhdError(
+            f"{weights.path}: is a file. Name the architecture first, as in: resnet18 --weights {weights.path}"
+        )
+    module = layers.built(described).eval()
+    weights.load_into(module, "its own layers")
+    architecture = Architecture(_TORCH, type(module).__name__, version(_TORCH), {"layers": described})
+    return Found((module,), architecture, None, with_noted({}, weights))
+
+
+def _with_notes(found: Found, weights: Weights | None) -> Found:
+    if weights is None:
+        return found
+    return replace(found, classes=classes_among(weights.notes) or found.classes, original=weights.original)
 
 
 def _settings(name: str) -> Any:

@@ -29,6 +29,8 @@ def from_names(name: str, settings: Any, classes: Mapping[str, str], prompts: Se
         raise DhdError(f"A prompt has {{}} where the class goes, as in {USUAL_PROMPT!r}, and {broken[0]!r} has not.")
     subjects = [description or label.replace("_", " ") for label, description in classes.items()]
     texts = [prompt.replace("{}", subject) for subject in subjects for prompt in prompts]
+    # SigLIP was trained on lower case, and the tokenizer that comes with SigLIP 2 leaves capitals as they are.
+    texts = [text.lower() for text in texts] if settings.model_type.startswith("siglip") else texts
     # SigLIP reads its last token, and was trained with all texts padded to one length.
     longest = settings.text_config.max_position_embeddings
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)

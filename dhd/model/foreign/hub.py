@@ -1,5 +1,6 @@
 """Whole image classifiers from Hugging Face, by id or from a `save_pretrained` folder."""
 
+import re
 import warnings
 from importlib.metadata import version
 from typing import Any
@@ -12,13 +13,16 @@ from dhd.data.batches.preprocessing import Preprocessing
 from dhd.errors import DhdError
 from dhd.model.backbones import Architecture
 from dhd.model.backbones.fetched import Config, as_input, check_complete
-from dhd.model.backbones.from_transformers import built_offline, stored_settings
+from dhd.model.backbones.from_transformers import built_offline, stored_settings, through_its_loader
 from dhd.model.backbones.hub_conventions import measure_scaling
 from dhd.model.foreign.found import Found
-from dhd.model.foreign.weights import Weights
+from dhd.model.foreign.inputs import with_noted
+from dhd.model.foreign.weights import MODULE_ADVICE, Weights
 
 TRANSFORMERS = "transformers"
 
+# Weights that no classifier reads.
+_NEVER_READ = re.compile(r"pooler\.|mask_token|num_batches_tracked")
 # From this size on, ConvNeXt's processor squeezes the whole image in.
 _CONVNEXT_UNCROPPED = 384
 _BILINEAR, _BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
@@ -54,11 +58,14 @@ def hub_classifier(name: str, shown: str, settings: Any, weights: Weights | None
             name, trust_remote_code=False, use_kernels=False, dtype="float32", output_loading_info=True
         )
         check_complete([key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")])
+        if unused := [key for key in loading["unexpected_keys"] if not _NEVER_READ.search(key)]:
+            raise DhdError(f"{name}: {type(model).__name__} has no place for its {min(unused)}. {MODULE_ADVICE}")
     else:
         model = _with_weights(name, settings, weights)
     if settings.problem_type == "multi_label_classification" and model.config.num_labels > 1:
         warnings.warn(f"{name}: gives an image any number of labels. dhd gives it one, by a softmax.", stacklevel=1)
-    inputs, bgr = processor_inputs(name, settings)
+    usual, bgr = processor_inputs(name, settings)
+    inputs = with_noted(usual, weights)
     config = {"settings": stored_settings(model.config), "outputs": model.config.num_labels, "bgr": bgr}
     architecture = Architecture(TRANSFORMERS, shown, version(TRANSFORMERS), config)
     return Found((HubClassifier(model, bgr).eval(),), architecture, None if weights else named_classes(model), inputs)
@@ -132,12 +139,9 @@ def _with_weights(name: str, settings: Any, weights: Weights) -> Any:
     if last and len(last[0]) != settings.num_labels:
         model = built(len(last[0]))
     if weights.misfit(model):
-        # transformers renames weights between its versions and in its files, and only its own loader knows how.
-        renamed, faults = type(model).from_pretrained(
-            None, config=model.config, state_dict=weights.under_prefix_of(model), use_kernels=False, dtype="float32",
-            ignore_mismatched_sizes=True, output_loading_info=True,
-        )  # fmt: skip
+        renamed, faults = through_its_loader(model, weights.under_prefix_of(model))
         if not any(faults.values()):
+            weights.check_nothing_beside(model)
             return renamed
     weights.load_into(model, name)
     return model

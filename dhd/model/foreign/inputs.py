@@ -7,17 +7,16 @@ from typing import Any
 
 import torch
 
-from dhd.data.batches.preprocessing import Preprocessing, as_pair
+from dhd.data.batches.preprocessing import INTERPOLATIONS, Preprocessing, as_pair
 from dhd.data.batches.sizes import parse_size
 from dhd.data.images.conversion import Conversion
 from dhd.errors import DhdError
 from dhd.model.foreign.found import Found
+from dhd.model.foreign.unpickling import Saved
 from dhd.model.foreign.weights import Weights
 
 Size = int | str | Sequence[int]
 Numbers = float | str | Sequence[float]
-
-_NOTED_SIZES = ("val_crop_size", "img_size", "image_size", "input_size")
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,12 @@ class Inputs:
         """A size of the user's comes without the checkpoint's crop. That of any source images is the last resort."""
         fields: dict[str, Any] = {"size": source_size} | found.inputs | ({} if self.size is None else {"crop": None})
         fields |= {name: value for name, value in vars(self).items() if value is not None}
+        if unclear := dict.fromkeys(value for value in fields.values() if isinstance(value, Unclear)):
+            raise DhdError(" ".join(unclear))
         if found.architecture and "mean" not in fields:
             raise DhdError(
-                f"{found.architecture.name}: has no preprocessor_config.json. Give --size, --mean and --std."
+                f"{found.architecture.name}: nothing, such as a preprocessor_config.json, says how its images are "
+                "scaled. Give --size, --mean and --std."
             )
         if fields["size"] is None:
             raise DhdError("Nothing says what size of image the model takes. Give --size, and its --mean and --std.")
@@ -60,24 +62,69 @@ class Inputs:
         return Preprocessing(**fields, **vars(conversion))
 
 
-def noted_inputs(weights: Weights) -> dict[str, Any]:
-    """The `input_size`, `mean` and `std` that were saved beside the weights, in timm's form, or None."""
+class Unclear(str):
+    """In place of a setting that the user has to give, the message that says so."""
 
-    def noted(keys: Sequence[str], read: Callable[[Any], object]) -> object:
-        for key in filter(weights.notes.__contains__, keys):
+
+def with_noted(usual: dict[str, Any], weights: Weights | None) -> dict[str, Any]:
+    """The fields of a `Preprocessing`: the `usual` ones, and over them those that were saved beside the `weights`.
+
+    In place of a size and a crop, `usual` may have timm's `shape`, `crop_pct` and `crop_mode`.
+    """
+    fields = dict(usual)
+    path, notes = (weights.path, weights.notes) if weights else ("", {})
+
+    def unclear(key: str, *names: str) -> dict[str, Unclear]:
+        flags = " and ".join(f"--{name}" for name in names)
+        return dict.fromkeys(names, Unclear(f"{path}: dhd cannot follow its saved {key}. Give {flags}."))
+
+    for key, value in notes.items():
+        if isinstance(value, Saved) and "transform" in str(key):
+            fields |= unclear(key, "size", "mean", "std")
+    for name, (keys, read) in _NOTED.items():
+        if key := next((key for key in keys if str(notes.get(key, ""))), ""):
             try:
-                return read(weights.notes[key])
-            except (TypeError, ValueError, RuntimeError, DhdError):
-                warnings.warn(f"{weights.path}: its {key} cannot be read. Check the preprocessing.", stacklevel=1)
-        return None
+                fields[name] = read(notes[key])
+            except (TypeError, ValueError, RuntimeError, LookupError, DhdError):
+                fields |= unclear(key, name if name in ("mean", "std", "interpolation") else "size")
+    shape, share, mode, resized = (fields.pop(name, None) for name in ("shape", "crop_pct", "crop_mode", "resized"))
+    if shape is None or isinstance(fields.get("size"), Unclear):
+        return fields
+    if share and not resized:
+        resized = tuple(int(side / share) for side in shape)
+        resized = resized[0] if mode != "squash" and shape[0] == shape[1] else resized
+    if resized:
+        return fields | {"size": resized, "crop": shape}
+    return fields if shape == fields.get("crop") else fields | {"size": shape, "crop": None}
 
-    def size(value: Any) -> tuple[int, ...]:
-        return 3, *torch.as_tensor(value).flatten()[-2:].long().expand(2).tolist()
 
-    def colours(value: Any) -> tuple[float, ...]:
-        return tuple(torch.tensor(_per_channel(value), dtype=torch.float64).expand(3).tolist())
+def _shape(value: Any) -> tuple[int, ...]:
+    return tuple(torch.as_tensor(value).flatten()[-2:].long().expand(2).tolist())
 
-    return {"input_size": noted(_NOTED_SIZES, size), "mean": noted(["mean"], colours), "std": noted(["std"], colours)}
+
+def _colours(value: Any) -> tuple[float, ...]:
+    numbers = torch.tensor(_per_channel(value), dtype=torch.float64).expand(3)
+    if numbers.max() > 1:
+        raise ValueError("they are for another scale of pixels")
+    return tuple(numbers.tolist())
+
+
+def _one_of(*known: str) -> Callable[[Any], str]:
+    return lambda value: known[known.index(value)]
+
+
+# The keys under which each is saved, in order of preference, and how it is read.
+_NOTED: dict[str, tuple[Sequence[str], Callable[[Any], object]]] = {
+    "shape": (("val_crop_size", "crop_size", "img_size", "image_size", "input_size"), _shape),
+    "resized": (("val_resize_size", "resize_size"), lambda size: size if isinstance(size, int) else _shape(size)),
+    "crop_pct": (("crop_pct",), float),
+    "crop_mode": (("crop_mode",), _one_of("center", "squash")),
+    "interpolation": (("interpolation",), _one_of(*INTERPOLATIONS)),
+    **{
+        name: ([start + name for start in ("", "norm_", "normalize_", "image_", "img_", "pixel_")], _colours)
+        for name in ("mean", "std")
+    },
+}
 
 
 def _per_channel(values: Numbers | None) -> tuple[float, ...] | None:

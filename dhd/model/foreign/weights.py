@@ -1,109 +1,106 @@
-"""A file of weights in the forms that people save, read without running any code from it."""
+"""A checkpoint's weights, and fitting them to a module. Each of them is used, or is named in a refusal."""
 
-import argparse
-import json
 import re
 import warnings
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from dhd.errors import DhdError
 from dhd.files import StrPath
-from dhd.model.foreign.unpickling import Unread, unpickle
+from dhd.model.foreign.checkpoints import LORA_ADVICE, SAVE_ADVICE, notes_in, open_checkpoint, parts_in
+from dhd.model.foreign.layers import changes
+from dhd.model.foreign.unpickling import Saved
 
-# In order of preference, where a file holds several sets of tensors.
-_STATE_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module", "weights")
-_SETTINGS_KEYS = ("args", "hyper_parameters", "config", "meta")
+MODULE_ADVICE = "If the network was changed, build it with --module package:factory."
+
 # DataParallel and torch.compile add these, around the whole model or around any part of it.
-_WRAPPERS = ("module", "_orig_mod")
+_WRAPPERS = ("module", "_orig_mod", "")
 _COUNTERS = ("num_batches_tracked", "n_averaged")
+# What is saved beside a model and only serves its training, such as the class weights of a loss.
+_FOR_TRAINING = re.compile(r"loss|criterion|metric|optimi[sz]er|history|(class|pos)_weight")
+# timm's own loader takes this moving average where there is one.
+_TIMM_AVERAGE = "state_dict_ema"
 _PLACE_IN_A_SEQUENTIAL = re.compile(r"(\.\d+)+$")
 _MOST_NAMED = 5
-_ADVICE = "Save the weights alone, with torch.save(model.state_dict(), path)."
 
 
 @dataclass(frozen=True)
 class Weights:
-    """The `tensors` of the file at `path` by name, and the other `notes` that were saved beside them."""
+    """The `tensors` of the file at `path` by name, and the other `notes` that were saved beside them.
+
+    A model that was pickled whole has its `layers` by their tensors' prefix. An `original` gives the right answers.
+    """
 
     path: StrPath
     tensors: dict[str, Tensor]
     notes: dict[str, Any]
+    layers: dict[str, Saved] = field(default_factory=dict)
+    original: nn.Module | None = None
     moved: str = ""
 
     @classmethod
-    def read(cls, path: StrPath) -> "Weights":
-        """From safetensors, or from `torch.save`."""
-        if not Path(path).is_file():
-            raise DhdError(f"{path}: there is no such file of weights.")
+    def read(cls, path: StrPath, key: str | None = None) -> "Weights":
+        """From safetensors, `torch.save` or TorchScript. With a `key`, only what is under it."""
+        saved, script = open_checkpoint(path)
         try:
-            saved = _read_safetensors(path) if Path(path).suffix.lower() == ".safetensors" else unpickle(path)
-        except Exception as error:  # Each reader raises many types on a file that is not its own.
-            needed = re.search(r"GLOBAL (\S+)", str(error))
-            cause = f"holds a {needed[1]}, and opening that could run code" if needed else "is not a file of weights"
-            raise DhdError(f"{path}: {cause}. {_ADVICE}") from error
-        if not isinstance(saved, Mapping):
-            held = (
-                "an object whose code would have to run" if isinstance(saved, Unread) else f"a {type(saved).__name__}"
-            )
-            raise DhdError(f"{path}: holds {held}, and not weights by name. {_ADVICE}")
-        state = _state_in(saved, path)
-        notes = {key: value for key, value in saved.items() if value is not state}
-        for settings in map(saved.get, _SETTINGS_KEYS):
-            settings = vars(settings) if isinstance(settings, argparse.Namespace) else settings
-            notes = {**settings, **notes} if isinstance(settings, Mapping) else notes
-        tensors = {_plain(name): value for name, value in state.items() if isinstance(value, Tensor)}
-        return cls(path, tensors, {key: value for key, value in notes.items() if value is not None})
+            found, notes = list(parts_in(saved, set())), notes_in(saved)
+        except (LookupError, TypeError, AttributeError, SyntaxError, RecursionError) as error:
+            raise DhdError(f"{path}: its contents cannot be followed ({error!r}). {SAVE_ADVICE}") from error
+        parts = {_plain(name) if isinstance(part, Tensor) else _start(name): part for name, part in found}
+        if key is None and any(name.startswith(f"{_TIMM_AVERAGE}.") for name in parts):
+            warnings.warn(f"{path}: its {_TIMM_AVERAGE} is used, as in timm. --weights-key chooses.", stacklevel=1)
+            key = _TIMM_AVERAGE
+        start = _start(key or "")
+        tensors = {name: part for name, part in parts.items() if name.startswith(start) and isinstance(part, Tensor)}
+        layers = {name: part for name, part in parts.items() if name.startswith(start) and isinstance(part, Saved)}
+        if not tensors:
+            known = f"It has {_some(sorted({name.partition('.')[0] for name in parts}))}." if key else SAVE_ADVICE
+            raise DhdError(f"{path}: has no weights {f'under {key!r}' if key else 'by name'}. {known}")
+        return cls(path, tensors, notes, layers, None if key else script)
+
+    def whole(self, module: nn.Module) -> Saved | None:
+        """The pickled model that stands for `module`, if there is one."""
+        return self.layers.get(self._prefix(module))
 
     def meant_for(self, module: nn.Module) -> dict[str, Tensor]:
         """The tensors that have a name in `module`, by that name."""
-        own = {_plain(name): name for name in module.state_dict()}
-        prefix = self._prefixes(own)[0]
-        return {name: self.tensors[prefix + plain] for plain, name in own.items() if prefix + plain in self.tensors}
+        given = self.under_prefix_of(module)
+        return {name: given[_plain(name)] for name in module.state_dict() if _plain(name) in given}
 
     def under_prefix_of(self, module: nn.Module) -> dict[str, Tensor]:
         """All the tensors in that part of the file which holds `module`, by their names within it."""
-        prefix = self._prefixes(set(map(_plain, module.state_dict())))[0]
-        return {name.removeprefix(prefix): value for name, value in self.tensors.items() if name.startswith(prefix)}
+        return self._under(self._prefix(module))
 
     def with_head_named_as_in(self, module: nn.Module) -> "Weights":
-        """People put a dropout before a library's last layer, or take one away, which changes the layer's name."""
-        own = set(map(_plain, module.state_dict()))
-        prefix, stored = self._prefixes(own)[0], set(self.under_prefix_of(module))
-        layers = [
-            {name.rpartition(".")[0] for name in names if not name.endswith(_COUNTERS)}
-            for names in (stored - own, own - stored)
-        ]
-        if any(len(names) != 1 for names in layers):
+        """A dropout before a library's last layer changes its name, and mmpretrain keeps it beside the rest."""
+        own, prefix, stored = set(map(_plain, module.state_dict())), self._prefix(module), self.under_prefix_of(module)
+        beside = f"{prefix.removesuffix('backbone.')}head.fc"
+        extra, missing = (
+            {prefix + name.rpartition(".")[0] for name in names if not name.endswith(_COUNTERS)}
+            for names in (stored.keys() - own, own - stored.keys())
+        )
+        if len(missing) != 1 or len(extra) > 1 or self.whole(module) is not None:
             return self
-        theirs, ours = (prefix + names.pop() for names in layers)
-        if _PLACE_IN_A_SEQUENTIAL.sub("", theirs) != _PLACE_IN_A_SEQUENTIAL.sub("", ours):
+        theirs, ours = min(extra, default=beside), missing.pop()
+        if extra and _PLACE_IN_A_SEQUENTIAL.sub("", theirs) != _PLACE_IN_A_SEQUENTIAL.sub("", ours):
             return self
         moved = {f"{theirs}.{part}": f"{ours}.{part}" for part in ("weight", "bias")}
         tensors = {moved.get(name, name): value for name, value in self.tensors.items()}
-        return replace(self, tensors=tensors, moved=f"{theirs} is read as {ours}")
+        told = f"{theirs.removeprefix(prefix)} is read as {ours.removeprefix(prefix)}" if extra else ""
+        return replace(self, tensors=tensors, moved=told)
 
     def misfit(self, module: nn.Module) -> str:
         """In words, the weights that are missing, left over or of another shape. Empty if there are none."""
         own, given = module.state_dict(keep_vars=True), self.meant_for(module)
-        plain = set(map(_plain, own))
-        prefix, *copies = self._prefixes(plain)
-        used = {start + name for start in (prefix, *copies) for name in plain}
         # safetensors keeps one name of a weight that has two.
-        filled = {id(own[name]) for name in given}
+        plain, filled = set(map(_plain, own)), {id(own[name]) for name in given}
         faults = {
             "it lacks": [name for name in own if id(own[name]) not in filled and not name.endswith(_COUNTERS)],
-            # Beside the model, Lightning saves such things as the class weights of its loss. A matrix is a layer.
             "the model has no place for": [
-                name
-                for name, value in self.tensors.items()
-                if name not in used and not name.endswith(_COUNTERS) and (name.startswith(prefix) or value.ndim > 1)
+                name for name in self.under_prefix_of(module) if name not in plain and not name.endswith(_COUNTERS)
             ],
             "it has another shape for": [
                 f"{name} ({list(value.shape)}, not {list(own[name].shape)})"
@@ -116,15 +113,45 @@ class Weights:
     def load_into(self, module: nn.Module, what: str) -> None:
         """Give `module`, which the user knows as `what`, these weights, or refuse them."""
         if misfit := self.misfit(module):
-            raise DhdError(f"{self.path}: does not fit {what}: {misfit}.")
-        prefix, *copies = self._prefixes(set(map(_plain, module.state_dict())))
-        if copies:
-            warnings.warn(f"{self.path}: holds several models. The one under {prefix!r} is used.", stacklevel=1)
+            if any("lora_" in name for name in self.tensors):
+                raise DhdError(f"{self.path}: {LORA_ADVICE}")
+            raise DhdError(f"{self.path}: does not fit {what}: {misfit}. {MODULE_ADVICE}")
+        if (whole := self.whole(module)) is not None and (change := next(changes(whole, module), None)):
+            raise DhdError(f"{self.path}: is not {what}: its {change.name or 'model'} {change.how}. {MODULE_ADVICE}")
+        self.check_nothing_beside(module)
         if self.moved:
             warnings.warn(
                 f"{self.path}: {self.moved}. If more than a dropout came before that layer, use --module.", stacklevel=1
             )
         module.load_state_dict(self.meant_for(module), strict=False)
+
+    def check_nothing_beside(self, module: nn.Module) -> None:
+        """Refuse another set of weights, or a part of the model that lies outside `module`."""
+        prefixes = self._prefixes(set(map(_plain, module.state_dict())))
+        prefix, used = prefixes[0], self._under(prefixes[0])
+        beside = {name: value for name, value in self.tensors.items() if not name.startswith(prefix)}
+        for other in prefixes[1:]:
+            if not all(value.equal(used[name]) for name, value in self._under(other).items() if name in used):
+                keys = [_key_of(one, set(prefixes) - {one}) for one in prefixes]
+                raise DhdError(f"{self.path}: holds several models. Choose with --weights-key: {' or '.join(keys)}.")
+            beside = {name: value for name, value in beside.items() if name.removeprefix(other) not in used}
+        unused = [name for name in beside if not (name.endswith(_COUNTERS) or _FOR_TRAINING.search(name))]
+        around = {
+            start: layer.kind for start, layer in self.layers.items() if prefix.startswith(start) and start != prefix
+        }
+        if unused or around:
+            raise DhdError(
+                f"{self.path}: the model has no place for {_some(unused) or f'the {min(around.values())} around it'}. "
+                f"Build the whole of it with --module package:factory. Or leave that out with --weights-key "
+                f"{_key_of(prefix, [*unused, *around])}, and if it normalises the images, "
+                "give its --mean and --std."
+            )
+
+    def _under(self, prefix: str) -> dict[str, Tensor]:
+        return {name.removeprefix(prefix): value for name, value in self.tensors.items() if name.startswith(prefix)}
+
+    def _prefix(self, module: nn.Module) -> str:
+        return self._prefixes(set(map(_plain, module.state_dict())))[0]
 
     def _prefixes(self, names: Collection[str]) -> list[str]:
         """Under which the file has the most of those `names`, such as the attribute that holds a model in Lightning."""
@@ -137,30 +164,15 @@ class Weights:
         return [prefix for prefix, count in counts.items() if count == most]
 
 
-def _read_safetensors(path: StrPath) -> dict[str, Any]:
-    with safe_open(path, "pt") as file:
-        notes = dict(file.metadata() or {})
-        for key, text in notes.items():
-            with suppress(ValueError):
-                notes[key] = json.loads(text)
-        return notes | {"state_dict": {name: file.get_tensor(name) for name in file.keys()}}  # noqa: SIM118
+def _key_of(prefix: str, others: Iterable[str]) -> str:
+    """The shortest key that holds `prefix`, and none of the `others`."""
+    starts, names = (prefix[: dot.end()] for dot in re.finditer(r"\.", prefix)), list(others)
+    return next((start for start in starts if not any(name.startswith(start) for name in names)), prefix)[:-1]
 
 
-def _state_in(saved: Mapping[Any, Any], path: StrPath) -> Mapping[Any, Any]:
-    inner = [key for key, value in saved.items() if _has_tensors(value)]
-    if named := [key for key in _STATE_KEYS if key in inner] or (inner if len(inner) == 1 else []):
-        names = {key: set(map(_plain, saved[key])) for key in inner}
-        if sum(names[key] >= names[named[0]] for key in inner) > 1:  # Such as a moving average of the weights.
-            warnings.warn(f"{path}: holds several models. The one under {named[0]!r} is used.", stacklevel=1)
-        return saved[named[0]]
-    if _has_tensors(saved):
-        return saved
-    entries = _some(list(map(str, inner or saved))) or "nothing"
-    raise DhdError(f"{path}: has {entries}, and not one set of weights by name. {_ADVICE}")
-
-
-def _has_tensors(value: object) -> bool:
-    return isinstance(value, Mapping) and any(isinstance(part, Tensor) for part in value.values())
+def _start(name: str) -> str:
+    """What the names of the tensors under `name` begin with."""
+    return f"{_plain(name)}.".lstrip(".")
 
 
 def _plain(name: object) -> str:
