@@ -11,7 +11,6 @@ from dhd.cli import app
 from dhd.data import open_labelled
 from dhd.data.sets.claims import claimed
 from dhd.errors import DhdError
-from dhd.workflows.drift import drift
 
 
 def run(line):
@@ -56,7 +55,7 @@ def test_no_output_replaces_an_image_or_meets_another_run(line):
         lambda: dhd.evaluate("m.dhd", "set", report="m.dhd"),
         lambda: dhd.evaluate("other.dhd", "set", against="m.dhd", report="m.dhd"),
         lambda: dhd.evaluate("m.dhd", open_labelled("mine.csv"), report="mine.csv"),
-        lambda: drift("m.dhd", dhd.Files("mine.csv"), report="mine.csv"),
+        lambda: dhd.drift("m.dhd", dhd.Files("mine.csv"), report="mine.csv"),
         lambda: dhd.calibrate(dhd.load("m.dhd"), "mine.csv", report="mine.csv"),
         lambda: dhd.train("set", validation="mine.csv", checkpoint="mine.csv"),
         lambda: run("evaluate m.dhd mine.csv --report m.dhd"),
