@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dhd.data.batches.preprocessing import Preprocessing
+from dhd.data.images.marks import unpack
 from dhd.devices import private_draws
 from dhd.errors import DhdError
 from dhd.files import StrPath
@@ -89,7 +90,7 @@ def _assemble(contents: Contents, modules: Modules | None) -> Model:
         gamma=record["gamma"],
         peers=_peers(network, weights),
         calibration=record["calibration"] and Calibration(**record["calibration"]),
-        learnt_from=record["learnt_from"],
+        learnt_from=unpack(record["learnt_from"], groups["marks"]["pixels"].numpy().tobytes()),
         predicts_exactly="precision" not in record,
     )
     weights = under_todays_names(weights, model.modules)

@@ -14,6 +14,7 @@ from dhd.data.batches.preprocessing import Preprocessing
 from dhd.data.batches.samples import content_order
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.decoding import least_side
+from dhd.data.images.marks import pack
 from dhd.devices import exact_float32, resolve_device
 from dhd.drift.domains import Signs
 from dhd.drift.looks import Clues
@@ -65,7 +66,7 @@ class Model(Classifier):
     # An ensemble's other learners. Those that share `network`'s frozen backbone take its embeddings.
     peers: nn.ModuleList = field(default_factory=nn.ModuleList)
     calibration: Calibration | None = None
-    # The marks of the target images whose labels have taught it.
+    # The marks of the images whose labels have taught it, of the source and of any target.
     learnt_from: list[str] = field(default_factory=list)
     # A file from before `--precision auto` and an attached classifier keep their answers: for them that means float32.
     predicts_exactly: bool = False
@@ -187,6 +188,7 @@ class Model(Classifier):
         return None if self.predicts_exactly else least_side(self.preprocessing.size)
 
     def _contents(self) -> Contents:
+        of_files, of_pixels = pack(self.learnt_from)
         record = {
             "format_version": FORMAT_VERSION,
             "dhd_version": version("dhd-adapt"),
@@ -199,15 +201,24 @@ class Model(Classifier):
             "scalar_target_head": self.target_head.kind if isinstance(self.target_head, ScalarHead) else None,
             "history": self.history,
             "calibration": self.calibration and asdict(self.calibration),
-            "learnt_from": self.learnt_from,
+            "learnt_from": of_files,
             **({} if self.predicts_exactly else {"precision": AUTO}),
         }
         source = {
             "memory": self.source.memory.tensors(),
             "statistics": vars(self.source.statistics),
             "profile": vars(self.source.profile),
+            "marks": {"pixels": torch.from_numpy(of_pixels)},
         }
         return Contents(record, {"weights": self.modules.state_dict(), **source})
+
+    def _unmarked_source(self, images: ImageSet) -> str | None:
+        """A model from before format version 3 knows its source by the memory alone."""
+        if not any("marked" in stage for stage in self.history):
+            for index, held in enumerate(self.source.memory.replayed.of_source.holds(images, self.preprocessing)):
+                if held:
+                    return images.name(index)
+        return None
 
     def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:
         with torch.inference_mode(False):

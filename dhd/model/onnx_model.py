@@ -1,5 +1,6 @@
 """An exported `model.onnx` behind the interface of a `Model`. Imports no torch."""
 
+import base64
 import hashlib
 import json
 import warnings
@@ -15,6 +16,7 @@ from dhd.data import ImageSet
 from dhd.data.images.ahead import decoded
 from dhd.data.images.conversion import WHITE, Conversion
 from dhd.data.images.decoding import check_proportions
+from dhd.data.images.marks import pack, unpack
 from dhd.data.images.window import parse_window
 from dhd.drift.looks import Clues
 from dhd.drift.reference import Reference
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from dhd.model.model import Model
 
 _WINDOW_KEY, _TRANSPARENCY_KEY, _DRIFT_KEY, _LEAST_SIDE_KEY = "window", "transparency", "drift", "least_side"
+_MARKS_KEY = "learnt_from"
 SHORTER_SIDE_KEY, ABOUT_KEY, VERSION_KEY = "shorter_side", "about", "dhd_version"
 # What an export repeats of its model's `info`, and the day on which it was `exported`.
 ABOUT = (
@@ -54,7 +57,9 @@ def serving_metadata(model: "Model") -> dict[str, str]:
     """What an `OnnxModel` needs beside the graph to behave as `model` does."""
     values = {_WINDOW_KEY: model.conversion.window, _TRANSPARENCY_KEY: model.conversion.transparency}
     measures = {_DRIFT_KEY: model.drift_reference, _LEAST_SIDE_KEY: model.least_side}
-    return {key: json.dumps(value) for key, value in {**values, **measures}.items()}
+    of_files, of_pixels = pack(model.learnt_from)
+    marks = {"files": of_files, "pixels": base64.b64encode(of_pixels.tobytes()).decode()}
+    return {key: json.dumps(value) for key, value in {**values, **measures, _MARKS_KEY: marks}.items()}
 
 
 class OnnxModel(Classifier):
@@ -90,6 +95,13 @@ class OnnxModel(Classifier):
     def drift_reference(self) -> dict[str, Any]:
         """How drift was calibrated."""
         return self._stored(_DRIFT_KEY, self._checked_reference)
+
+    @property
+    def learnt_from(self) -> list[str]:  # type: ignore[override]
+        """The marks of the images whose labels have taught it. An export of the first release has none."""
+        return self._stored(
+            _MARKS_KEY, lambda kept: unpack(kept["files"], base64.b64decode(kept["pixels"])) if kept else []
+        )
 
     def _stored(self, key: str, parse: Callable[[Any], Value]) -> Value:
         try:

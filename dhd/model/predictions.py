@@ -10,6 +10,7 @@ import numpy as np
 
 from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled, write_predictions
 from dhd.data.images.conversion import Conversion
+from dhd.data.images.marks import marked
 from dhd.drift.alarm import Drift, Watched, judge
 from dhd.drift.looks import Clues
 from dhd.drift.reference import Reference
@@ -78,6 +79,7 @@ class Classifier(ABC):
     """Anything that gives each image class probabilities and a drift. `origin` is any file that it was opened from."""
 
     classes: Sequence[str]
+    learnt_from: Sequence[str] = ()
     origin = ""
 
     @property
@@ -122,12 +124,30 @@ class Classifier(ABC):
         data = list(data) if isinstance(data, Iterator) else data
         labelled = open_labelled(data, self.conversion)
         labelled.indices(self.classes)
+        self._taught_by(labelled.images)
         if against is None:
             return self._scores(labelled, [], device, precision), labelled.images
         lacking = self._classes_lacked_by(against)
         theirs = labelled if against.conversion == self.conversion else open_labelled(data, against.conversion)
         own, other = self._scores(labelled, [], device, precision), against._scores(theirs, lacking, device, precision)
         return replace(own, against=pair(own, other)), labelled.images
+
+    def _taught_by(self, images: ImageSet) -> np.ndarray:
+        """Whether each image's label has taught it. If any has, a warning says that a score on them all is too high."""
+        taught, name = marked(images, self.learnt_from), self.origin or "the model"
+        flatters = "so a score on them all is no accuracy on new images."
+        if taught.any():
+            warnings.warn(f"{images.origin}: {taught.sum()} of its images have taught {name}, {flatters}", stacklevel=1)
+        if (found := self._unmarked_source(images)) is not None:
+            warnings.warn(
+                f"{images.origin}: {name} was trained on {found!r}, {flatters} Its file cannot tell on how many more.",
+                stacklevel=1,
+            )
+        return taught
+
+    def _unmarked_source(self, images: ImageSet) -> str | None:
+        """The name of an image that it was trained on and has no mark of, if it knows one."""
+        return None
 
     def _classes_lacked_by(self, other: "Classifier") -> list[str]:
         if not isinstance(other, Classifier):

@@ -2,10 +2,11 @@
 
 import warnings
 
+from dhd.data.images.marks import marks
 from dhd.errors import DhdError
 from dhd.model.model import Model
 from dhd.scores.permutation import likely_order
-from dhd.source.learning import SourcePlan, learn_source
+from dhd.source.learning import SourcePlan, keep_marks, learn_source
 from dhd.source.split import Split
 from dhd.training.runtime import Runtime
 
@@ -15,7 +16,9 @@ _MOST_NAMES_SHOWN = 20
 
 def with_source(model: Model, split: Split, plan: SourcePlan, runtime: Runtime) -> None:
     """Learn it, and give the adapter the scale of its embeddings."""
+    trained = marks(split.trained.images)
     learn_source(model, split, plan, runtime)
+    keep_marks(model, trained)
     spread = (model.source.statistics.mean.square() + model.source.statistics.std.square()).mean().sqrt()
     model.network.neck.get_buffer("scale").fill_(spread.clamp(min=1e-6))
 

@@ -4,18 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from dhd.data import ImageSet
-from dhd.data.images.ahead import decoded
-from dhd.data.images.decoding import least_side
-from dhd.progress import track
+from dhd.data.images.thumbnails import thumbnails
 
-_SIDE = 12
 # Each image is compared with this many of the other classes, and with about this many of its own.
 _COMPARED, _MOST_PARTNERS = 2048, 16
 # A group with more than this part of a class is more likely a class of simple shapes, such as the digit 1.
@@ -28,17 +24,13 @@ def duplicate_groups(images: ImageSet, labels: Tensor, nearness: float) -> Tenso
     Two images of a class are near copies if their thumbnails lie under `nearness` times as far apart as either lies
     from any other class.
     """
-    thumbnails = torch.empty(len(images), 3 * _SIDE**2, dtype=torch.uint8)
-    reduced = decoded(images, side=least_side(_SIDE))
-    for index, image in zip(track(range(len(images)), "Checking images"), reduced, strict=True):
-        small = Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BOX)
-        thumbnails[index] = torch.from_numpy(np.array(small)).flatten()
+    small = torch.from_numpy(thumbnails(images)).flatten(1)
     first: dict[bytes, int] = {}
     copies = torch.tensor([first.setdefault(images.digest(index), index) for index in range(len(images))])
     links = [torch.stack([torch.arange(len(images)), copies])]
     for label in labels.unique() if nearness else ():
         members, others = (labels == label).nonzero()[:, 0], (labels != label).nonzero()[:_COMPARED, 0]
-        groups = _groups_in_a_class(_unit(thumbnails[members]), _unit(thumbnails[others]), nearness)
+        groups = _groups_in_a_class(_unit(small[members]), _unit(small[others]), nearness)
         links.append(torch.stack([members, members[groups]]))
     return _components(torch.cat(links, 1), len(images))
 
@@ -66,9 +58,9 @@ def _near_pairs(rows: Tensor, reach: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         yield torch.stack([own[nearest < 1], block[partners[nearest < 1]]]), nearest[nearest < 1]
 
 
-def _unit(thumbnails: Tensor) -> Tensor:
+def _unit(small: Tensor) -> Tensor:
     """Without brightness and contrast."""
-    rows = thumbnails.float()
+    rows = small.float()
     return normalize(rows - rows.mean(1, keepdim=True))
 
 

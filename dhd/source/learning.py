@@ -1,5 +1,6 @@
 """Fitting all that outlives the source, for `train` and `attach` alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,6 +89,12 @@ def learn_source(
     room = first_of_each_class(trained.labels, plan.memory - checks.labels.bincount(minlength=classes))
     model.source.memory = _drawn(model, trained, embeddings, room, check=False) + checks
     model.history.append({**plan.record, "images": int(counts.sum()), "memory": plan.memory, **stamp(None)})
+
+
+def keep_marks(model: Model, trained: Sequence[str]) -> None:
+    """Let a model that has just learnt its source know the `trained` images again, by those marks."""
+    model.learnt_from = sorted(set(trained))
+    model.history[0]["marked"] = len(model.learnt_from)
 
 
 def _drawn(model: Model, part: Part, embeddings: Tensor, chosen: Tensor, check: bool) -> Memory:

@@ -10,6 +10,7 @@ import torch
 from dhd.data.batches.augment import PHOTO_KINDS, SMALL_KINDS
 from dhd.data.batches.batch import Feed
 from dhd.data.images.conversion import Conversion
+from dhd.data.images.marks import marks
 from dhd.errors import DhdError
 from dhd.methods.settings import Schedule, setting
 from dhd.methods.source import SourceTraining
@@ -20,7 +21,7 @@ from dhd.model.model import Model
 from dhd.model.network import fresh_network
 from dhd.model.tuning import Tuning
 from dhd.source.heads import HEAD_LR, HeadPlan
-from dhd.source.learning import SourcePlan, learn_source
+from dhd.source.learning import SourcePlan, keep_marks, learn_source
 from dhd.source.split import Split, typical_size
 from dhd.source.teaching import taught_network
 from dhd.training.identity import data_identity
@@ -124,6 +125,7 @@ class Blueprint:
 
 def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, runtime: Runtime) -> Model:
     """A model with the first of `backbones`. If that errs much, a later one that halves the error replaces it."""
+    trained = marks(split.trained.images)
     attempts = [(name, augment) for name in backbones for augment in _augmentations(name, blueprint)]
     best = _attempt(*attempts[0], blueprint, split, runtime)
     for name, augment in attempts[1:]:
@@ -143,6 +145,7 @@ def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, ru
                 stacklevel=3,
             )
         best = rival
+    keep_marks(best, trained)
     return best
 
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dhd.data import Data, open_labelled
 from dhd.data.sets.claims import check_paths
 from dhd.devices import resolve_device
+from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.labelling.deciding import Promises
-from dhd.labelling.overlap import check_unseen, marks, unlearnt
+from dhd.labelling.overlap import marks, unlearnt
 from dhd.model.model import Model, check_model
 from dhd.model.provenance import measurement, stamp
 from dhd.report.pages.calibration import report_calibration
@@ -54,8 +55,10 @@ def calibrate(
         warnings.warn(f"{labelled.images.origin}: gives an image two labels. The later one counts.", stacklevel=2)
     labelled = labelled.subset(list(last.values()))
     truth = labelled.indices(model.classes)
+    if (name := model._unmarked_source(labelled.images)) is not None:
+        advice = "Give labelled images that it has never seen."
+        raise DhdError(f"{labelled.images.origin}: the model was trained on {name!r}. {advice}")
     promises.check_enough(truth, labelled.images.origin)
-    check_unseen(labelled.images, model)
 
     calibrated = model.copy_to(resolve_device(device))
     logits, _ = calibrated._logits_and_drift(labelled.images, precision)

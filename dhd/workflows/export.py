@@ -39,6 +39,8 @@ def export(model: Model, out: StrPath, *, format: str = "onnx", int8: Data | Non
     check_model(model, "export")
     check_writable(out, folder=True)
     sample = None if int8 is None else _Sample(open_images(int8, model.conversion))
+    if model.calibration and not model.calibration.answered:
+        warnings.warn("The model's rule sends every image to review. Calibrate it again.", stacklevel=2)
     if sample is not None and model.calibration:
         warnings.warn("The rule's promises were made for float32. Check them on the int8 file.", stacklevel=2)
     model = model.copy_to(torch.device("cpu"))

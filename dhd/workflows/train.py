@@ -100,7 +100,6 @@ def train(
                     f"{split.held.images.origin}: lacks {len(absent)} class(es), such as {absent[0]!r}.", stacklevel=2
                 )
             check_readable(split.held.images)
-            check_readable(data.images)
         if backbone or "backbone" in stopped:
             backbones = [backbone] if backbone else [stopped["backbone"], *stopped.get("second backbone", [])]
         else:

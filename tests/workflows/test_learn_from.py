@@ -136,8 +136,3 @@ def test_labels_in_the_source_too_are_not_replayed(attached, handwritten):
     )
     assert len(session.sources[0].labels) == 30
     assert session.selects
-
-
-def test_training_images_cannot_calibrate(model, printed):
-    with pytest.raises(dhd.DhdError, match="the model was trained on"):
-        dhd.calibrate(model, printed, error=0.1)

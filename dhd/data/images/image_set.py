@@ -4,7 +4,7 @@ import copy
 import hashlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from dhd.data.images.conversion import PLAIN, Conversion
 
 DIGEST_BYTES = 16
+
+Measure = Callable[["ImageSet", int], bytes]
 
 
 class ImageSet(ABC):
@@ -24,7 +26,7 @@ class ImageSet(ABC):
     def __init__(self, origin: str, conversion: Conversion = PLAIN) -> None:
         self.origin = origin
         self.conversion = conversion
-        self._digests: dict[int, bytes] = {}
+        self._measured: dict[Measure, dict[int, bytes]] = {}
 
     @abstractmethod
     def __len__(self) -> int:
@@ -47,9 +49,13 @@ class ImageSet(ABC):
 
     def digest(self, index: int) -> bytes:
         """Sixteen bytes that depend on the image's content alone, never on its name or place."""
-        if index not in self._digests:
-            self._digests[index] = hashlib.sha256(self._content(index)).digest()[:DIGEST_BYTES]
-        return self._digests[index]
+        return self.measured(_digest, index)
+
+    def measured(self, measure: Measure, index: int) -> bytes:
+        """What `measure` gives for one image. It is computed once, for this set and all its views."""
+        if index not in (known := self._measured.setdefault(measure, {})):
+            known[index] = measure(self, index)
+        return known[index]
 
     def subset(self, indices: Iterable[int]) -> "ImageSet":
         """A view of these images, in this order, under the names they have here."""
@@ -61,11 +67,15 @@ class ImageSet(ABC):
 
     def _through(self, conversion: Conversion) -> "ImageSet":
         twin = copy.copy(self)
-        twin.conversion, twin._digests = conversion, {}
+        twin.conversion, twin._measured = conversion, {}
         return twin
 
     def _content(self, index: int) -> bytes:
         return pixel_content(self.read(index))
+
+
+def _digest(images: ImageSet, index: int) -> bytes:
+    return hashlib.sha256(images._content(index)).digest()[:DIGEST_BYTES]
 
 
 def pixel_content(pixels: np.ndarray) -> bytes:
@@ -95,9 +105,9 @@ class Joined(ImageSet):
         part, place = self._locate(index)
         return part.name(place)
 
-    def digest(self, index: int) -> bytes:
+    def measured(self, measure: Measure, index: int) -> bytes:
         part, place = self._locate(index)
-        return part.digest(place)
+        return part.measured(measure, place)
 
     def _locate(self, index: int) -> tuple[ImageSet, int]:
         number = bisect_right(self._starts, self._chosen[index]) - 1

@@ -18,7 +18,7 @@ from dhd.model.provenance import ID_DIGITS, provenance
 
 
 class Contents(NamedTuple):
-    """`groups` has the tensors of the weights, the memory, the statistics and the profile, each by name."""
+    """`groups` has the tensors of the weights, the memory, the statistics, the profile and the marks, each by name."""
 
     record: Record
     groups: Groups
@@ -65,13 +65,14 @@ class Contents(NamedTuple):
         memory, profile = Memory(**self.groups["memory"]), SourceProfile(**self.groups["profile"])
         # A student's profile was scored against a teacher, so it holds no accuracy.
         scored = 0 if any(stage["verb"] == "distil" for stage in record["history"]) else profile.n
+        of_source = sum(stage.get("marked", 0) for stage in record["history"])
         summary = {
             "id": self.id(),
             **provenance(record["history"]),
             "dhd_version": record["dhd_version"],
             **{key: record[key] for key in ("format_version", "classes", "preprocessing", "augment", "history")},
             "calibration": record["calibration"],
-            "labels_learnt": len(record["learnt_from"]),
+            "labels_learnt": len(record["learnt_from"]) + len(self.groups["marks"]["pixels"]) - of_source,
             "backbone": architecture["name"],
             "source_heads": ["margin", *record["scalar_heads"]] if profile.n else [],
             "library": architecture["library"],

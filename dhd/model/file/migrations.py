@@ -16,6 +16,7 @@ def migrate(record: Record, groups: Groups) -> None:
         groups["profile"]["logit_spreads"] = torch.zeros(2)
     if record["format_version"] < 3:
         _to_two_signals(groups["profile"])
+    groups.setdefault("marks", {"pixels": torch.zeros(0, dtype=torch.uint8)})
 
 
 def _to_two_signals(profile: dict[str, Tensor]) -> None:
