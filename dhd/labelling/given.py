@@ -1,6 +1,7 @@
 """Opening the labels that a run may learn from."""
 
 import os
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +50,8 @@ def open_given(sets: Sequence[Data], target: ImageSet, model: Model, new_classes
     opened = [_of_target(data, target) or open_labelled(data, model.conversion, partly=True) for data in sets]
     classes = list(model.classes)
     for labelled in opened:
-        classes += [name for name in labelled.classes if new_classes and name not in classes]
+        if new_classes:
+            classes = _extended(classes, labelled)
         try:
             labelled.indices(classes)
         except DhdError as error:
@@ -71,6 +73,25 @@ def open_given(sets: Sequence[Data], target: ImageSet, model: Model, new_classes
     return GivenLabels(
         images.subset(kept), labels, torch.tensor(rounds).long()[kept], classes, classes[len(model.classes) :]
     )
+
+
+def _extended(classes: list[str], labelled: LabelledImages) -> list[str]:
+    """With the classes that only `labelled` has. Another spelling of a class would take that class's images."""
+    known, new = {_plain(name): name for name in classes}, [name for name in labelled.classes if name not in classes]
+    for name in new:
+        if (first := known.setdefault(_plain(name), name)) != name:
+            shown = ascii if unicodedata.normalize("NFKC", name) == unicodedata.normalize("NFKC", first) else repr
+            raise DhdError(
+                f"{labelled.images.origin}: the new class {shown(name)} differs from {shown(first)} only in letter "
+                "case, spacing or the form of its characters. Spell them alike, or give it a name of its own."
+            )
+    return [*classes, *new]
+
+
+def _plain(name: str) -> str:
+    """Without case, Unicode's variant forms, and what stands between words or cannot be seen."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", name).casefold())
+    return "".join(one for one in folded if one.isprintable() and one not in " _")
 
 
 def _of_target(data: Data, target: ImageSet) -> LabelledImages | None:
