@@ -71,7 +71,7 @@ def workplace(model, printed, save_folders, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*source accuracy is only")
-@pytest.mark.filterwarnings("ignore:.*(are left out|images left|goes to review)")
+@pytest.mark.filterwarnings("ignore:.*(are left out|images left)")
 @pytest.mark.parametrize("page", sorted(page for page, text in PAGES.items() if blocks(text)))
 def test_a_page_runs(page, workplace, model):
     names = {"dhd": dhd, "model": model}
@@ -82,6 +82,10 @@ def test_a_page_runs(page, workplace, model):
         save_matcher("google/siglip-base-patch16-224")
     for language, code in blocks(PAGES[page]):
         if language == "sh":
+            # Models that have hardly been trained can promise nothing.
+            code = code.replace("checked --error 0.1 --out ready.dhd\n", "checked --out ready.dhd\n").replace(
+                "--error 0.1", "--error 0.9"
+            )
             run_script(code.replace("tutorial.py prepare", "tutorial.py prepare --steps 1 --every 5"))
         elif named := language == "python" and re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code)

@@ -5,10 +5,12 @@ import typer
 
 import dhd
 from dhd.cli import options
+from dhd.cli.evaluate import Independent
 from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module
 from dhd.cli.output import saved, show
 from dhd.errors import DhdError
-from dhd.report.words.rule import rule_sentences
+from dhd.report.words.rule import offer_sentences, rule_sentences
+from dhd.report.words.scores import copies_sentences
 
 
 def calibrate(
@@ -22,7 +24,10 @@ def calibrate(
     recall: Annotated[
         list[str] | None, typer.Option(metavar="CLASS=RATE", help="The share of a class to catch. Repeatable.")
     ] = None,
-    confidence: Annotated[float, typer.Option(help="The chance that each promise holds.")] = 0.9,
+    confidence: Annotated[
+        float | None, typer.Option(help="The chance that each promise holds. Default: as before, or 0.9.")
+    ] = None,
+    independent: Independent = False,
     report: options.Report = None,
     thumbnails: options.Thumbnails = True,
     root: options.Root = None,
@@ -38,13 +43,18 @@ def calibrate(
     data, recalls = options.reader(root, skip_bad, image_column, label_column)(labels), _parse_recalls(recall or [])
     options.claim(context, model=model, data=[data], new_model=out, files=[report])
     calibrated = dhd.calibrate(
-        options.open_model(model, module), data, error=error, recall=recalls, confidence=confidence, report=report,
-        thumbnails=thumbnails, device=device, precision=precision,
+        options.open_model(model, module), data, error=error, recall=recalls, confidence=confidence,
+        independent=independent, out=out, report=report, thumbnails=thumbnails, device=device, precision=precision,
     )  # fmt: skip
-    calibrated.save(out)
-    info = calibrated.info()
-    text = [*rule_sentences(info["calibration"]), saved(out, info), *[f"Wrote {report}."] * bool(report)]
-    show({"out": out, **info}, text, as_json)
+    info, record = calibrated.info(), calibrated.history[-1]
+    text = [
+        *rule_sentences(info["calibration"]),
+        *copies_sentences(record["images"], record["effective_images"]),
+        *offer_sentences(record["provable"], info["calibration"]["confidence"]),
+        saved(out, info),
+        *[f"Wrote {report}."] * bool(report),
+    ]
+    show({"out": out, "provable": record["provable"], **info}, text, as_json)
 
 
 def _parse_recalls(pairs: list[str]) -> dict[str, float]:

@@ -65,6 +65,8 @@ def drift(
         accepted = classifier.accept(images, device=device, precision=precision)
         accepted.save(accept)
         text.append(f"{saved(accept, accepted.info())} Images like these are familiar to it.")
+        if classifier.calibration and not accepted.calibration:
+            text.append("It has no rule for review, since the promises did not cover these images.")
     say_provider(classifier)
     show(result, text, as_json)
     if as_json and result.too_few:

@@ -9,6 +9,10 @@ from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root
 from dhd.cli.output import say_provider, show
 from dhd.cli.score_text import evaluation_text
 
+Independent = Annotated[
+    bool, typer.Option("--independent", help="The images are separate items, however alike. Count each one.")
+]
+
 
 def evaluate(
     context: typer.Context,
@@ -17,6 +21,7 @@ def evaluate(
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Another model, to compare with on the same images.")
     ] = None,
+    independent: Independent = False,
     report: options.Report = None,
     thumbnails: options.Thumbnails = True,
     root: Root = None,
@@ -34,7 +39,8 @@ def evaluate(
     classifier = open_classifier(model, module, device)
     other = open_classifier(against, module, device) if against else None
     scores = dhd.evaluate(
-        classifier, labelled, against=other, report=report, thumbnails=thumbnails, device=device, precision=precision
-    )
+        classifier, labelled, against=other, independent=independent, report=report, thumbnails=thumbnails,
+        device=device, precision=precision,
+    )  # fmt: skip
     say_provider(classifier)
     show(scores, [*evaluation_text(scores), *[f"Wrote {report}."] * bool(report)], as_json)

@@ -27,7 +27,13 @@ def evaluation_text(scores: Evaluation) -> Iterator[str]:
     if paired:
         yield from _mistakes("The other model's mistakes that this one fixed", paired.fixed, _EACH_FIXED)
         yield from _mistakes("This model's mistakes that the other fixed", paired.broken, _EACH_FIXED)
-    images, interval = counted(scores.n, "image"), span(scores.accuracy_interval)
+    yield from score_words.caveats(scores)
+    yield from _totals(scores.untaught or scores)
+
+
+def _totals(scores: Evaluation) -> Iterator[str]:
+    paired = scores.against
+    images, interval = counted(scores.n, "training image" if scores.taught else "image"), span(scores.accuracy_interval)
     yield f"Accuracy {percent(scores.accuracy)} on {images} (95% interval {interval})."
     yield f"Mean class accuracy {percent(scores.mean_class_accuracy)}."
     if paired:

@@ -27,6 +27,11 @@ class Calibration:
     images: int
     answered: float
 
+    @property
+    def promises(self) -> bool:
+        """Whether it is more than a temperature."""
+        return self.error is not None or bool(self.recall)
+
 
 class Decision(nn.Module):
     """Logits to calibrated probabilities and whether to review. It is plain torch, and exported as it is."""

@@ -1,6 +1,7 @@
 """A classifier together with all that it needs to adapt after its source is gone."""
 
 import copy
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
@@ -155,7 +156,8 @@ class Model(Classifier):
     def accept(self, data: Data, *, device: str = "auto", precision: str = AUTO) -> "Model":
         """A new model with the same weights, to which images like `data` are familiar.
 
-        For a domain on which you have found the model good enough as it is. Labels are not read.
+        For a domain on which you have found the model good enough as it is. Labels are not read. A rule's
+        promises do not cover the new domain, so the result loses them.
         """
         images = open_images(data, self.conversion)
         if len(images) < FEWEST_IMAGES:
@@ -164,6 +166,10 @@ class Model(Classifier):
         twin = self.copy_to(resolve_device(device))
         signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images, precision)), strict=True)))
         twin.source.profile = twin.source.profile.joined(measure_domain(len(self.classes), signs))
+        if self.calibration and self.calibration.promises:
+            lost = "The result loses the model's calibration and its review rule, whose promises do not cover"
+            warnings.warn(f"{lost} {images.origin}. Calibrate it again, with labelled images from there.", stacklevel=2)
+            twin.calibration = None
         twin.history.append({"verb": "accept", "seed": None, "images": len(images), **stamp(self.id)})
         return twin
 

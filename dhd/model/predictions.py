@@ -2,8 +2,9 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled, write_predictions
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.marks import marked
+from dhd.data.images.scenes import scenes
 from dhd.drift.alarm import Drift, Watched, judge
 from dhd.drift.looks import Clues
 from dhd.drift.reference import Reference
@@ -109,28 +111,42 @@ class Classifier(ABC):
         return Predictions([images.name(index) for index in range(len(images))], list(self.classes), *answers[:3])
 
     def evaluate(
-        self, data: Data, *, against: "Classifier | None" = None, device: str = "auto", precision: str = AUTO
+        self,
+        data: Data,
+        *,
+        against: "Classifier | None" = None,
+        independent: bool = False,
+        device: str = "auto",
+        precision: str = AUTO,
     ) -> Evaluation:
         """Score the predictions on labelled `data`, whose classes are matched by name, perhaps `against` another's.
 
-        `dhd.evaluate` also writes a report.
+        The intervals count near copies as one, unless they are `independent`. `dhd.evaluate` also writes a report.
         """
-        return self._evaluate(data, against, device, precision)[0]
+        return self._evaluate(data, against, independent, device, precision)[0]
 
     def _evaluate(
-        self, data: Data, against: "Classifier | None", device: str, precision: str
+        self, data: Data, against: "Classifier | None", independent: bool, device: str, precision: str
     ) -> tuple[Evaluation, ImageSet]:
         """The scores, and the images behind them."""
         data = list(data) if isinstance(data, Iterator) else data
         labelled = open_labelled(data, self.conversion)
-        labelled.indices(self.classes)
-        self._taught_by(labelled.images)
-        if against is None:
-            return self._scores(labelled, [], device, precision), labelled.images
-        lacking = self._classes_lacked_by(against)
-        theirs = labelled if against.conversion == self.conversion else open_labelled(data, against.conversion)
-        own, other = self._scores(labelled, [], device, precision), against._scores(theirs, lacking, device, precision)
-        return replace(own, against=pair(own, other)), labelled.images
+        truth = labelled.indices(self.classes)
+        sides: list[tuple[Classifier, LabelledImages, list[str]]] = [(self, labelled, [])]
+        if against is not None:
+            lacking = self._classes_lacked_by(against)
+            theirs = labelled if against.conversion == self.conversion else open_labelled(data, against.conversion)
+            sides.append((against, theirs, lacking))
+        scorers = [model._scorer(seen, lacked, device, precision) for model, seen, lacked in sides]
+        taught = np.any([model._taught_by(seen.images) for model, seen, _ in sides], axis=0)
+        groups = None if independent else scenes(labelled.images, truth)
+
+        def scores(among: np.ndarray | slice) -> Evaluation:
+            own, *other = (scorer(groups, among) for scorer in scorers)
+            return replace(own, against=pair(own, *other)) if other else own
+
+        untaught = scores(~taught) if taught.any() and not taught.all() else None
+        return replace(scores(slice(None)), taught=int(taught.sum()), untaught=untaught), labelled.images
 
     def _taught_by(self, images: ImageSet) -> np.ndarray:
         """Whether each image's label has taught it. If any has, a warning says that a score on them all is too high."""
@@ -162,7 +178,9 @@ class Classifier(ABC):
             )
         return lacking
 
-    def _scores(self, labelled: LabelledImages, lacking: list[str], device: str, precision: str) -> Evaluation:
+    def _scorer(
+        self, labelled: LabelledImages, lacking: list[str], device: str, precision: str
+    ) -> Callable[..., Evaluation]:
         """The classes that it is `lacking` get no probability."""
         classes, probabilities = (
             [*self.classes, *lacking],
@@ -170,7 +188,7 @@ class Classifier(ABC):
         )
         if lacking:
             probabilities = np.pad(probabilities, [(0, 0), (0, len(lacking))])
-        return evaluate_probabilities(probabilities, labelled.indices(classes), classes, labelled.images.name)
+        return partial(evaluate_probabilities, probabilities, labelled.indices(classes), classes, labelled.images.name)
 
     def drift(
         self,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dhd.scores.evidence import worth
 from dhd.scores.paired import Z_95, Paired
 
 _CALIBRATION_BINS = 15
@@ -41,12 +42,15 @@ class Evaluation:
     """Scores from 0 to 1 on `n` labelled images.
 
     Attributes:
-        accuracy_interval: Wilson's 95% interval.
+        accuracy_interval: Wilson's 95% interval, for `effective_n` images.
         mean_class_accuracy: The mean recall of the classes that occur.
         calibration_error: The expected gap between confidence and accuracy.
+        effective_n: How many independent images they are worth. Near copies count as one.
         confusion: Counts, by true class and then by predicted class. Past 100 classes the zeros are left out.
         mistakes: Every wrong answer, the most confident first.
         against: The comparison with another model on the same images, if one was given.
+        taught: How many of the images have taught either model. With any, these scores are too high.
+        untaught: The scores on the other images alone, if there are both kinds.
     """
 
     accuracy: float
@@ -54,17 +58,30 @@ class Evaluation:
     mean_class_accuracy: float
     calibration_error: float
     n: int
+    effective_n: int
     per_class: dict[str, ClassScores]
     confusion: Confusion = field(default_factory=dict, repr=False)
     # The same images score alike under any names.
     mistakes: tuple[Mistake, ...] = field(default=(), repr=False, compare=False)
     against: Paired | None = None
+    taught: int = 0
+    untaught: "Evaluation | None" = None
 
 
 def evaluate_probabilities(
-    probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str], name: Callable[[int], str] = str
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    classes: Sequence[str],
+    name: Callable[[int], str] = str,
+    groups: np.ndarray | None = None,
+    among: np.ndarray | slice = slice(None),
 ) -> Evaluation:
-    """Score probabilities [n, classes] against class indices [n]. `name` gives an image's name from its index."""
+    """Score probabilities [n, classes] against class indices [n]. `name` gives an image's name from its index.
+
+    `groups` says which images are near copies, and `among` which are scored.
+    """
+    places, probabilities, labels = np.arange(len(labels))[among].tolist(), probabilities[among], labels[among]
+    trials = len(labels) if groups is None else worth(groups[among])
     predicted, confidence = probabilities.argmax(1), probabilities.max(1)
     correct = predicted == labels
     counts = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted, labels[correct]))
@@ -73,14 +90,15 @@ def evaluate_probabilities(
     surest = np.argsort(-confidence, kind="stable")
     return Evaluation(
         accuracy=float(correct.mean()),
-        accuracy_interval=wilson_interval(int(correct.sum()), len(labels)),
+        accuracy_interval=wilson_interval(int(correct.sum()) * trials / len(labels), trials),
         mean_class_accuracy=mean_recall,
         calibration_error=float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(labels)),
         n=len(labels),
+        effective_n=trials,
         per_class=per_class,
         confusion=_named(classes, Counter(zip(labels.tolist(), predicted.tolist(), strict=True))),
         mistakes=tuple(
-            Mistake(name(at), classes[labels[at]], classes[predicted[at]], float(confidence[at]), at)
+            Mistake(name(places[at]), classes[labels[at]], classes[predicted[at]], float(confidence[at]), places[at])
             for at in surest[~correct[surest]].tolist()
         ),
     )
@@ -111,7 +129,7 @@ def class_scores(
     return scores, float(np.mean([one.recall for one in scores.values() if one.recall is not None]))
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+def wilson_interval(successes: float, trials: int) -> tuple[float, float]:
     """The 95% interval of a proportion (Wilson, 1927), which stays useful near 0 and 1."""
     centre = successes + Z_95**2 / 2
     spread = Z_95 * math.sqrt(successes * (trials - successes) / trials + Z_95**2 / 4)

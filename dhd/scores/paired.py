@@ -19,7 +19,7 @@ class Paired:
 
     Attributes:
         difference: The evaluated model's accuracy less the other's.
-        difference_interval: Its 95% interval, which assumes that the images are an independent, random sample.
+        difference_interval: Its 95% interval, which assumes a random sample. Near copies count as one.
         fixed: The other model's mistakes that the evaluated one gets right, the most confident first.
         broken: The evaluated model's mistakes that the other gets right.
     """
@@ -38,19 +38,20 @@ def pair(own: Evaluation, other: Evaluation) -> Paired:
     """Compare two evaluations of the same images in the same order."""
     shared = {one.index for one in own.mistakes} & {one.index for one in other.mistakes}
     fixed, broken = (tuple(one for one in side.mistakes if one.index not in shared) for side in (other, own))
+    scale = own.effective_n / own.n
     return Paired(
         accuracy=other.accuracy,
         accuracy_interval=other.accuracy_interval,
         mean_class_accuracy=other.mean_class_accuracy,
         per_class=other.per_class,
         difference=(len(fixed) - len(broken)) / own.n,
-        difference_interval=paired_interval(len(fixed), len(broken), own.n),
+        difference_interval=paired_interval(scale * len(fixed), scale * len(broken), own.effective_n),
         fixed=fixed,
         broken=broken,
     )
 
 
-def paired_interval(fixed: int, broken: int, n: int) -> tuple[float, float]:
+def paired_interval(fixed: float, broken: float, n: int) -> tuple[float, float]:
     """The 95% score interval of (fixed - broken) / n (Tango, Statistics in Medicine, 1998).
 
     It leaves out zero just when McNemar's test does, and keeps a width when the two models agree on every image.

@@ -1,12 +1,15 @@
 """Thresholds that keep a promise with a given confidence, by exact tests (Learn then Test: Angelopoulos et al., 2021).
 
-All of it assumes that the labelled images are drawn at random from those that the model will meet.
+All of it assumes that the labelled images are drawn at random from those that the model will meet. Images of
+one of any `groups` may have been drawn together. A test then has as many trials as they are worth, roughly.
 """
 
 from functools import lru_cache
 
 import numpy as np
 from scipy.stats import binom, hypergeom
+
+from dhd.scores.evidence import running_worth, worth
 
 _MOST_NEEDED = 100_000
 # The tests of an error rate start at these shares of the images, so that one confident mistake does not end them.
@@ -36,27 +39,34 @@ def trials_needed(rate: float, risk: float, seen: float = 0.0) -> int | None:
     return None
 
 
-def recall_threshold(scores: np.ndarray, recall: float, risk: float) -> float:
+def recall_threshold(scores: np.ndarray, recall: float, risk: float, groups: np.ndarray | None = None) -> float:
     """The highest score that at least `recall` of a class reach, from those of `trials_needed` or more images of it."""
-    misses = np.arange(min(len(scores), int((1 - recall) * len(scores)) + 1))
-    return float(np.sort(scores)[misses[p_value(misses, len(scores), 1 - recall) <= risk].max()])
+    trials = len(scores) if groups is None else worth(groups)
+    misses = np.arange(min(trials, int((1 - recall) * trials) + 1))
+    return float(np.sort(scores)[misses[p_value(misses, trials, 1 - recall) <= risk].max() * len(scores) // trials])
 
 
-def error_threshold(scores: np.ndarray, wrong: np.ndarray, error: float, risk: float) -> float | None:
+def error_threshold(
+    scores: np.ndarray, wrong: np.ndarray, error: float, risk: float, groups: np.ndarray | None = None
+) -> float | None:
     """The lowest score above which at most `error` of the answers are `wrong`, or None if there is no proof of any.
 
     Thresholds are tested from the strictest down. Each start adds its part of the `risk`, and a failed test spends
     all that has been added (the fallback procedure: Wiens, 2003).
     """
-    order = np.argsort(-scores, kind="stable")
-    scores, mistakes = scores[order], wrong[order].cumsum()
+    order, counts = np.argsort(-scores, kind="stable"), np.arange(1, len(scores) + 1)
+    trials = counts if groups is None else running_worth(groups[order])
+    scores, mistakes = scores[order], np.ceil(wrong[order].cumsum() * trials / counts)
+    if not len(scores):
+        return None
     # Equal scores are answered together.
     ends = np.flatnonzero(np.append(scores[:-1] > scores[1:], True))
     fewest = trials_needed(error, risk / len(_STARTS)) or _MOST_NEEDED
-    starts = np.clip(np.multiply(_STARTS, len(scores)), fewest, len(scores))
+    enough = np.searchsorted(np.maximum.accumulate(trials), fewest) + 1
+    starts = np.clip(np.multiply(_STARTS, len(scores)), enough, len(scores))
     added = np.bincount(np.searchsorted(ends + 1, starts), minlength=len(ends)) * risk / len(starts)
     level, proven = 0.0, None
-    for end, more, chance in zip(ends, added, p_value(mistakes[ends], ends + 1, error), strict=True):
+    for end, more, chance in zip(ends, added, p_value(mistakes[ends], trials[ends], error), strict=True):
         level += more
         if level and chance <= level:
             proven = end

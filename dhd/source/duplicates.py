@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from dhd.data import ImageSet
+from dhd.data.images.scenes import components
 from dhd.data.images.thumbnails import thumbnails
 
 # Each image is compared with this many of the other classes, and with about this many of its own.
@@ -65,6 +63,4 @@ def _unit(small: Tensor) -> Tensor:
 
 
 def _components(pairs: Tensor, count: int) -> Tensor:
-    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs.numpy())), (count, count))
-    _, firsts, component = np.unique(connected_components(graph)[1], return_index=True, return_inverse=True)
-    return torch.from_numpy(firsts[component])
+    return torch.from_numpy(components(pairs.numpy(), count))

@@ -14,6 +14,7 @@ from dhd.data.batches.samples import content_order, in_content_order
 from dhd.data.cache import cache_folder
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
+from dhd.labelling.overlap import unlearnt
 from dhd.model.model import Model, check_model
 from dhd.model.tuning import Tuning
 from dhd.training.runtime import Runtime
@@ -50,7 +51,8 @@ def compare(
         seeds: Each method runs with the seeds from 0 to `seeds - 1`.
         settings: Changes for every method that has those settings.
         steps: The number of updates of every method but those for streams. The default is each method's own.
-        labelled: Labelled target images, on which the accuracy is measured. They decide nothing.
+        labelled: Labelled target images, on which the accuracy is measured. They decide nothing. Any that have
+            taught the model are left out.
         source: Labelled images that the methods with a memory replay in its place.
         source_test: Labelled source images, on which the forgetting is measured. The default is `source`.
         fine_tune: Train a pretrained backbone too.
@@ -68,8 +70,11 @@ def compare(
     replayed, scored, tested = (
         None if data is None else in_content_order(open_known(data, model)) for data in (source, labelled, source_test)
     )
+    scored = scored and unlearnt(scored, model.learnt_from)
+    if tested := tested or replayed:
+        model._taught_by(tested.images)  # Kept runs are not scored again, and would not warn.
     contest = Contest(
-        model.copy_to(runtime.device), images.subset(content_order(images)), replayed, scored, tested or replayed,
+        model.copy_to(runtime.device), images.subset(content_order(images)), replayed, scored, tested,
         tuning, runtime, adapt, _stream,
     )  # fmt: skip
     kept = KeptRuns(cache_folder() / "comparisons" if keep is None else keep, contest.identity())

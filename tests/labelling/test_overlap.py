@@ -42,6 +42,10 @@ def test_an_attached_source_scores_nothing_in_any_verb(own_modules, printed, sav
         verdict = dhd.adapt(model, mixed[0], labelled=mixed, steps=1).verdict
     assert verdict.labelled.after.n == 30
     assert dhd.adapt(model, mixed[0], learn_from=mixed, steps=1).verdict.measured.labels == 30
+    with pytest.warns(UserWarning, match=f"{left_out}|60 of its images have taught") as said:
+        rows = dhd.compare(model, mixed[0], "shot", seeds=1, steps=1, labelled=mixed, source_test=source).rows
+    assert rows[0]["accuracy"] == verdict.labelled.before.accuracy
+    assert len({str(one.message) for one in said}) == 2
     with pytest.raises(dhd.DhdError, match="cannot measure it"):
         dhd.calibrate(model, source)
 

@@ -40,6 +40,20 @@ def test_an_error_holds_nine_times_in_ten_and_answers_many():
     assert np.median(thresholds) < 0.9
 
 
+@pytest.mark.slow
+def test_promises_on_scenes_hold_nine_times_in_ten():
+    generator, groups = np.random.default_rng(0), np.repeat(np.arange(40), 8)
+    broken = {"grouped": [], "singly": []}
+    for scenes in generator.random((100, 40)):
+        # A quarter is wrong at any threshold, and a uniform score's threshold is the share that it misses.
+        scores, wrong = scenes[groups] + generator.normal(0, 1e-4, 320), (generator.random(40) < 0.25)[groups]
+        for name, own in ("grouped", groups), ("singly", None):
+            promised = error_threshold(scores, wrong, 0.2, 0.1, own) is not None
+            broken[name].append([promised, recall_threshold(scores, 0.8, 0.1, own) > 0.2])
+    assert np.mean(broken["grouped"], 0).max() <= 0.1 < np.mean(broken["singly"], 0).min()
+    assert error_threshold(scores, np.zeros(320, bool), 0.2, 0.1, groups) == 0
+
+
 def test_one_confident_mistake_does_not_end_the_search_and_many_do():
     scores = np.linspace(9, 1, 800)
     assert error_threshold(scores, np.arange(800) == 0, 0.05, 0.1) == 0

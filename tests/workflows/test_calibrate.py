@@ -69,17 +69,57 @@ def test_copies_of_an_image_count_once(model, blended):
         dhd.calibrate(model, tuple(np.concatenate([part[:30]] * 3) for part in blended), error=0.05)
 
 
-def test_without_a_proof_everything_goes_to_review(model, blended):
-    with pytest.warns(UserWarning, match="every image goes to review"):
-        result = dhd.calibrate(model, (blended[0], np.roll(blended[1], 1)), error=0.05)
-    assert result.predict(blended[0]).review.all()
+def test_a_rule_that_answers_nothing_is_refused(model, blended, tmp_path):
+    with pytest.raises(dhd.DhdError, match=r"(?s)do not prove an error of at most 5%.*prove no error rate"):
+        dhd.calibrate(model, (blended[0], (blended[1] + 2) % 4), error=0.05, out=tmp_path / "n.dhd")
+    assert not list(tmp_path.iterdir())
+
+
+def test_each_offer_can_be_had_and_a_refusal_makes_the_same_offers(model, blended):
+    offers = {one["error"]: one["answered"] for one in dhd.calibrate(model, blended).history[-1]["provable"]}
+    assert len(offers) > 1
+    assert max(offers.values()) == 1
+    for error, answered in offers.items():
+        assert 1 - dhd.calibrate(model, blended, error=error).predict(blended[0]).review.mean() == pytest.approx(
+            answered
+        )
+    with pytest.raises(dhd.DhdError) as refusal:
+        dhd.calibrate(model, blended, error=0.01)
+    assert all(f"--error {error} answers {share:.1%}" in str(refusal.value) for error, share in offers.items())
+    assert "--confidence 0.99," in str(refusal.value)
+
+
+def test_frames_of_one_scene_count_once_unless_they_are_independent(model, printed):
+    images, labels = (part[:15].repeat(20, 0) for part in printed)
+    noisy = (images + np.random.default_rng(0).normal(0, 3, images.shape)).clip(0, 255).astype(np.uint8), labels
+    with pytest.raises(dhd.DhdError, match=r"(?s)300 labelled images, which count as 1?\d since.*--independent"):
+        dhd.calibrate(model, noisy, error=0.1)
+    assert dhd.calibrate(model, noisy, error=0.1, independent=True).history[-1]["effective_images"] == 300
+
+
+def test_a_second_calibration_keeps_what_it_does_not_replace(model, blended):
+    first = dhd.calibrate(model, blended, error=0.1, confidence=0.92)
+    with pytest.warns(UserWarning, match="has promises already. With 92% confidence, at most 10%"):
+        second = dhd.calibrate(first, blended, recall={"3": 0.9})
+    assert (
+        second.calibration == dhd.calibrate(model, blended, error=0.1, recall={"3": 0.9}, confidence=0.92).calibration
+    )
+    with pytest.warns(UserWarning, match="has promises already"):
+        third = dhd.calibrate(second, blended, error=0.2).calibration
+    assert (third.error, third.recall) == (0.2, {"3": 0.9})
+
+
+def test_accepting_a_domain_drops_the_promises_that_do_not_cover_it(calibrated, handwritten):
+    with pytest.warns(UserWarning, match="promises do not cover"):
+        accepted = calibrated.accept(handwritten[0])
+    assert (accepted.info()["calibration"], accepted.predict(handwritten[0]).review) == (None, None)
+    assert calibrated.calibration.error == 0.1
 
 
 def test_adapting_or_streaming_drops_the_rule(calibrated, blended):
     with pytest.warns(UserWarning, match="loses the model's calibration"):
         results = [dhd.adapt(calibrated, blended[0][:20], steps=1), dhd.Stream(calibrated).result()]
     assert [result.predict(blended[0][:2]).review for result in results] == [None, None]
-    assert calibrated.accept(blended[0]).predict(blended[0]).review.any()
 
 
 @pytest.mark.parametrize("format", ["onnx", "torchscript"])
@@ -108,7 +148,10 @@ def test_the_command(model, calibrated, blended, tmp_path, monkeypatch):
     printed = run("calibrate m.dhd data.npz --out n.dhd --error 0.1 --recall 3=0.9 --report r.html --json")
     assert json.loads(printed)["calibration"] == calibrated.info()["calibration"]
     assert "at least 90% of the class '3'" in run("info n.dhd")
-    assert "at most 10% of the answers" in (tmp_path / "r.html").read_text()
+    offer, page = json.loads(printed)["provable"][0], (tmp_path / "r.html").read_text()
+    assert all(words in page for words in ("at most 10% of the answers", "Export n.dhd,", calibrated.id))
+    assert f"{offer['error']} answers {offer['answered']:.1%}" in page
+    assert "can prove: --error" in run("calibrate m.dhd data.npz --out plain.dhd")
     run("predict n.dhd data.npz --out p.csv --probabilities")
     header, *rows = csv.reader((tmp_path / "p.csv").read_text().splitlines())
     assert header[:6] == ["image", "label", "confidence", "drift", "review", "p_0"]

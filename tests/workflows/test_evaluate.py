@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 import dhd
 from dhd.cli import app
 from dhd.cli.score_text import evaluation_text
+from dhd.data import open_images
 from dhd.data.images.conversion import PLAIN
+from dhd.data.images.marks import marks
 from dhd.model.predictions import Answers, Classifier
 
 
@@ -79,6 +81,42 @@ def test_a_model_of_other_classes_is_named():
         dhd.evaluate(model, data, against=guesser("xy", 9, 1))
     with pytest.raises(dhd.DhdError, match="not int"):
         dhd.evaluate(model, data, against=3)
+
+
+def test_frames_of_one_scene_give_the_intervals_of_the_scenes_alone():
+    random, models = np.random.default_rng(0), [guesser("ab", 15, seed) for seed in (1, 2)]
+    stills, labels = random.integers(9, 240, (15, 12, 12), np.uint8), random.choice(["a", "b"], 15)
+    frames = stills.repeat(20, 0) + random.integers(0, 5, (300, 12, 12), np.uint8), labels.repeat(20)
+    model, other = (Fixed("ab", one.probabilities.repeat(20, 0)) for one in models)
+    scores, alone = model.evaluate(frames, against=other), models[0].evaluate((stills, labels), against=models[1])
+    assert (scores.n, scores.effective_n) == (300, 15)
+    assert scores.accuracy_interval == pytest.approx(alone.accuracy_interval)
+    assert scores.against.difference_interval == pytest.approx(alone.against.difference_interval)
+    assert dhd.evaluate(model, frames, independent=True).effective_n == 300
+
+
+def test_images_that_taught_either_model_are_scored_apart(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (50, 8, 8), np.uint8)
+    data, right = (images, ["a"] * 50), np.arange(50) < 35
+    model, other = Fixed("ab", np.eye(2)[1 - right]), Fixed("ab", np.eye(2)[1 - (np.arange(50) >= 30)])
+    model.learnt_from = marks(open_images(images[:30]))
+    with pytest.warns(UserWarning, match="30 of its images have taught fixed.onnx"):
+        scores, turned = (
+            dhd.evaluate(a, data, against=b, report=tmp_path / "r.html") for a, b in [(model, other), (other, model)]
+        )
+    assert (scores.n, scores.accuracy, scores.taught, turned.taught) == (50, 0.7, 30, 30)
+    assert (scores.untaught.n, scores.untaught.accuracy, scores.untaught.against.accuracy) == (20, 0.25, 1)
+    assert [one.index for one in scores.untaught.mistakes] == list(range(35, 50))
+    text = "\n".join(evaluation_text(scores))
+    assert all(words in text for words in ("Accuracy 25.0% on 20 images", "The other model is better"))
+    assert "<h1>This model is better" in (tmp_path / "r.html").read_text()
+
+    model.learnt_from = marks(open_images(images))
+    with pytest.warns(UserWarning, match="50 of its images have taught"):
+        scores = dhd.evaluate(model, data, report=tmp_path / "r.html")
+    assert (scores.taught, scores.untaught) == (50, None)
+    assert "on 50 training images" in "".join(evaluation_text(scores))
+    assert "<h1>These images cannot measure the model" in (tmp_path / "r.html").read_text()
 
 
 def test_names_cannot_drive_the_terminal():

@@ -65,7 +65,7 @@ def test_random_labels_are_not_taken_for_skill(attached, handwritten):
 
 
 def test_a_wrong_label_is_named_and_a_second_label_counts(attached, printed):
-    images, labels = part(printed, slice(40))
+    images, labels = printed[0][:40] ^ 1, printed[1][:40]
     with pytest.warns(UserWarning, match="'0' is labelled '0' and then '3'"):
         adapted = dhd.adapt(attached, printed[0], learn_from=[(images, labels), (images[:1], [3])], steps=2)
     assert [vars(one) for one in adapted.verdict.measured.suspects] == [{"image": "0", "label": "3", "likely": "0"}]

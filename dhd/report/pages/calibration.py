@@ -12,9 +12,10 @@ from dhd.model.model import Model
 from dhd.report.parts import scores as score_parts
 from dhd.report.parts.content import Chart, Charts, Content, Number
 from dhd.report.parts.page import write_page
-from dhd.report.parts.subject import model_name
+from dhd.report.parts.subject import model_name, place_name
 from dhd.report.parts.thumbnails import Album
-from dhd.report.words.rule import rule_sentences
+from dhd.report.words.rule import offer_sentences, rule_sentences
+from dhd.report.words.scores import copies_sentences
 from dhd.report.words.text import figure, shortened
 from dhd.scores.metrics import evaluate_probabilities
 
@@ -22,9 +23,9 @@ _RECALIBRATE = "The promises are for images like the labelled ones. When dhd dri
 
 
 def report_calibration(
-    path: StrPath, original: Model, model: Model, logits: Tensor, labels: np.ndarray, album: Album
+    path: StrPath, original: Model, model: Model, out: StrPath | None, logits: Tensor, labels: np.ndarray, album: Album
 ) -> None:
-    """Write the page for a `model` that is the `original`, calibrated on images with those `logits` and `labels`."""
+    """Write the page for a `model`, saved as `out`: the `original`, calibrated with those `logits` and `labels`."""
     rule, classes = model.calibration, model.classes
     assert rule is not None
     probabilities, review = (part.numpy() for part in Decision(rule, classes)(logits))
@@ -32,32 +33,35 @@ def report_calibration(
     wrong = probabilities.argmax(1) != labels
     gaps = figure(after.calibration_error), figure(before.calibration_error)
     first_promise, *others = rule_sentences(asdict(rule))
-    if rule.answered:
-        seen = "Among all the labelled images, and then among those that need no review."
-        evidence = Number("Wrong answers", figure(wrong[~review].mean()), figure(wrong.mean()), seen)
-        step = "Export this model, and have a person check the images that it marks for review."
-    else:
-        evidence = score_parts.accuracy(after)
-        step = "Ask for a looser promise, label more images, or improve the model (dhd adapt --learn-from)."
+    seen = "Among all the labelled images, and then among those that need no review."
+    file, record = "" if out is None else shortened(place_name(str(out))), model.history[-1]
+    step = f"Export {file}" if file else "Save and export the model that calibrate returned"
     content = Content(
         title="Calibration report",
         headline=f"The model answers {rule.answered:.0%} of the images",
         summary=first_promise,
         tone="good" if rule.answered >= 0.5 else "doubtful",
-        subject={"Model": model_name(original), "Data": album.name},
-        evidence=evidence,
+        subject={
+            "Model": f"{file or 'Not saved yet'} (id {model.id})",
+            "Made from": model_name(original),
+            "Data": album.name,
+        },
+        evidence=Number("Wrong answers", figure(wrong[~review].mean()), figure(wrong.mean()), seen),
         worst=score_parts.worst_class(after.per_class, after.confusion, after.mistakes, album),
-        advice=[step, _RECALIBRATE],
+        advice=[f"{step}, and have a person check the images that it marks for review.", _RECALIBRATE],
         numbers=[
             *_caught({name: labels == classes.index(name) for name in rule.recall}, wrong, review),
             Number("Calibration error", *gaps, "The mean gap between confidence and accuracy."),
         ],
-        remarks=others,
+        remarks=[
+            *others,
+            *copies_sentences(record["images"], record["effective_images"]),
+            *offer_sentences(record["provable"], rule.confidence),
+        ],
         classes=classes,
         curves=_cost_of_answers(wrong[leads(logits).amax(1).argsort(descending=True).numpy()]),
         tables=[score_parts.class_table(after.per_class, after.confusion)],
         facts={
-            "The result's id": model.id,
             "Temperature": f"{rule.temperature:.3g}",
             "Lineage": " → ".join(stage["verb"] for stage in model.history),
         },

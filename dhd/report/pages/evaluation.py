@@ -9,7 +9,7 @@ from dhd.report.parts.content import Content
 from dhd.report.parts.page import write_page
 from dhd.report.parts.subject import model_name
 from dhd.report.parts.thumbnails import Album
-from dhd.report.words.scores import decide_between, tally_sentence
+from dhd.report.words.scores import caveats, decide_between, tally_sentence
 from dhd.report.words.text import counted, span
 from dhd.scores.metrics import Evaluation
 
@@ -24,6 +24,7 @@ def report_evaluation(
     path: StrPath, model: Classifier, against: Classifier | None, scores: Evaluation, album: Album
 ) -> None:
     """Write the page for the `scores` of a `model` on the album's images, perhaps `against` another."""
+    remarks, scores = caveats(scores), scores.untaught or scores
     wrong = len(scores.mistakes)
     content = Content(
         title="Evaluation report",
@@ -33,11 +34,15 @@ def report_evaluation(
         worst=score_parts.worst_class(scores.per_class, scores.confusion, scores.mistakes, album),
         advice=[_IMPROVE, _HOLD_BACK] if wrong else ["If the interval's lower end is good enough, export the model."],
         numbers=score_parts.further_scores(scores, scores.against),
+        remarks=remarks,
         classes=model.classes,
         galleries=[score_parts.mistakes_gallery(scores, album)],
         confusions={"This model": scores.confusion},
         tables=[score_parts.class_table(scores.per_class, scores.confusion)],
     )
+    if scores.taught:
+        advice = ["Evaluate on labelled images that have not taught it."]
+        content = replace(content, headline="These images cannot measure the model", tone="doubtful", advice=advice)
     if against and (paired := scores.against):
         decision = decide_between(scores, paired)
         content = replace(
@@ -48,8 +53,9 @@ def report_evaluation(
             subject={"Model": model_name(model), "Against": model_name(against), **content.subject},
             advice=[decision.step, *content.advice],
             remarks=[
+                *remarks,
                 f"The 95% interval of this model's accuracy is {span(scores.accuracy_interval)}, "
-                f"and of the other's {span(paired.accuracy_interval)}."
+                f"and of the other's {span(paired.accuracy_interval)}.",
             ],
             galleries=[score_parts.fixed_gallery(paired, album, "this model", "the other"), *content.galleries],
             tables=[score_parts.class_table(scores.per_class, scores.confusion, {"the other's": paired})],

@@ -53,6 +53,26 @@ def class_rows(
     return rows, f"These are the {most} of {len(names):,} classes with the lowest recall." * (len(names) > most)
 
 
+def caveats(scores: Evaluation) -> list[str]:
+    """Which images the scores `untaught` leave out, or that none is left, and what near copies cost."""
+    shown, whom = scores.untaught or scores, "one of the models" if scores.against else "the model"
+    said = []
+    if scores.untaught:
+        said.append(
+            f"{scores.taught:,} of the {scores.n:,} images have taught {whom}. With those the score is "
+            f"{scores.accuracy:.1%}, which is no accuracy on new images, so they are left out here."
+        )
+    elif scores.taught:
+        said.append(f"All of these images have taught {whom}, so the scores say nothing of new images.")
+    return [*said, *copies_sentences(shown.n, shown.effective_n)]
+
+
+def copies_sentences(images: int, worth: int) -> list[str]:
+    """One, if near copies make the `images` worth fewer."""
+    separate = "If they are separate items, as from a fixed camera, give --independent."
+    return [f"Near copies make the {images:,} images count as {worth:,}. {separate}"] * (worth < images)
+
+
 def difference_sentence(paired: Paired) -> str:
     """How far two models lie apart, and how sure that is."""
     low, high = paired.difference_interval
@@ -74,6 +94,8 @@ def uneven(scores: Evaluation, paired: Paired) -> bool:
 
 def decide_between(scores: Evaluation, paired: Paired) -> Decision:
     """Which of two models the labelled images speak for."""
+    if scores.taught:
+        return Decision("These images cannot compare the models", "doubtful", "Use images that have taught neither.")
     low, high = paired.difference_interval
     if high < 0:
         return Decision("The other model is better", "bad", "Use the other model for images like these.")
