@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Each file goes to one worker, so that its fixtures are built once.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+PYTEST := ORT_DISABLE_TELEMETRY=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 NATIVE := $(shell find csrc tests/kernels/host -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
 # Each half of the install, like the linters, uses one core. So two jobs run at a time, but not within what they start.

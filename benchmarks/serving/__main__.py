@@ -1,6 +1,7 @@
 """Measure the exports: python -m benchmarks.serving --help"""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -8,6 +9,7 @@ import dhd
 from benchmarks.serving.int8_cost import int8_cost
 from benchmarks.serving.latency import first_result, latency
 from benchmarks.serving.parity import parity
+from benchmarks.serving.runtimes import runtimes
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -16,6 +18,19 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 def show_parity(model: Path, data: Path, images: int = 16) -> None:
     """Export MODEL to every format, and compare them with it in a process that cannot import dhd."""
     print(*parity(dhd.load(model), data, images), sep="\n")
+
+
+@app.command("runtimes")
+def show_runtimes(
+    data: Path,
+    models: list[Path],
+    images: int = 12,
+    old: Annotated[Path | None, typer.Option(help="Where `pip install --target` put another onnxruntime.")] = None,
+    web: Annotated[Path | None, typer.Option(help="Where `npm install onnxruntime-web` has run.")] = None,
+) -> None:
+    """Export each of MODELS with free and with fixed shapes, and compare each runtime with torch on DATA."""
+    for line in runtimes(models, data, images, old, web):
+        print(line, flush=True)
 
 
 @app.command("latency")

@@ -17,6 +17,10 @@ def export(
         Path | None,
         typer.Option(metavar="DATA", help=f"Quantise model.onnx, calibrated on these images: {DATA_FORMS}."),
     ] = None,
+    input_size: Annotated[
+        str | None,
+        typer.Option(metavar="HxW", help="Fix every shape, for one image. At the network's size, nothing is resized."),
+    ] = None,
     root: Root = None,
     skip_bad: SkipBad = False,
     image_column: options.ImageColumn = None,
@@ -27,7 +31,7 @@ def export(
     """Export the task model and the discriminators, each checked against torch."""
     files = options.reader(root, skip_bad, image_column, label_column)
     images = None if int8 is None else files(int8)
-    exported = dhd.export(open_model(model, module), out, format=format, int8=images)
+    exported = dhd.export(open_model(model, module), out, format=format, int8=images, input_size=input_size)
     text = [
         f"Wrote {', '.join(map(str, exported.files))} and {exported.card}.",
         f"In float32, the probabilities differ from torch's by at most {exported.difference:.1e}.",

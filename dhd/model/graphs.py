@@ -15,11 +15,12 @@ class TaskGraph(nn.Module):
     """uint8 images [N, H, W, 3] to probabilities, features, drift, and for a calibrated model review.
 
     Last come the alarm's `Clues`, which `inner` names. No export gives those out unasked.
+    Unless it `resizes`, the images have the network's size already.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, resizes: bool = True) -> None:
         super().__init__()
-        self.preprocessing = model.preprocessing
+        self.preprocessing, self.resizes = model.preprocessing, resizes
         self.network = model.network
         self.peers = model.peers
         self.telling = model.encoder.telling
@@ -30,7 +31,7 @@ class TaskGraph(nn.Module):
             self.domains.register_buffer(name, tensor)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        pixels = self.preprocessing.resize(images)
+        pixels = self.preprocessing.resize(images) if self.resizes else images.permute(0, 3, 1, 2).float()
         embeddings = self.network.encoder(pixels)
         features = self.network.neck(embeddings)
         logits = self.network.classifier(features)

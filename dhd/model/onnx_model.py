@@ -142,7 +142,7 @@ class OnnxModel(Classifier):
     def _read(self, images: ImageSet, precision: str) -> Iterator[np.ndarray]:
         shorter_side = self._stored(SHORTER_SIDE_KEY, lambda side: int(side or 0))
         least_side = self._stored(_LEAST_SIDE_KEY, lambda side: max(0, int(side or 0)) or None)
-        read = decoded(images, side=None if precision == FP32 else least_side)
+        read = decoded(images, side=least_side if precision != FP32 and self._predictor.takes_any_size else None)
         for _, image in zip(track(range(len(images)), "Reading images"), read, strict=True):
             check_proportions(image.shape[0], image.shape[1], shorter_side)
             yield image

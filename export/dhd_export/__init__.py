@@ -1,5 +1,6 @@
 """Checked exports to ONNX, TorchScript and `.pt2`, and an ONNX Runtime predictor that needs no torch."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from dhd_export.exporting import Exported, export
     from dhd_export.int8_report import Int8Report
     from dhd_export.predictor import Outputs, Predictor
+
+# ONNX Runtime reports to Microsoft unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["ExportError", "Exported", "Int8Report", "Outputs", "Predictor", "export"]
 

@@ -16,6 +16,7 @@ def simplify_attention(model: ir.Model) -> None:
     rules = [
         # All the layers share one mask, which stays until the last has let go of it.
         pattern.RewriteRule(_openly_masked, _unmasked, _masks_nothing, remove_nodes=False),
+        pattern.RewriteRule(_masked, _unmasked, _adds_nothing),
         pattern.RewriteRule(_mended, _unmended),
         pattern.RewriteRule(_keys_turned_as_a_stack, _keys_turned, _has_heads, remove_nodes=False),
     ]
@@ -30,6 +31,16 @@ def _openly_masked(op: Any, scores: Any, seen: Any, shape: Any, lowest: Any) -> 
 def _masks_nothing(_: Any, seen: ir.Value, **__: Any) -> bool:
     constant = ir.convenience.get_const_tensor(seen)
     return constant is not None and bool(np.all(constant.numpy()))
+
+
+def _masked(op: Any, scores: Any, mask: Any) -> Any:
+    """With fixed shapes, the mask has become a constant."""
+    return op.Softmax(op.Add(scores, mask), axis=-1)
+
+
+def _adds_nothing(_: Any, mask: ir.Value, **__: Any) -> bool:
+    constant = ir.convenience.get_const_tensor(mask)
+    return constant is not None and not constant.numpy().any()
 
 
 def _unmasked(op: Any, scores: Any, **_: Any) -> Any:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import torch
 
-from dhd_export.contract import CLASSES_KEY, DRIFT, FEATURES, IMAGES, PROBABILITIES, REVIEW
+from dhd_export.contract import CLASSES_KEY, DRIFT, FEATURES, FITTING_KEY, IMAGES, PROBABILITIES, REVIEW
+from dhd_export.fitting import Fitting
 from dhd_export.graph import Graph
 from dhd_export.int8_report import Int8Report
 
 _MEANINGS = {
-    IMAGES: "RGB, of any size. The graph resizes and normalises.",
+    IMAGES: "RGB from 0 to 255. The graph normalises.",
     PROBABILITIES: "One column a class, in the order below",
     FEATURES: "What the classifier and the discriminators see",
     DRIFT: "From 0 to 1: the share of familiar images that look more familiar",
@@ -37,7 +38,15 @@ def model_card(
     blocks = ["# Model card"]
     for file, graph, measured in zip(files, graphs, differences, strict=True):
         blocks += [f"## `{file.name}`", "\n".join(_table(graph, measured))]
-    blocks.append("The differences are the largest in float32, on synthetic images of several batch and image sizes.")
+    blocks.append("The differences are the largest in float32, on synthetic images.")
+    if files[0].suffix == ".onnx":
+        blocks.append("In OpenVINO, set `INFERENCE_PRECISION_HINT` to `f32`. Its default may be bf16 or fp16.")
+    steps = ["Decode the image to 8-bit RGB, upright as its EXIF tag says."]
+    if FITTING_KEY in metadata:
+        steps += Fitting(**json.loads(metadata[FITTING_KEY])).steps()
+    else:
+        steps.append("Pass it at its own size. The graph scales it to the network's.")
+    blocks += ["## Preprocessing", "\n".join(f"{number}. {step}" for number, step in enumerate(steps, start=1))]
     if int8:
         blocks += ["## int8", "\n".join(f"- {line}" for line in (*int8.summary(), *int8.cautions()))]
     blocks += ["## Classes", _verbatim(f"{index}: {name}" for index, name in enumerate(classes))]
@@ -54,7 +63,7 @@ def _table(graph: Graph, differences: Mapping[str, float]) -> Iterator[str]:
     yield "|---|---|---|---|---|"
     yield f"| `{graph.input}` | input | {_kind(graph.example, graph.free_axes)} | {_MEANINGS[graph.input]} | |"
     for name, output in zip(graph.outputs, graph.module(graph.example), strict=False):
-        kind = _kind(output, {0: graph.free_axes[0]})
+        kind = _kind(output, {0: "N"} if graph.free_axes else {})
         yield f"| `{name}` | output | {kind} | {_MEANINGS.get(name, '')} | {differences[name]:.1e} |"
 
 

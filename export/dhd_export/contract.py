@@ -10,6 +10,8 @@ REVIEW = "review"
 CLASSES_KEY = "classes"
 # The names of tensors inside an ONNX graph that a `Predictor` can ask for, as a JSON list.
 INNER_KEY = "inner"
+# Of a graph that takes images at its network's size: the fields of a `Fitting`, as JSON.
+FITTING_KEY = "fitting"
 
 # JPEG's own limit. Resizing a longer image takes gigabytes, however few its pixels.
 MAX_SIDE = 65_535

@@ -56,6 +56,7 @@ def export(
     metadata: Mapping[str, str] = {},
     lineage: Sequence[str] = (),
     int8: Sequence[np.ndarray] | None = None,
+    input_size: tuple[int, int] | None = None,
 ) -> Exported:
     """Write `model`, any `discriminators` and a card into the folder `out`, as `onnx`, `torchscript` or `pt2`.
 
@@ -63,6 +64,8 @@ def export(
     size, which it resizes to `size` (height, width), to `(probabilities, features, drift)`, and perhaps `review`.
     Last come any tensors that `task.inner` names, which only a `Predictor` of the ONNX file can ask for.
     `discriminators` maps the features to a tuple that `discriminator_outputs` names. `lineage` is for the card.
+
+    With `input_size` (height, width), every shape is fixed, for one image of that size.
 
     With `int8`, which holds uint8 `[H, W, 3]` images in a random order, `model.onnx` is quantised. Up to half of
     them calibrate it, the others try it, and a warning says where it does not pay.
@@ -83,7 +86,7 @@ def export(
         outdated = files.pop() if discriminators is None else None
         with staged(Path(out), [file.name for file in (*files, card)]) as scratch:
             with _blaming(files[0]):
-                model = _task_graph(task, classes, size, metadata, keeps_inner=format == "onnx")
+                model = _task_graph(task, classes, size, input_size, metadata, keeps_inner=format == "onnx")
                 graphs = [model]
                 if discriminators is not None:
                     graphs.append(_discriminator_graph(discriminators, discriminator_outputs, model))
@@ -110,7 +113,8 @@ def _make_int8(path: Path, images: Sequence[np.ndarray], task: Graph) -> Int8Rep
 
     float32 = path.replace(path.with_name("float32.onnx"))
     count = min(_MOST_CALIBRATION_IMAGES, len(images) // 2)
-    quantise(float32, path, (images[index] for index in range(count)))
+    fitted = Predictor(float32, "cpu", threads=1).fitted
+    quantise(float32, path, (fitted(images[index]) for index in range(count)))
     # Its values are judged on real images alone, since the ranges are theirs. Every size must still run.
     Predictor(path, "cpu", threads=1).predict(image.numpy() for probe in task.probes for image in probe)
     trial = (images[index] for index in range(count, len(images)))
@@ -127,21 +131,28 @@ def _blaming(file: Path) -> Iterator[None]:
 
 @torch.no_grad()
 def _task_graph(
-    task: nn.Module, classes: Sequence[str], size: tuple[int, int], metadata: Mapping[str, str], keeps_inner: bool
+    task: nn.Module,
+    classes: Sequence[str],
+    size: tuple[int, int],
+    input_size: tuple[int, int] | None,
+    metadata: Mapping[str, str],
+    keeps_inner: bool,
 ) -> Graph:
-    height, width = size
-    # The exporters fix any axis whose example has length 1.
-    example = synthetic_images(2, height + 5, width + 11)
+    if input_size:
+        example, *probes = synthetic_images(4, *input_size).split(1)
+    else:
+        # The exporters fix any axis whose example has length 1.
+        example, probes = synthetic_images(2, size[0] + 5, size[1] + 11), probe_images(*size)
     inner = getattr(task, "inner", ())
     outputs = (*TASK_OUTPUTS, REVIEW)[: len(task(example)) - len(inner)]
     inner = inner if keeps_inner else ()
     return Graph(
         module=OfImages(task, len(outputs) + len(inner)),
         input=IMAGES,
-        free_axes={0: "N", 1: "H", 2: "W"},
+        free_axes={} if input_size else {0: "N", 1: "H", 2: "W"},
         outputs=outputs,
         example=example,
-        probes=probe_images(height, width),
+        probes=probes,
         metadata={**metadata, CLASSES_KEY: json.dumps(list(classes))},
         inner=inner,
     )
@@ -155,7 +166,7 @@ def _discriminator_graph(discriminators: nn.Module, outputs: Sequence[str], task
     return Graph(
         module=OfFeatures(discriminators, len(outputs)),
         input=FEATURES,
-        free_axes={0: "N"},
+        free_axes={0: "N"} if task.free_axes else {},
         outputs=outputs,
         example=example,
         probes=probes,

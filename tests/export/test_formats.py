@@ -85,6 +85,8 @@ def test_the_onnx_contract(exports):
     assert [value.name for value in discriminators.graph.output] == ["source_logits", "target_logits"]
     for proto in (model, discriminators):
         onnx.checker.check_model(proto)
+        assert proto.ir_version == 9
+        assert "Resize" not in {node.op_type for node in proto.graph.node}
         assert [(opset.domain, opset.version) for opset in proto.opset_import] == [("", 20)]
 
 

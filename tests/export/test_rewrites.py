@@ -8,8 +8,10 @@ import onnxruntime
 import pytest
 from onnxscript import ir
 
+from benchmarks.serving import elsewhere
 from dhd_export.attention import simplify_attention
 from dhd_export.int8 import quantise
+from dhd_export.opencv import suit_opencv
 from dhd_export.token_layers import fuse_token_layers
 
 RANDOM = np.random.default_rng(0)
@@ -50,6 +52,25 @@ def test_attention_loses_its_mask_only_if_that_hides_nothing(seen, masks):
         }"""
     ops = ops_after(simplify_attention, parsed(text, seen=np.array(seen)), TOKENS.reshape(2, 2, 3, 4))
     assert (ops["Where"], ops["Reshape"]) == (masks, 0)
+
+
+@pytest.mark.parametrize(("lowest", "masks"), [(0, 0), (-1e9, 1)])
+def test_a_constant_mask_goes_only_if_it_adds_nothing(lowest, masks):
+    text = """
+        attention (float[2, 3, 8] images) => (float[2, 3, 8] result)
+        { masked = Add(images, mask) result = Softmax<axis = -1>(masked) }"""
+    assert ops_after(simplify_attention, parsed(text, mask=np.float32([0] * 7 + [lowest])), TOKENS)["Add"] == masks
+
+
+@pytest.mark.parametrize("gate", ["HardSigmoid<alpha = 0.3, beta = 0.5>", "Sigmoid"])
+def test_opencv_computes_a_gate(gate, tmp_path):
+    text = f"""
+        gated (float[1, 2, 3, 8] images) => (float[1, 2, 3, 8] result)
+        {{ maps = Relu(images) means = GlobalAveragePool(images) gates = {gate}(means) result = Mul(maps, gates) }}"""
+    suit_opencv(changed := ir.from_proto(model := parsed(text)))
+    ir.save(changed, tmp_path / "gated.onnx")
+    found = elsewhere.opencv(tmp_path / "gated.onnx")[1](9 * TOKENS[None])["result"]
+    np.testing.assert_allclose(found, run(model, 9 * TOKENS[None]), atol=1e-5)
 
 
 @pytest.fixture

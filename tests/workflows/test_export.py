@@ -9,6 +9,7 @@ import timm
 import torch
 
 import dhd
+from benchmarks.serving import elsewhere
 from benchmarks.serving.parity import FORMATS, run_bare
 from dhd.data import open_images
 from dhd.model.onnx_model import OnnxModel
@@ -73,6 +74,15 @@ def test_the_task_model_gives_the_models_predictions(models, served, batches, ki
     np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-4)
     np.testing.assert_allclose(drift, expected.drift, atol=2e-3)
     assert bool(models[kind].peers) == ("ensemble" in kind)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_openvino_gives_them_too(models, exports, batches, kind):
+    images = [*(image for batch in batches for image in batch), *of_size(batches[0][:1, :, :, 0], 700, 900)]
+    expected = models[kind].predict(images, device="cpu", precision="fp32")
+    found = elsewhere.outputs(elsewhere.openvino(exports[kind, "onnx"].files[0])[1], images)
+    np.testing.assert_allclose(found["probabilities"], expected.probabilities, atol=1e-4)
+    np.testing.assert_allclose(found["drift"][:, 0], expected.drift, atol=2e-3)
 
 
 @pytest.mark.parametrize("format", FORMATS)
