@@ -29,6 +29,11 @@ from dhd.cli import (
 )
 from dhd.errors import DhdError
 
+_NOT_INSTALLED = (
+    "This is the small install, which serves a model.onnx. In a clone of dhd, `pip install './serving[reports]'` adds "
+    "evaluate and --report, and `pip install .` adds everything."
+)
+
 app = typer.Typer(
     help="Adapt an image classifier to unlabelled data after the source data is gone, without forgetting.",
     no_args_is_help=True,
@@ -70,4 +75,11 @@ def main() -> None:
             app(prog_name="dhd")
         except DhdError as error:
             typer.echo(f"Error: {error}", err=True)
+            sys.exit(2)
+        except ImportError as error:
+            from dhd.workflows.info import is_for_serving
+
+            if not is_for_serving():
+                raise
+            typer.echo(f"Error: {error}. {_NOT_INSTALLED}", err=True)
             sys.exit(2)

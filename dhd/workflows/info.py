@@ -24,23 +24,26 @@ def info(model: StrPath | None = None) -> dict[str, Any]:
     return describe_file(model)
 
 
+def is_for_serving() -> bool:
+    """Whether this is the small install, which has no torch and no kernels."""
+    return version("dhd-adapt").endswith("+serving")
+
+
 def describe_installation() -> dict[str, Any]:
     """Versions, the compiled back ends, and each one's check against the reference, as JSON values."""
-    import onnxruntime
+    from dhd.data.cache import cache_folder
+    from dhd_export.sessions import onnxruntime
+
+    versions = {"dhd": version("dhd-adapt"), "python": platform.python_version()}
+    facts = {"versions": versions, "cache": str(cache_folder())}
+    if is_for_serving():
+        versions["onnxruntime"] = onnxruntime.__version__
+        backends = {"cpu": {"instruction_set": "not built", "openmp": False}, "cuda": {"built": False}}
+        return facts | {"backends": backends, "checks": {}, "threads": None}
     import torch
 
     import dhd_kernels
-    from dhd.data.cache import cache_folder
 
-    return {
-        "versions": {
-            "dhd": version("dhd-adapt"),
-            "python": platform.python_version(),
-            "torch": str(torch.__version__),
-            "onnxruntime": onnxruntime.__version__,
-        },
-        "backends": dhd_kernels.backends(),
-        "checks": dhd_kernels.check_backends(),
-        "threads": torch.get_num_threads(),
-        "cache": str(cache_folder()),
-    }
+    versions |= {"torch": str(torch.__version__), "onnxruntime": onnxruntime.__version__}
+    checks = dhd_kernels.check_backends()
+    return facts | {"backends": dhd_kernels.backends(), "checks": checks, "threads": torch.get_num_threads()}

@@ -3,7 +3,9 @@
 import ctypes
 import re
 import sys
+import warnings
 from collections.abc import Sequence
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,10 @@ from dhd_export.quiet import quiet
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 _LOG_WARNINGS, _LOG_FATAL_ONLY = 2, 4
+_OVERWRITTEN = (
+    "The package onnxruntime has overwritten onnxruntime-gpu, so the GPU is idle. "
+    "Uninstall both, and install onnxruntime-gpu again."
+)
 # The numbers of three fields in onnx.proto, and protobuf's type for them.
 _GRAPH, _OUTPUT, _NAME, _WITH_LENGTH = 7, 12, 1, 2
 
@@ -66,7 +72,11 @@ def _as_output(name: str) -> bytes:
 
 
 def _cuda_session(path: Path, index: int, threads: int, inner: Sequence[str]) -> onnxruntime.InferenceSession | None:
-    if CUDA not in onnxruntime.get_available_providers() or not _has_driver():
+    if not _has_driver():
+        return None
+    if CUDA not in onnxruntime.get_available_providers():
+        if any(distributions(name="onnxruntime-gpu")):
+            warnings.warn(_OVERWRITTEN, stacklevel=1)
         return None
     onnxruntime.set_default_logger_severity(_LOG_FATAL_ONLY)
     try:

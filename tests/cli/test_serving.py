@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
+import tomllib
 from contextlib import chdir
 from hashlib import sha256
 
@@ -15,6 +17,7 @@ from typer.testing import CliRunner
 
 import dhd
 from dhd.cli import app
+from tests.shell import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -88,6 +91,32 @@ assert "torch" not in sys.modules and "onnx" not in sys.modules
     assert [row["n"] for row in table(folder / "history.csv")] == ["69"]
     name = f"model.onnx (id {dhd.load('m.dhd').id})"
     assert all(name in (folder / page).read_text(encoding="utf-8") for page in ("drift.html", "scores.html"))
+
+
+def test_the_small_install_serves_with_its_own_dependencies(folder, tmp_path):
+    whole, small = (tomllib.loads((ROOT / at / "pyproject.toml").read_text())["project"] for at in (".", "serving"))
+    assert (small["name"], small["version"]) == (whole["name"], whole["version"] + "+serving")
+    needs = [{one.partition(";")[0] for one in project["dependencies"]} for project in (whole, small)]
+    assert {*needs[1], *small["optional-dependencies"]["reports"]} <= needs[0]
+    modules = {"scikit-learn": "sklearn", "protobuf": "google"}
+    absent = [modules.get(name, name) for name in (re.match(r"[\w-]+", one)[0] for one in needs[0] - needs[1])]
+    absent += ["dhd_kernels", "dhd.data._distort", "dhd.model._integer_linear"]
+    (tmp_path / "dhd_adapt-0.dist-info").mkdir()
+    (tmp_path / "dhd_adapt-0.dist-info" / "METADATA").write_text(f"Name: dhd-adapt\nVersion: {small['version']}\n")
+    data = f"{ONNX} list.csv --root . --skip-bad"
+    code = f"""
+import sys
+sys.modules.update(dict.fromkeys({absent}))
+sys.path.insert(0, {str(tmp_path)!r})
+from dhd.cli import app, main
+for line in "info", "info {ONNX}", "predict {data}", "drift {data} --history {tmp_path / "history.csv"}":
+    app(line.split(), standalone_mode=False)
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", code, "info", "m.dhd"], capture_output=True, text=True)
+    assert result.returncode == 2, result.stderr
+    assert "This is the small install" in result.stderr
+    assert all(words in result.stdout for words in ("+serving", "4 classes", "69.png,", "the mean drift of 69 images"))
 
 
 def test_the_onnx_file_says_what_it_is(folder):

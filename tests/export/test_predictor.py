@@ -101,6 +101,51 @@ def test_only_auto_falls_back_to_the_cpu(path, monkeypatch, capfd, has_driver):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("gain", [1.001, 1.1, np.nan, None])
+def test_a_gpu_has_to_agree_with_the_cpu(path, monkeypatch, gain):
+    class PretendGpu(onnxruntime.InferenceSession):
+        def get_providers(self):
+            return [sessions.CUDA]
+
+        def run(self, *arguments):
+            return [output * gain for output in super().run(*arguments)]  # None raises.
+
+    monkeypatch.setattr(sessions, "_cuda_session", lambda *_: PretendGpu(path, providers=[sessions.CPU]))
+    if gain == 1.001:
+        assert Predictor(path).provider == Predictor(path, "cuda").provider == sessions.CUDA
+        return
+    with pytest.warns(UserWarning, match="the GPU failed a trial"):
+        fallen_back = Predictor(path)
+    assert fallen_back.provider == sessions.CPU
+    assert fallen_back.predict([np.zeros((4, 4, 3), np.uint8)]).probabilities.sum() == pytest.approx(1)
+    with pytest.raises(ExportError, match="cannot run on the GPU"):
+        Predictor(path, "cuda")
+
+
+def test_onnx_runtime_is_told_to_report_nothing(path, tmp_path):
+    """With its telemetry on, it stores an id of the machine in the user's cache."""
+    code = """
+import os, sys
+class Watch:
+    def find_spec(name, *_):
+        assert name != "onnxruntime" or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+sys.meta_path.insert(0, Watch)
+import dhd.model.onnx_model
+dhd.model.onnx_model.OnnxModel(sys.argv[1])
+"""
+    subprocess.run([sys.executable, "-c", code, path], check=True, env={"HOME": str(tmp_path)})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_gpu_package_that_the_other_has_overwritten_is_named(path, monkeypatch, tmp_path):
+    (tmp_path / "onnxruntime_gpu-1.27.0.dist-info").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sessions, "_has_driver", lambda: True)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [sessions.CPU])
+    with pytest.warns(UserWarning, match="has overwritten onnxruntime-gpu"):
+        assert Predictor(path).provider == sessions.CPU
+
+
 def test_an_unknown_device(path):
     with pytest.raises(ExportError, match="Choose auto, cpu, cuda"):
         Predictor(path, "tpu")
