@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from dhd.labelling.survey import Survey
+from dhd.labelling.teacher import taught
 from sklearn.linear_model import LogisticRegression
 
 import dhd
@@ -20,8 +22,6 @@ from dhd.judging.verdict import Change
 from dhd.labelling.deciding import Promises
 from dhd.labelling.drawing import draw, worth
 from dhd.labelling.given import open_given
-from dhd.labelling.survey import Survey
-from dhd.labelling.teacher import taught
 from dhd.model.calibration import Decision
 from dhd.model.embedder import Embedder
 from dhd.scores.weighted import interval

@@ -5,10 +5,11 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Device, FineTune, Json, ModelFile, Module, Precision, Seed
+from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module, Precision, Seed
 from dhd.cli.output import saved, show
-from dhd.cli.saving import checkpoint_of, save_result
+from dhd.cli.saving import checkpoint_of, finish
 from dhd.cli.verdict_text import verdict_text
+from dhd.report.words.verdict import Names
 
 
 def adapt(
@@ -21,7 +22,13 @@ def adapt(
     steps: Annotated[int | None, typer.Option(help="The number of updates.")] = None,
     seed: Seed = 0,
     source: Annotated[Path | None, typer.Option(help="Labelled images to replay in place of the memory.")] = None,
-    fine_tune: FineTune = False,
+    shares: options.Shares = None,
+    witness: options.Witness = None,
+    backbone: Annotated[str | None, typer.Option(metavar="NAME", help="Move the classifier onto this one.")] = None,
+    goal: options.Goal = None,
+    fine_tune: Annotated[
+        bool | None, typer.Option(help="Train all of a pretrained backbone, or none. Default: half of a light one.")
+    ] = None,
     remember: Annotated[int, typer.Option(help="Add this many confident target images a class to the memory.")] = 0,
     learn_from: options.LearnFrom = None,
     new_classes: options.NewClasses = False,
@@ -57,11 +64,12 @@ def adapt(
         settings=options.parse_changes(settings), steps=steps, seed=seed, fine_tune=fine_tune, remember=remember,
         source=source and files(source), labelled=labelled and files(labelled),
         learn_from=list(map(files, learn_from or [])), new_classes=new_classes,
+        shares=shares, witness=witness, backbone=backbone, goal=goal, out=out,
         select=select, report=report, thumbnails=thumbnails, checkpoint=checkpoint_of(out), resume=resume,
         device=device, precision=precision,
     )  # fmt: skip
-    if save_result(adapted, out):
-        info = adapted.info()
+    if finish(out):
+        info, names = adapted.info(), Names(str(model), str(target), str(out), tuple(map(str, learn_from or [])))
         assert adapted.verdict is not None
-        text = [*verdict_text(adapted.verdict), saved(out, info), *[f"Wrote {report}."] * bool(report)]
+        text = [*verdict_text(adapted.verdict, names), saved(out, info), *[f"Wrote {report}."] * bool(report)]
         show({"out": out, "verdict": adapted.verdict, **info}, text, as_json)

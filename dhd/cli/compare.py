@@ -13,14 +13,13 @@ from dhd.cli.output import show, table
 _COLUMNS = {
     "accuracy": ("accuracy %", 100, ".1f"),
     "forgetting": ("forgotten %", 100, ".1f"),
-    "estimated_accuracy": ("estimate %", 100, ".1f"),
     "changed": ("changed %", 100, ".1f"),
     "im": ("IM", 1, ".2f"),
     "bnm": ("BNM", 1, ".3f"),
     "snd": ("SND", 1, ".2f"),
     "seconds": ("seconds", 1, ".1f"),
 }
-_WITH_SPREAD = ("accuracy", "forgetting", "estimated_accuracy")
+_WITH_SPREAD = ("accuracy", "forgetting")
 
 
 def compare(
@@ -85,7 +84,7 @@ def _text(rows: list[dict[str, Any]], seeds: int) -> Iterator[str]:
     lines = [(row["method"], *(_cell(row, score) for score in scores), _helped(row, seeds)) for row in rows]
     yield from table([("method", *(_COLUMNS[score][0] for score in scores), "helped"), *lines])
     yield f"Means ± standard deviations over {seeds} seeds." if seeds > 1 else "One seed."
-    yield "The estimate, IM, BNM, SND and helped use no labels, and each can favour a wrong method."
+    yield "IM, BNM, SND and helped use no labels, and each can favour a wrong method."
 
 
 def _cell(row: dict[str, Any], score: str) -> str:

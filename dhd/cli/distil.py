@@ -10,7 +10,9 @@ from dhd.cli import options
 from dhd.cli.options import DATA_FORMS, Device, Json, Module, Precision, Seed
 from dhd.cli.output import percent, show
 from dhd.cli.saving import save_result
+from dhd.cli.verdict_text import verdict_text
 from dhd.report.words.provenance import agreement_sentence
+from dhd.report.words.verdict import Names
 
 
 def distil(
@@ -30,8 +32,11 @@ def distil(
         bool | None, typer.Option(help="Train the backbone's last quarter. Default: below 10 million weights.")
     ] = None,
     correct: Annotated[
-        bool | None, typer.Option(help="Put the teacher's labels to a vote. Default: for a table and a large backbone.")
+        bool | None, typer.Option(help="Learn a second opinion on the teacher's answers. Default: unless it is a .dhd.")
     ] = None,
+    shares: options.Shares = None,
+    learn_from: options.LearnFrom = None,
+    witness: options.Witness = None,
     steps: Annotated[int | None, typer.Option(help="The number of updates.")] = None,
     memory: Annotated[int, typer.Option(help="Target images a class to keep in the file, for replay.")] = 0,
     augment: Annotated[str | None, typer.Option(help="As in train. Default: the teacher's.")] = None,
@@ -50,16 +55,19 @@ def distil(
     """Train another backbone on unlabelled images, from a model or from a table of its predictions."""
     files = options.reader(root, skip_bad, image_column, label_column)
     # The student does not take its teacher's place, since it cannot give the teacher back.
-    options.claim(context, model=teacher, data=[files(target)], files=[out])
+    labels = list(map(files, learn_from or []))
+    options.claim(context, model=teacher, data=[files(target), *labels], files=[out])
     student = dhd.distil(
         options.open_model(teacher, module) if module else files(teacher), files(target), backbone=backbone, size=size,
         seed=seed, fine_tune=fine_tune, correct=correct, steps=steps, memory=memory, augment=augment, window=window,
+        shares=shares, learn_from=labels or None, witness=witness,
         transparency=transparency, timing=timing, device=device, precision=precision,
     )  # fmt: skip
     if save_result(student, out):
         assert student.distillation is not None
-        facts = {"out": out, **asdict(student.distillation), **student.info()}
-        show(facts, _text(facts), as_json)
+        facts = {"out": out, **asdict(student.distillation), "verdict": student.verdict, **student.info()}
+        names = Names(str(teacher), str(target), str(out), tuple(map(str, learn_from or [])), "distil")
+        show(facts, [*(verdict_text(student.verdict, names) if student.verdict else ()), *_text(facts)], as_json)
 
 
 def _text(facts: dict[str, Any]) -> Iterator[str]:

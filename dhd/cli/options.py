@@ -44,6 +44,16 @@ LearnFrom = Annotated[
     typer.Option(metavar="LABELS", help="Labelled target images to learn from. Repeatable."),
 ]
 NewClasses = Annotated[bool, typer.Option("--new-classes", help="Add those labels' classes that the model lacks.")]
+Shares = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CLASS=SHARE,...", help="The target's rough class shares, such as good=0.98, equal or source."
+    ),
+]
+Witness = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A second backbone that only advises, or none. Default: DINOv2.")
+]
+Goal = Annotated[float | None, typer.Option(metavar="ACCURACY", help="What you need, such as 0.9, to get a decision.")]
 Root = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images of a list or a table are.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Name each broken image, and go on without it.")]
 ImageColumn = Annotated[

@@ -22,6 +22,13 @@ def save_result(model: "dhd.Model", out: Path, *, finished: bool = True) -> bool
     if processes.rank() != 0:
         return False
     model.save(out)
-    if finished:
+    return finish(out) if finished else True
+
+
+def finish(out: Path) -> bool:
+    """Drop the checkpoint of a run whose model is whole. All processes but the first do nothing and return False."""
+    from dhd import processes
+
+    if processes.rank() == 0:
         checkpoint_of(out).unlink(missing_ok=True)
-    return True
+    return processes.rank() == 0

@@ -40,6 +40,7 @@ def stream(
     snapshot_every: Annotated[
         int | None, typer.Option(metavar="N", help="Replace --out with the current model after every N images.")
     ] = None,
+    shares: options.Shares = None,
     fine_tune: FineTune = False,
     resume: options.Resume = False,
     report: options.Report = None,
@@ -75,7 +76,7 @@ def stream(
     running = FileStream(
         first, method=method, settings=options.parse_changes(settings), seed=seed, fine_tune=fine_tune,
         source=[files(source) for source in sources or []], device=device, precision=precision,
-        snapshot_every=snapshot_every, out=out, ensemble=ensemble,
+        shares=shares, snapshot_every=snapshot_every, out=out, ensemble=ensemble,
     )  # fmt: skip
     images: Stored | Arriving
     if target == _DASH:

@@ -25,6 +25,8 @@ def suggest(
     n: Annotated[int, typer.Option("--n", help="How many images to pick.")] = 50,
     learn_from: options.LearnFrom = None,
     new_classes: options.NewClasses = False,
+    shares: options.Shares = None,
+    witness: options.Witness = None,
     seed: Seed = 0,
     root: options.Root = None,
     skip_bad: options.SkipBad = False,
@@ -43,7 +45,7 @@ def suggest(
     options.claim(context, model=model, data=[files(target), *labels], files=written)
     names = dhd.suggest(
         options.open_model(model, module), files(target), n, out=out, learn_from=labels, new_classes=new_classes,
-        seed=seed, device=device, precision=precision,
+        shares=shares, witness=witness, seed=seed, device=device, precision=precision,
     )  # fmt: skip
     text = [f"Picked {len(names)} images, and wrote {' and '.join(map(str, written))}.", _NEXT[out.suffix.lower()]]
     show({"out": out, "n": len(names), "images": names}, text, as_json)

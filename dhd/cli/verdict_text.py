@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from dhd.cli.output import percent, table
 from dhd.report.words.scores import difference_sentence, tally_sentence
 from dhd.report.words.text import figure, readable, span
-from dhd.report.words.verdict import decide, further_advice, labelled_pair
+from dhd.report.words.verdict import Names, decide, further_advice, labelled_pair
 
 if TYPE_CHECKING:
     from dhd.judging.verdict import Change, Verdict
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 _SHARES_SHOWN, _CLASSES_SHOWN = 5, 20
 
 
-def verdict_text(verdict: "Verdict") -> Iterator[str]:
+def verdict_text(verdict: "Verdict", names: Names) -> Iterator[str]:
     """The decision, its evidence with the best first, and what to do next."""
-    decision, paired = decide(verdict), labelled_pair(verdict)
+    decision, paired = decide(verdict, names), labelled_pair(verdict)
     if paired:
         yield f"{decision.headline}. {tally_sentence(paired, 'The adapted model', 'the original')}"
         yield difference_sentence(paired)
@@ -26,20 +26,21 @@ def verdict_text(verdict: "Verdict") -> Iterator[str]:
         yield from _labelled(verdict.labelled.before, verdict.labelled.after)
     yield f"Verdict: {verdict.outcome}{', as judged without those labels' * bool(verdict.labelled)}. {verdict.reason}"
     yield f"{percent(verdict.changed)} of the predictions changed, on {verdict.images} target images."
-    error = "" if verdict.estimate_error is None else f" (typically off by {100 * verdict.estimate_error:.0f} points)"
     before, after = verdict.class_shares.before, verdict.class_shares.after
     moved = sorted(before, key=lambda name: (-abs(after[name] - before[name]), -before[name]))[:_SHARES_SHOWN]
     yield from table(
         [
             ("", "before", "after"),
-            *(_measured(verdict) or [(f"Estimated accuracy{error}", *_pair(verdict.estimated_accuracy))]),
+            *_measured(verdict),
             (f"Source accuracy on {verdict.check_images} check images", *_pair(verdict.source_accuracy)),
             ("Mean drift (0.5 is familiar)", *_pair(verdict.drift, ".2f")),
             *((f"Share of class {readable(name)}", percent(before[name]), percent(after[name])) for name in moved),
         ]
     )
-    yield from map(readable, further_advice(verdict))
-    yield decision.step
+    yield from map(readable, further_advice(verdict, names))
+    if verdict.decision:
+        yield f"Decision: {decision.headline.lower()}."
+    yield from map(readable, decision.step.splitlines())
 
 
 def _measured(verdict: "Verdict") -> list[tuple[str, ...]]:

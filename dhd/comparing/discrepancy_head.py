@@ -35,7 +35,8 @@ class DiscrepancyHead(Method):
     """A new head `f'` that, with `gamma` times the source head, follows the classifier on the source alone."""
 
     def __init__(self, model: Model, gamma: float, steps: int) -> None:
-        fixed = nn.ModuleList([model.network.classifier, model.margin_head])
+        assert model.source.source_head is not None
+        fixed = nn.ModuleList([model.network.classifier, model.source.source_head])
         classifier, source_head = copy.deepcopy(fixed).requires_grad_(False).eval()
         schedule = Schedule(steps=steps, lr=_LR, weight_decay=0, source_batch=_BATCH, target_batch=_BATCH)
         super().__init__(Network(nn.Identity(), nn.Identity(), classifier), schedule)

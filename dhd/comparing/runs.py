@@ -108,12 +108,10 @@ class Contest:
             before, after = (self._probabilities(model).argmax(1) for model in (self.model, adapted))
             outcome, changed = adapted.history[-1]["outcome"], float((before != after).float().mean())
             return {"outcome": outcome, "changed": changed, "seconds": seconds, **self.scores(adapted)}
-        pairs = {"estimated_accuracy": verdict.estimated_accuracy, "check_accuracy": verdict.source_accuracy}
-        return {
-            **{"outcome": verdict.outcome, "changed": verdict.changed, "seconds": seconds, **self.scores(adapted)},
-            **{name: pair.after for name, pair in pairs.items() if pair},
-            "before": {name: pair.before for name, pair in pairs.items() if pair},
-        }
+        found = {"outcome": verdict.outcome, "changed": verdict.changed, "seconds": seconds, **self.scores(adapted)}
+        if checks := verdict.source_accuracy:
+            found |= {"check_accuracy": checks.after, "before": {"check_accuracy": checks.before}}
+        return found
 
 
 @cache

@@ -2,58 +2,23 @@
 
 from collections.abc import Callable, Sequence
 
-from dhd.judging.doubts import DOUBTS, STREAM_DOUBTS
 from dhd.judging.evidence import Evidence
 from dhd.judging.verdict import Finding
 
 Rule = Callable[[Evidence], Finding | None]
 
+_FEWEST_IMAGES = 50
+
 
 def too_few_images(evidence: Evidence) -> Finding | None:
     """A gain cannot be told from a loss."""
-    few = evidence.images < evidence.needed
-    return Finding("too_few_images", evidence.images, {"needed": evidence.needed}) if few else None
+    few = evidence.images < _FEWEST_IMAGES
+    return Finding("too_few_images", evidence.images, {"needed": _FEWEST_IMAGES}) if few else None
 
 
-_LEAST_SHIFT = 0.05
-
-
-def no_shift(evidence: Evidence) -> Finding | None:
-    """There is nothing to adapt to."""
-    if evidence.shift is None or evidence.shift >= _LEAST_SHIFT:
-        return None
-    return Finding("no_shift", evidence.shift)
-
-
-# The vote may overrule half as many predictions again as are thought to be wrong, and a few more.
-_OVERRULED_FACTOR, _OVERRULED_SLACK = 1.5, 0.02
-_USUAL_STRANGENESS = 0.55
-
-
-def misleading_clusters(evidence: Evidence) -> Finding | None:
-    """Pretrained features may cluster by site or camera. A method that learnt that vote would look perfect."""
-    if not evidence.circular or evidence.confident is None:
-        return None
-    # On strange images confidence says less, and more of the predictions may be wrong than it admits.
-    wrong, strange = 1 - evidence.confident, max(0.0, evidence.strangeness - _USUAL_STRANGENESS)
-    if evidence.overruled <= _OVERRULED_FACTOR * wrong + _OVERRULED_SLACK + strange:
-        return None
-    return Finding("misleading_clusters", evidence.overruled, {"wrong": wrong})
-
-
-_FEWEST_ANCHORS, _LEAST_KEPT = 2, 0.7
-
-
-def collapse(evidence: Evidence) -> Finding | None:
-    """A class has lost its anchors. Each is judged alone, so a rare one counts as much as a common one."""
-    anchors, kept, fewest = evidence.anchors, evidence.kept, _FEWEST_ANCHORS
-    if evidence.counts and evidence.counts.after.count_nonzero() == 1:
-        # One answer for all has lost every other class, and a referee can overlook a handful of images.
-        anchors, kept, fewest = evidence.counts.before, evidence.counts.after, 1
-    lost = ((anchors >= fewest) & (kept < _LEAST_KEPT * anchors)).nonzero()[:, 0].tolist()
-    if not lost:
-        return None
-    return Finding("collapse", float(kept[lost[0]] / anchors[lost[0]]), {"class": evidence.classes[lost[0]]})
+def doubted(evidence: Evidence) -> Finding | None:
+    """The class shares are unknown and matter, or the clusters are not the classes. `dhd.opinion.doubting` says how."""
+    return Finding(evidence.doubt, evidence.images) if evidence.doubt else None
 
 
 _FORGOTTEN_SHARE, _FORGOTTEN_IMAGES = 0.1, 2
@@ -67,69 +32,58 @@ def forgetting(evidence: Evidence) -> Finding | None:
     return Finding("forgetting", forgotten, {"check_images": evidence.check_images})
 
 
-_LOPSIDED_SHARE, _FEWEST_OTHERS = 0.9, 50
-
-
-def unchecked_rare_class(evidence: Evidence) -> Finding | None:
-    """Giving the common class's answer more often always wins the tally, and a rare class pays for it."""
-    if evidence.counts is None:
-        return None
-    counts = evidence.counts.after
-    others = evidence.images - int(counts.max())
-    if others >= _FEWEST_OTHERS or counts.max() < _LOPSIDED_SHARE * evidence.images:
-        return None
-    details = {"images": evidence.images, "class": evidence.classes[int(counts.argmax())], "needed": _FEWEST_OTHERS}
-    return Finding("unchecked_rare_class", others, details)
-
-
-_CLEAR_GAIN, _SURE_SIGMAS, _LIKELY_SIGMAS = 0.02, 3.0, 1.0
-# A method that learns from its referee wins every image that it changes, and is wrong on some of them.
-_CLEAR_GAIN_IF_CIRCULAR, _LIKELY_SIGMAS_IF_CIRCULAR = 0.05, 2.0
+# One-sided, at 95%.
+SIGMAS = 1.645
+_CLEAR_GAIN = 0.05
 
 
 def gain(evidence: Evidence) -> Finding:
-    """How large the adapted model's lead is, and how sure."""
-    clear = _CLEAR_GAIN_IF_CIRCULAR if evidence.circular else _CLEAR_GAIN
-    likely = _LIKELY_SIGMAS_IF_CIRCULAR if evidence.circular else _LIKELY_SIGMAS
-    if evidence.sigmas >= _SURE_SIGMAS:
-        name = "clear_gain" if evidence.gain >= clear else "small_gain"
-    else:
-        name = "likely_gain" if evidence.sigmas >= likely else "no_gain"
-    return Finding(name, evidence.gain, {"won": evidence.won, "lost": evidence.lost})
-
-
-# One-sided, at 95% and 90%. Below this accuracy a target must not become familiar without a gain.
-_MEASURED_GAIN_SIGMAS, _MEASURED_LOSS_SIGMAS, _POOR = 1.645, -1.282, 0.7
+    """A model that learnt the opinion wins by it, so a gain counts only if every independent referee sees it too."""
+    tally, name = evidence.tally, "no_gain"
+    if tally.sigmas >= SIGMAS:
+        name = "disputed_gain" if evidence.independent else "unconfirmed_gain"
+        if evidence.independent and (least := min(evidence.independent, key=lambda one: one.lead)):
+            clear = least.sigmas >= 2 * SIGMAS and least.lead >= _CLEAR_GAIN * evidence.images
+            tally, name = least, "clear_gain" if clear else name
+    return Finding(name, tally.lead / evidence.images, tally._asdict())
 
 
 def measured_gain(evidence: Evidence) -> Finding:
     """What the labels show. A gain that they prove is not thrown away for the check images, but it is no success."""
     if (measured := evidence.measured) is None:
         return forgetting(evidence) or Finding("nothing_to_measure", 0)
-    accuracy, forgot = measured.accuracy, forgetting(evidence)
-    if evidence.measured_sigmas >= _MEASURED_GAIN_SIGMAS and accuracy.after > accuracy.before:
+    change, forgot = measured.accuracy.after - measured.accuracy.before, forgetting(evidence)
+    if evidence.measured_sigmas >= SIGMAS and change > 0:
         name = "gain_but_forgot" if forgot else "measured_gain"
     elif forgot:
         return forgot
-    elif evidence.measured_sigmas <= _MEASURED_LOSS_SIGMAS:
-        name = "measured_loss"
     else:
-        name = "measured_alike" if accuracy.after >= _POOR else "measured_poor"
-    details = {"labels": measured.labels, "mended": evidence.won, "broken": evidence.lost}
-    return Finding(name, accuracy.after - accuracy.before, details)
+        name = "measured_loss" if evidence.measured_sigmas <= -SIGMAS else "measured_alike"
+    return Finding(name, change, {"labels": measured.labels, **evidence.tally._asdict()})
+
+
+_FEWEST_ANCHORS, _LEAST_KEPT = 5, 0.7
+
+
+def collapse(evidence: Evidence) -> Finding | None:
+    """On a stream, a class has lost its anchors. Each is judged alone, so a rare one counts as much as a common one."""
+    for name, anchors, kept in zip(evidence.classes, evidence.anchors, evidence.kept, strict=False):
+        if anchors >= _FEWEST_ANCHORS and kept < _LEAST_KEPT * anchors:
+            return Finding("collapse", kept / anchors, {"class": name})
+    return None
 
 
 def no_harm(evidence: Evidence) -> Finding:
-    """The most that can be said where no rule objects and the referee cannot show a gain."""
+    """The most that a stream can say where no rule objects."""
     return Finding("no_harm", evidence.images)
 
 
 # In each list the first finding decides.
 HARM: Sequence[Rule] = (collapse, forgetting)
-BEFORE_THE_WORK: Sequence[Rule] = (too_few_images, no_shift, misleading_clusters)
-OFFLINE: Sequence[Rule] = (*BEFORE_THE_WORK, *HARM, unchecked_rare_class, gain, *DOUBTS)
+BEFORE_THE_WORK: Sequence[Rule] = (too_few_images, doubted)
+OFFLINE: Sequence[Rule] = (*BEFORE_THE_WORK, forgetting, gain)
 WITH_LABELS: Sequence[Rule] = (measured_gain,)
-STREAM: Sequence[Rule] = (*HARM, too_few_images, no_harm, *STREAM_DOUBTS)
+STREAM: Sequence[Rule] = (*HARM, *BEFORE_THE_WORK, no_harm)
 
 
 def judge(evidence: Evidence, rules: Sequence[Rule]) -> tuple[Finding, ...]:

@@ -1,66 +1,83 @@
 """An offline run's verdict, from its findings and the figures that a reader wants beside them."""
 
-from collections.abc import Callable
-from typing import TypeVar
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 
-from torch import Tensor
-
-from dhd.judging.evidence import Evidence
-from dhd.judging.meanings import doubts, reason
+from dhd.errors import DhdError
+from dhd.judging.referee import Candidate
 from dhd.judging.verdict import Change, Finding, Measured, Outcome, Verdict
-from dhd.judging.vote_referee import Candidate
-from dhd.model.model import Model
-from dhd.scores.class_shares import class_shares
-from dhd.scores.weighted import interval
+from dhd.scores.weighted import interval, labels_to_decide
 
-# The mean absolute error of the estimate after adapting, from the last row of the verdicts in docs/benchmarks.md.
-ESTIMATE_ERROR = 0.035
+_HELPED = "clear_gain", "measured_gain"
+# Nothing objects to a run with one of these, so its target becomes familiar.
+_SOUND = *_HELPED, "unconfirmed_gain", "disputed_gain", "measured_alike", "no_harm"
+_USUAL_LABELS = 50
 
-Figure = TypeVar("Figure")
+
+def outcome(findings: Sequence[Finding], selects: bool) -> Outcome:
+    """A run that `selects` returns the original on any objection."""
+    if findings[0].name in _HELPED:
+        return "helped"
+    objection = findings[0].name not in (*_SOUND, "gain_but_forgot", "nothing_to_measure")
+    return "kept the original" if objection and selects else "unsure"
+
+
+def trusted(findings: Sequence[Finding]) -> bool:
+    """Whether the run is sound, however little it gained."""
+    return bool(findings) and findings[0].name in _SOUND
 
 
 def summarise(
-    outcome: Outcome, findings: tuple[Finding, ...], models: Change[Model], seen: Change[Candidate], pixels: Tensor
+    outcome: Outcome, reason: str, findings: tuple[Finding, ...], seen: Change[Candidate], drift: Change[float]
 ) -> Verdict:
-    """For the `models` that went in and came out, as they were `seen` on a probe with those pixel statistics."""
-    evidence, classes = seen.after.evidence, models.before.classes
-
-    def both(figure: Callable[[Model, Candidate], Figure]) -> Change[Figure]:
-        return Change(figure(models.before, seen.before), figure(models.after, seen.after))
-
-    def shares(_: Model, one: Candidate) -> dict[str, float]:
-        return dict(zip(classes, class_shares(one.outputs.predicted, len(classes)).tolist(), strict=True))
-
-    estimated = None if doubts(findings) else estimate(evidence)
-    checks = evidence.check_images
+    """For the models that went in and came out, as they were `seen` on the probe."""
+    evidence, before, after = seen.after.evidence, seen.before.outputs.predicted, seen.after.outputs.predicted
+    classes, checks, measured = evidence.classes, evidence.check_images, evidence.measured
+    shares = ((one.bincount(minlength=len(classes)) / len(one)).tolist() for one in (before, after))
     return Verdict(
         outcome=outcome,
-        reason=reason(findings),
+        reason=reason,
         step=seen.after.step,
         images=evidence.images,
-        changed=float((seen.after.outputs.predicted != seen.before.outputs.predicted).float().mean()),
-        class_shares=both(shares),
-        drift=both(lambda model, one: float(model.source.profile.drift(one.outputs.signs(pixels)).mean())),
-        source_accuracy=both(lambda _, one: one.evidence.check_correct.after / checks) if checks else None,
+        changed=float((after != before).float().mean()),
+        class_shares=Change(*(dict(zip(classes, one, strict=True)) for one in shares)),
+        drift=drift,
+        source_accuracy=Change(*(one / checks for one in vars(evidence.check_correct).values())) if checks else None,
         check_images=checks,
-        estimated_accuracy=estimated,
-        estimate_error=None if estimated is None else ESTIMATE_ERROR,
         findings=findings,
-        measured=evidence.measured,
-        accuracy_interval=_intervals(evidence.measured) if evidence.measured else None,
+        measured=measured,
+        accuracy_interval=_intervals(measured) if measured else None,
     )
-
-
-def estimate(evidence: Evidence) -> Change[float] | None:
-    """Confidence misses the errors that the original is sure of, and the vote those that it shares with it.
-
-    Adapting sharpens confidence, so only the original's is read.
-    """
-    if evidence.confident is None or evidence.agreement is None:
-        return None
-    unseen = max(0.0, evidence.agreement.before - evidence.confident)
-    return Change(evidence.agreement.before - unseen, max(0.0, evidence.agreement.after - unseen))
 
 
 def _intervals(measured: Measured) -> Change[tuple[float, float]]:
     return Change(*(interval(share, measured.effective_labels) for share in vars(measured.accuracy).values()))
+
+
+def check_goal(goal: float | None) -> None:
+    """Refuse one that is no accuracy."""
+    if goal is not None and not 0 < goal < 1:
+        raise DhdError(f"The goal is an accuracy between 0 and 1, such as 0.9, and not {goal}.")
+
+
+def decided(verdict: Verdict, goal: float | None) -> Verdict:
+    """With the decision on a `goal`, by the best evidence. It is about new images, so any shortfall on those counts."""
+    if goal is None:
+        return verdict
+    if verdict.labelled:
+        scores = verdict.labelled.after
+        accuracy, (low, high), labels, worth = scores.accuracy, scores.accuracy_interval, scores.n, float(scores.n)
+    elif verdict.measured and verdict.accuracy_interval:
+        accuracy, (low, high) = verdict.measured.accuracy.after, verdict.accuracy_interval.after
+        labels, worth = verdict.measured.labels, verdict.measured.effective_labels
+    else:
+        return replace(verdict, goal=goal, decision="label more", labels_needed=_USUAL_LABELS)
+    wanted = goal + (verdict.measured.shortfall if verdict.measured else 0)
+    if low >= wanted or high < wanted:
+        return replace(verdict, goal=goal, decision="ship" if low >= wanted else "do not ship")
+    more = 10 * math.ceil(labels * (labels_to_decide(accuracy, wanted) / worth - 1) / 10)
+    # Labels raise the accuracy too, so it is best to look again once their number has doubled.
+    return replace(
+        verdict, goal=goal, decision="label more", labels_needed=max(10, min(more, max(_USUAL_LABELS, labels)))
+    )

@@ -36,6 +36,18 @@ class Suspect:
 
 
 @dataclass(frozen=True)
+class Alternative:
+    """What `adapt` would give on that `backbone`. `before` is this run's result, and `after` that one's.
+
+    The `accuracy` is on new images, and the `milliseconds` are for one image in torch, on the device of the run.
+    """
+
+    backbone: str
+    accuracy: Change[float]
+    milliseconds: Change[float]
+
+
+@dataclass(frozen=True)
 class Measured:
     """What the labels that a run learnt from say of it. None of them scores a model that it trained.
 
@@ -49,6 +61,9 @@ class Measured:
         recall: Each class's, or None for one without a label.
         labels_to_halve: About how many more would halve the interval.
         suspects: The labels that look wrong, worst first. They were kept.
+        shortfall: How much lower the accuracy seems on images that the network has not seen, if it knows less than
+            its witness.
+        alternative: The witness's backbone, if it would do clearly better on those.
     """
 
     labels: int
@@ -57,6 +72,8 @@ class Measured:
     recall: Change[dict[str, float | None]]
     labels_to_halve: int
     suspects: tuple[Suspect, ...]
+    shortfall: float = 0.0
+    alternative: Alternative | None = None
 
 
 @dataclass(frozen=True)
@@ -65,19 +82,20 @@ class Verdict:
 
     Attributes:
         outcome: "helped", "unsure" or "kept the original".
-        reason: A sentence, and then any doubts, such as why there is no estimate.
+        reason: One sentence.
         step: The step whose weights were returned, or 0 for the original's.
         images: How many target images the evidence comes from.
         changed: The share of them whose predicted class changed.
         class_shares: The share predicted as each class.
         drift: Their mean drift, which is about 0.5 for familiar images.
         source_accuracy: On the `check_images` source images that nothing trains on. None without any.
-        estimated_accuracy: On the target, without labels. None without held-out source images, and in doubt.
-        estimate_error: That estimate's mean absolute error on the project's benchmarks.
+        estimated_accuracy: None, like `estimate_error`. Accuracy cannot be told without labels.
         labelled: True scores, if labelled images were given. They decide nothing.
         findings: What the rules found, as data. The first decided the outcome.
         measured: What labels say, if the run learnt from some. It is None otherwise, like the next.
         accuracy_interval: The 90% interval of that accuracy, as (low, high).
+        decision: "ship", "do not ship" or "label more", if a `goal` was given.
+        labels_needed: With "label more", about how many.
     """
 
     outcome: Outcome
@@ -89,9 +107,12 @@ class Verdict:
     drift: Change[float]
     source_accuracy: Change[float] | None
     check_images: int
-    estimated_accuracy: Change[float] | None
-    estimate_error: float | None
+    estimated_accuracy: None = None
+    estimate_error: None = None
     labelled: Change[Evaluation] | None = None
     findings: tuple[Finding, ...] = ()
     measured: Measured | None = None
     accuracy_interval: Change[tuple[float, float]] | None = None
+    goal: float | None = None
+    decision: Literal["ship", "do not ship", "label more"] | None = None
+    labels_needed: int | None = None

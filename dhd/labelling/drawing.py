@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 from scipy.stats import rankdata
-from torch import Tensor
 
-from dhd.labelling.survey import Survey
-from dhd.labelling.teacher import taught
+from dhd.labelling.hearing import Hearing
+from dhd.opinion.company import Company
+from dhd.opinion.correcting import Labels
 
 # This part of the draws goes evenly to all images, which bounds the weights. The rest leans to the doubtful ones.
 _EVEN, _LEANING = 0.4, 3
@@ -15,16 +15,19 @@ _LEAST_SHARE = 0.5
 _SETTLED = 1e-9
 
 
-def worth(survey: Survey, places: Tensor, labels: Tensor, classes: int) -> np.ndarray:
-    """How much each image is worth labelling, given the `labels` at `places`: 0 for those and their near-duplicates."""
-    probabilities = taught(survey, places, labels, classes) if len(places) else survey.vote
-    best = probabilities.double().clamp(min=1e-300).log().topk(2)
-    doubt = (rankdata((best.values[:, 1] - best.values[:, 0]).numpy()) / len(survey)) ** _LEANING
-    values = (_EVEN + (1 - _EVEN) * doubt / doubt.mean()) * ~torch.isin(survey.groups, survey.groups[places]).numpy()
-    predicted = best.indices[:, 0].numpy()
-    totals = np.bincount(predicted, values)
-    least = _LEAST_SHARE * totals.sum() / max(1, np.count_nonzero(totals))
-    return values * np.maximum(1, least / totals.clip(min=_SETTLED))[predicted]
+def worth(hearing: Hearing, labels: Labels) -> np.ndarray:
+    """How much each image is worth labelling, given the `labels` so far: 0 for those and their near-duplicates."""
+    opinion, scores = hearing.unlabelled.given(labels), hearing.witnesses[0].scores
+    best, groups = opinion.probabilities.double().clamp(min=1e-300).log().topk(2), opinion.company.groups
+    doubt = (rankdata((best.values[:, 1] - best.values[:, 0]).numpy()) / len(groups)) ** _LEANING
+    values = (_EVEN + (1 - _EVEN) * doubt / doubt.mean()) * ~torch.isin(groups, groups[labels.places]).numpy()
+    assert scores is not None
+    # The opinion may have drowned a rare class that the model itself sees.
+    for predicted in best.indices[:, 0].numpy(), scores.argmax(1).numpy():
+        totals = np.bincount(predicted, values)
+        least = _LEAST_SHARE * totals.sum() / max(1, np.count_nonzero(totals))
+        values = values * np.maximum(1, least / totals.clip(min=_SETTLED))[predicted]
+    return values
 
 
 def chances(values: np.ndarray, count: int) -> np.ndarray:
@@ -37,14 +40,17 @@ def chances(values: np.ndarray, count: int) -> np.ndarray:
         certain |= scaled >= 1
 
 
-def draw(survey: Survey, values: np.ndarray, count: int, seed: int) -> list[int]:
+def draw(company: Company, values: np.ndarray, count: int, seed: int) -> list[int]:
     """Up to `count` images in a random order, so that the first few are a fair sample too. No two are near-duplicates.
 
     This is the local pivotal method (Grafström, Lundström and Schelin, 2012). Neighbours compete for their joint
     chance, which spreads the sample and leaves each image's chance as it was.
     """
-    generator, groups = np.random.default_rng(seed), survey.groups.numpy()
-    left, cosines = chances(np.bincount(groups, values, len(survey)), count), survey.cosines.numpy()
+    generator, groups = np.random.default_rng(seed), company.groups.numpy()
+    left, cosines = (
+        chances(np.bincount(groups, values, len(groups)), count),
+        (company.directions @ company.directions.T).numpy(),
+    )
     while (undecided := (left > _SETTLED) & (left < 1 - _SETTLED)).sum() > 1:
         one = generator.choice(np.flatnonzero(undecided))
         undecided[one] = False
@@ -53,7 +59,19 @@ def draw(survey: Survey, values: np.ndarray, count: int, seed: int) -> list[int]
         low = left[one] + left[other] - high
         left[[one, other]] = (high, low) if generator.random() * (high - low) < left[one] - low else (low, high)
     members = (values * (groups == group) for group in generator.permutation(np.flatnonzero(left > 0.5)))
-    return [int(generator.choice(len(survey), p=own / own.sum())) for own in members]
+    return [int(generator.choice(len(groups), p=own / own.sum())) for own in members]
+
+
+def label_weights(hearing: Hearing) -> np.ndarray:
+    """How many images each of its labels stands for, round by round. A stale one stands for none."""
+    labels, rounds, fresh = hearing.labels, hearing.given.rounds, ~hearing.stale
+    found = np.zeros(len(rounds))
+    for number in rounds[fresh].unique():
+        own = (rounds == number) & fresh
+        found[own.numpy()] = weights(
+            worth(hearing, labels.only((rounds < number) | ~fresh)), labels.places[own].numpy()
+        )
+    return found
 
 
 def weights(values: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ from dhd.data.tables.columns import Columns
 from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
 from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
-from dhd.model.model import Model
 
 _MOST_LABELS = 3000
 
@@ -36,19 +35,11 @@ class GivenLabels:
     classes: list[str]
     new_classes: list[str]
 
-    def beside(self, probe: ImageSet) -> tuple[ImageSet, Tensor]:
-        """Those that `probe` lacks, and each image's place in the probe followed by those."""
-        places = {probe.digest(index): index for index in reversed(range(len(probe)))}
-        digests = list(map(self.images.digest, range(len(self.images))))
-        others = [index for index, digest in enumerate(digests) if digest not in places]
-        places |= {digests[index]: len(probe) + place for place, index in enumerate(others)}
-        return self.images.subset(others), torch.tensor([places[digest] for digest in digests], dtype=torch.long)
 
-
-def open_given(sets: Sequence[Data], target: ImageSet, model: Model, new_classes: bool) -> GivenLabels:
+def open_given(sets: Sequence[Data], target: ImageSet, known: list[str], new_classes: bool) -> GivenLabels:
     """The labelled part of each of `sets`. Of two labels for one image the later counts, with a warning."""
-    opened = [_of_target(data, target) or open_labelled(data, model.conversion, partly=True) for data in sets]
-    classes = list(model.classes)
+    opened = [_of_target(data, target) or open_labelled(data, target.conversion, partly=True) for data in sets]
+    classes = list(known)
     for labelled in opened:
         if new_classes:
             classes = _extended(classes, labelled)
@@ -70,9 +61,7 @@ def open_given(sets: Sequence[Data], target: ImageSet, model: Model, new_classes
         warnings.warn(f"{images.origin}: has {len(kept):,} labels. {advice}", stacklevel=1)
         kept = kept[:_MOST_LABELS]
     labels = torch.tensor([classes.index(names[index]) for index in kept]).long()
-    return GivenLabels(
-        images.subset(kept), labels, torch.tensor(rounds).long()[kept], classes, classes[len(model.classes) :]
-    )
+    return GivenLabels(images.subset(kept), labels, torch.tensor(rounds).long()[kept], classes, classes[len(known) :])
 
 
 def _extended(classes: list[str], labelled: LabelledImages) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
@@ -13,13 +12,12 @@ from dhd.model.encoder import Encoder
 from dhd.model.model import Model
 from dhd.model.network import Network
 from dhd.model.profile import ClassStatistics
-from dhd.model.voting import vote_on
-from dhd.opinion.vote import Vote, vote
 from dhd.scores.outputs import Outputs
 
 Losses = dict[str, Tensor]
 """The weighted terms of an update, by name. Their sum is minimised."""
 Update = Callable[[Batch], Losses]
+Teacher = Callable[[Outputs | None], Tensor]
 
 
 @dataclass(frozen=True)
@@ -93,13 +91,19 @@ class Method(nn.Module):
         self.steps_done = progress["steps_done"]
 
 
+def _own_probabilities(outputs: Outputs | None) -> Tensor:
+    assert outputs is not None
+    return outputs.logits.softmax(1)
+
+
 @dataclass(frozen=True)
 class Setup:
     """What an adaptation starts from. `network` takes embeddings if the backbone is frozen.
 
     `features` is the width of `network.features`, and `classes` the number of logits. `images` is the size of the
-    target, or 0 on a stream. `vote` gives a second opinion on the images behind some outputs on the CPU. A model
-    that has seen no source has no `source_head`, and its `statistics` give no samples.
+    target, or 0 on a stream. `opinion` gives class probabilities for the first few thousand of those, or for a stream's
+    batch, and takes any present outputs. A model that has seen no source has no `source_head`, and its `statistics`
+    give no samples. With `new_classes`, the classifier has outputs that it has yet to learn.
     """
 
     network: Network
@@ -109,7 +113,8 @@ class Setup:
     classes: int
     scalar_heads: nn.ModuleDict = field(default_factory=nn.ModuleDict)
     images: int = 0
-    vote: Callable[..., Vote] = vote
+    opinion: Teacher = _own_probabilities
+    new_classes: bool = False
 
     @classmethod
     def of(cls, model: Model, frozen: bool, images: int = 0) -> "Setup":
@@ -117,7 +122,7 @@ class Setup:
         network = model.network.on_embeddings() if frozen else model.network
         sizes = model.features, len(model.classes)
         known = model.source.source_head, model.source.statistics
-        return cls(network, *known, *sizes, model.source.scalar_heads, images, partial(vote_on, model))
+        return cls(network, *known, *sizes, model.source.scalar_heads, images)
 
 
 class Adaptation(Method):

@@ -31,11 +31,12 @@ class DoubleHeadSettings(HeadSettings):
     On a stream the small net's `lr` is 0.0003, since nothing anneals it."""
 
     lr: float = setting(2e-3, frozen=5e-4, fine_tuned=5e-4)
-    source_batch: int = setting(10, frozen=32, within=(1, 65536))
-    target_batch: int = setting(32, frozen=64, fine_tuned=16, within=(1, 65536))
-    imagined: int = setting(10, frozen=64, within=(1, 65536))
-    information: float = setting(1.0, frozen=0.1, fine_tuned=0.3)
-    consistency: float = setting(1.0, frozen=0.2)
+    backbone_rate: float = setting(1.0, fine_tuned=0.01, partial=1.0)
+    source_batch: int = setting(10, frozen=32, partial=4, within=(1, 65536))
+    target_batch: int = setting(32, frozen=64, fine_tuned=16, partial=8, within=(1, 65536))
+    imagined: int = setting(10, frozen=64, partial=32, within=(1, 65536))
+    information: float = setting(1.0, frozen=0.1, fine_tuned=0.3, partial=0.1)
+    consistency: float = setting(1.0, frozen=0.2, partial=0.2)
     threshold: float = setting(0.6, frozen=0.8, fine_tuned=0.8, within=(0, 1))
     vote: float = setting(0.0, frozen=1.0, fine_tuned=1.0)
     refreshes: int = setting(3, frozen=1, fine_tuned=1, within=(1, 1000))
@@ -47,7 +48,7 @@ class DoubleHeadSettings(HeadSettings):
 
 @register("double-head")
 class DoubleHead(DoubleHeadPaper):
-    """The default: the double head with information maximisation, consistency, a vote and distillation."""
+    """The default: the double head with information maximisation, consistency, the opinion and distillation."""
 
     Settings = DoubleHeadSettings
     selects = True
@@ -60,8 +61,8 @@ class DoubleHead(DoubleHeadPaper):
     def __init__(self, setup: Setup, settings: DoubleHeadSettings) -> None:
         super().__init__(setup, settings)
         # With the classifier fixed, features stay where the source head understands them.
-        setup.network.classifier.requires_grad_(False)
-        self.statistics, self._vote = setup.statistics, setup.vote
+        setup.network.classifier.requires_grad_(setup.new_classes)
+        self.statistics, self._opinion = setup.statistics, setup.opinion
         self.original = copy.deepcopy(setup.network).requires_grad_(False)
         self.register_buffer("shares", None)
         self.register_buffer("votes", None)
@@ -74,7 +75,7 @@ class DoubleHead(DoubleHeadPaper):
         return [Stage(refreshes=self.settings.refreshes)]
 
     def refresh(self, outputs: Outputs) -> None:
-        self.votes = self._vote(outputs.to(torch.device("cpu"))).probabilities.to(outputs.logits.device)
+        self.votes = self._opinion(outputs).to(outputs.logits.device)
         self.shares = self.votes.mean(0).clamp(min=1e-4)
 
     def losses(self, batch: Batch) -> Losses:

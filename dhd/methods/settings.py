@@ -19,14 +19,20 @@ def setting(
     *,
     frozen: Value | None = None,
     fine_tuned: Value | None = None,
+    partial: Value | None = None,
     within: tuple[float, float] = (0, math.inf),
     choices: tuple[str, ...] = (),
 ) -> Any:
     """A dataclass field of `default`'s type, with other defaults for pretrained backbones.
 
-    A number has to lie `within` a range, and text has to be one of `choices`.
+    `partial` is `fine_tuned` unless it is given. A number has to lie `within` a range, and text has to be one of
+    `choices`.
     """
-    defaults = {Tuning.FROZEN: frozen, Tuning.FINE_TUNED: fine_tuned}
+    defaults = {
+        Tuning.FROZEN: frozen,
+        Tuning.FINE_TUNED: fine_tuned,
+        Tuning.PARTIAL: fine_tuned if partial is None else partial,
+    }
     return field(default=default, metadata={"defaults": defaults, "within": within, "choices": choices})
 
 

@@ -39,10 +39,14 @@ class Encoder(nn.Module):
         """Whether the backbone came with weights. Such a one is frozen unless it is fine-tuned."""
         return self.architecture.library != SMALL
 
+    @property
+    def block_weights(self) -> tuple[float, ...]:
+        """How much each of an embedding's equally wide blocks counts."""
+        return PATCH_WEIGHTS if getattr(self.backbone, "patches", False) else (1.0,)
+
     def emphasis(self, width: int) -> Tensor:
         """How much each of an embedding's `width` entries counts, once they are standardised."""
-        blocks = PATCH_WEIGHTS if getattr(self.backbone, "patches", False) else (1.0,)
-        return torch.tensor(blocks).repeat_interleave(width // len(blocks))
+        return torch.tensor(self.block_weights).repeat_interleave(width // len(self.block_weights))
 
     def telling(self, embeddings: Tensor, features: Tensor) -> Tensor:
         """Whichever says more of how alike images are. A pretrained backbone knows more than the task needs."""

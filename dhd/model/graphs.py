@@ -50,7 +50,8 @@ class DiscriminatorGraph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.classifier = model.network.classifier
-        self.source_head = model.margin_head
+        assert model.source.source_head is not None
+        self.source_head = model.source.source_head
         self.target_head = model.target_head
         self.scalar_heads = model.source.scalar_heads
         self.gamma = model.gamma

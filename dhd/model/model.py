@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -27,6 +28,7 @@ from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
 from dhd.model.file.container import FORMAT_VERSION
 from dhd.model.file.contents import Contents
+from dhd.model.file.sparing import spare_input
 from dhd.model.heads import ScalarHead
 from dhd.model.knowledge import SourceKnowledge
 from dhd.model.network import Network
@@ -36,7 +38,6 @@ from dhd.model.trial import trial_outputs
 from dhd.precision import AUTO, FP32
 from dhd.scores.distillation import Distillation
 from dhd.scores.outputs import Outputs
-from dhd_kernels import margin
 
 if TYPE_CHECKING:
     from dhd.judging.verdict import Verdict
@@ -119,21 +120,11 @@ class Model(Classifier):
         return (self.source.statistics.mean if head is None else next(head.parameters())).shape[1]
 
     @property
-    def margin_head(self) -> nn.Module:
-        """The head whose margins are read. Where there is no source head, the classifier's own are."""
-        return self.network.classifier if self.source.source_head is None else self.source.source_head
-
-    @property
     def modules(self) -> nn.ModuleDict:
         """Everything that has weights."""
         heads = {"source_head": self.source.source_head, "target_head": self.target_head}
         parts = {"network": self.network, **heads, "scalar_heads": self.source.scalar_heads, "peers": self.peers}
         return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
-
-    @property
-    def as_profiled(self) -> bool:
-        """Whether the network is still the one that `profile` measured."""
-        return not any(stage.get("step") for stage in self.history)
 
     def copy_to(self, device: torch.device) -> "Model":
         """A model with weights of its own on `device`."""
@@ -146,6 +137,7 @@ class Model(Classifier):
         """Write one `.dhd` file, and return the number of images that it holds."""
         contents = self._contents()
         contents.groups["trial"] = trial_outputs(self.network)
+        spare_input(Path(path), self.history)
         contents.write(path)
         return len(self.source.memory)
 
@@ -179,14 +171,11 @@ class Model(Classifier):
         rows = []
         for batch in embeddings:
             features, logits = self._heads(batch)
-            with exact_float32(self.encoder.device):
-                margins = margin(logits, self.margin_head(features))
-            rows.append([part.cpu() for part in (self.encoder.telling(batch, features), logits, margins, features)])
-        points, logits, margins, features = map(torch.cat, zip(*rows, strict=True))
+            rows.append([part.cpu() for part in (self.encoder.telling(batch, features), logits, features)])
+        points, logits, features = map(torch.cat, zip(*rows, strict=True))
         if not (points.square().sum() + logits.square().sum()).isfinite():
             raise DhdError("The network's outputs are no longer finite. Try a lower learning rate.")
-        means = self.source.statistics.mean
-        return Outputs(points, self.encoder.telling(means, self._heads(means)[0].cpu()), logits, margins, features)
+        return Outputs(points, logits, features)
 
     @property
     def least_side(self) -> int | None:

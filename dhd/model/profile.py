@@ -1,17 +1,15 @@
 """What a model remembers of its source as numbers, for use after the source is gone."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from dhd.drift.domains import QUANTILES, KnownDomains
-from dhd.drift.margin_rank import margin_quantiles
+from dhd.drift.domains import KnownDomains
 from dhd.model.network import Standardise
-from dhd.scores.displacement import logit_spreads
 
 _LEAST_SPREAD = 0.01
-_FEWEST_SCORED, _LEAST_PRESENT = 20, 0.8
 
 
 @dataclass(frozen=True)
@@ -19,47 +17,25 @@ class SourceProfile(KnownDomains):
     """How the first network behaved on source images, and the domains that are familiar by now.
 
     `shares` are the whole source's class shares. The rest is measured on held-out images where
-    `held_out` is true, and otherwise on training images, which makes it too optimistic for estimates.
-    `confusion[true, predicted]` holds counts. `logit_spreads` are zeros in a model from a version 1 file.
+    `held_out` is true, and otherwise on training images, which makes it too optimistic.
+    `confusion[true, predicted]` holds counts.
     """
 
     shares: Tensor
     confusion: Tensor
-    confidence_quantiles: Tensor
-    margin_quantiles: Tensor
     held_out: Tensor
-    logit_spreads: Tensor
 
     @classmethod
-    def measure(
-        cls, shares: Tensor, labels: Tensor, logits: Tensor, margins: Tensor, held_out: bool, source: KnownDomains
-    ) -> "SourceProfile":
-        """From some source images' true `labels` and `logits`, and the source head's `margins` on some."""
+    def measure(cls, shares: Tensor, labels: Tensor, logits: Tensor, held_out: bool, source: KnownDomains) -> Self:
+        """From some source images' true `labels` and `logits`."""
         classes = len(shares)
-        confidence, predicted = logits.softmax(1).max(1)
-        confusion = (labels * classes + predicted).bincount(minlength=classes**2).view(classes, classes)
-        return cls(
-            **source.tensors(),
-            shares=shares,
-            confusion=confusion.int(),
-            confidence_quantiles=confidence.quantile(torch.linspace(0, 1, QUANTILES)),
-            margin_quantiles=margin_quantiles(margins),
-            held_out=torch.tensor(held_out),
-            logit_spreads=logit_spreads(logits, labels),
-        )
+        confusion = (labels * classes + logits.argmax(1)).bincount(minlength=classes**2).view(classes, classes)
+        return cls(**source.tensors(), shares=shares, confusion=confusion.int(), held_out=torch.tensor(held_out))
 
     @classmethod
-    def unmeasured(cls, classes: int, domains: KnownDomains) -> "SourceProfile":
+    def unmeasured(cls, classes: int, domains: KnownDomains) -> Self:
         """Of a source that was never seen. It has an `n` of 0, and none of its figures may be read."""
-        return cls(
-            **domains.tensors(),
-            shares=torch.zeros(classes),
-            confusion=torch.zeros(classes, classes, dtype=torch.int),
-            confidence_quantiles=torch.zeros(0),
-            margin_quantiles=torch.zeros(0),
-            held_out=torch.tensor(False),
-            logit_spreads=torch.zeros(2),
-        )
+        return cls.measure(torch.zeros(classes), torch.zeros(0).long(), torch.zeros(0, classes), False, domains)
 
     @property
     def n(self) -> int:
@@ -70,12 +46,6 @@ class SourceProfile(KnownDomains):
     def accuracy(self) -> float:
         """The share of them that was classified correctly."""
         return int(self.confusion.diagonal().sum()) / self.n
-
-    @property
-    def trustworthy(self) -> bool:
-        """Whether those images were held out, and are enough, from enough of the classes, to stand for the source."""
-        present = float(self.shares[self.confusion.sum(1) > 0].sum())
-        return bool(self.held_out) and self.n >= _FEWEST_SCORED and present >= _LEAST_PRESENT
 
     @property
     def class_error(self) -> float:

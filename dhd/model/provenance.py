@@ -51,8 +51,7 @@ def verdict_record(verdict: Verdict) -> dict[str, Any]:
     elif verdict.measured and verdict.accuracy_interval:
         accuracy, labels = verdict.measured.accuracy.after, verdict.measured.labels
         measured = _measured(accuracy, labels, verdict.accuracy_interval.after, 0.9)
-    estimate = verdict.estimated_accuracy and verdict.estimated_accuracy.after
-    return {"reason": reason, "estimated_accuracy": estimate, "measured": measured}
+    return {"reason": reason, "estimated_accuracy": None, "measured": measured}
 
 
 def provenance(history: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""What each target image's class probably is. Tensors in, tensors out."""

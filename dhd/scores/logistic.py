@@ -1,14 +1,15 @@
 """Logistic regression on standardised embeddings, which a few hundred images fit better than any network."""
 
+import warnings
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-# scikit-learn's 1 / C for each unit of the rows' total variance: C is 0.05 for 384 standardised entries.
+# 1 / C for each unit of the rows' total variance: C is 0.05 for 384 standardised entries.
 _PENALTY = 20 / 384
-_ITERATIONS, _FOLDS, _AT_ONCE = 60, 5, 4096
+_ITERATIONS, _FOLDS = 60, 5
+_NEVER_SEEN = -10.0
 
 
 class Logistic(NamedTuple):
@@ -21,26 +22,24 @@ class Logistic(NamedTuple):
         return rows @ self.slopes.to(rows.device) + self.bias.to(rows.device)
 
 
-@torch.no_grad()
 def fit_logistic(rows: Tensor, labels: Tensor, classes: int) -> Logistic:
-    """By L-BFGS, with every class counting alike."""
-    weights = (1 / (classes * labels.bincount(minlength=classes)))[labels, None]
-    # Two classes have one free direction, and not two.
-    penalty = _PENALTY * float(rows.var(0, correction=0).sum()) / len(labels) * (2 if classes == 2 else 1)
-    model = Logistic(rows.new_zeros(rows.shape[1], classes), rows.new_zeros(classes))
+    """With every class counting alike. One that has no row never wins."""
+    from sklearn.linear_model import LogisticRegression
 
-    def loss() -> Tensor:
-        total = penalty * model.slopes.square().sum() / 2
-        model.slopes.grad, model.bias.grad = penalty * model.slopes, torch.zeros_like(model.bias)
-        for some, wanted, weight in zip(*(part.split(_AT_ONCE) for part in (rows, labels, weights)), strict=True):
-            logs = model(some).log_softmax(1)
-            errors = weight * (logs.exp() - one_hot(wanted, classes))
-            model.slopes.grad += some.T @ errors
-            model.bias.grad += errors.sum(0)
-            total -= (weight * logs.gather(1, wanted[:, None])).sum()
-        return total
-
-    torch.optim.LBFGS(model, max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe").step(loss)
+    model, seen = (
+        Logistic(rows.new_zeros(rows.shape[1], classes), rows.new_full([classes], _NEVER_SEEN)),
+        labels.unique(),
+    )
+    model.bias[seen] = 0
+    if len(seen) > 1:
+        strength = 1 / (_PENALTY * float(rows.var(0, correction=0).sum()) + 1e-12)
+        regression = LogisticRegression(C=strength, class_weight="balanced", max_iter=_ITERATIONS)
+        with warnings.catch_warnings(action="ignore"):  # That it stopped before its last digits had settled.
+            regression.fit(rows.numpy(), labels.numpy())
+        # Two classes get one logit, which is split between them.
+        halves = torch.tensor([-0.5, 0.5]) if len(seen) == 2 else 1
+        model.slopes[:, seen] = torch.from_numpy(regression.coef_.T).to(rows) * halves
+        model.bias[seen] = torch.from_numpy(regression.intercept_).to(rows) * halves
     return model
 
 

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from scipy.special import betaincinv
 
-_TAIL = 0.05
+# The first gives a 90% interval. The second keeps that for a user who looks after each label and may stop at any.
+ONCE, WATCHED = 1.645, 2.3
 
 
 def effective_count(weights: np.ndarray) -> float:
@@ -13,11 +13,11 @@ def effective_count(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
-def interval(share: float, count: float) -> tuple[float, float]:
-    """Clopper and Pearson's 90% interval, for a `share` of an effective `count` (Korn and Graubard, 1998)."""
-    hits, misses = share * count, (1 - share) * count
-    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0
-    return float(low), float(betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1)
+def interval(share: float, count: float, sigmas: float = ONCE) -> tuple[float, float]:
+    """Wilson's, for a `share` of an effective `count`."""
+    centre, scale = share * count + sigmas**2 / 2, count + sigmas**2
+    spread = sigmas * math.sqrt(share * (1 - share) * count + sigmas**2 / 4)
+    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
 
 
 def growth_to_halve(share: float, count: float) -> float:
@@ -26,6 +26,11 @@ def growth_to_halve(share: float, count: float) -> float:
     while np.ptp(interval(share, factor * count)) > wanted:
         factor *= 1.02
     return factor
+
+
+def labels_to_decide(share: float, goal: float, sigmas: float = ONCE) -> float:
+    """The count at which that interval would leave out the `goal`."""
+    return sigmas**2 * goal * (1 - goal) / max((share - goal) ** 2, 1e-12)
 
 
 def sigmas(differences: np.ndarray, weights: np.ndarray) -> float:

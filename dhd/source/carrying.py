@@ -8,8 +8,8 @@ from dhd.data.batches.samples import FittedImages
 from dhd.drift.tally import FEWEST_IMAGES
 from dhd.drift.unknown import like_no_class
 from dhd.drift.updating import DomainUpdate, target_domain
+from dhd.judging.referee import Candidate
 from dhd.judging.verdict import Change
-from dhd.judging.vote_referee import Candidate
 from dhd.model.embedder import Prepared
 from dhd.model.memory import Memory, first_of_each_class
 from dhd.model.model import Model
@@ -26,8 +26,10 @@ def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) 
     """
     model, probe, chosen = session.model, session.probe, seen.after
     stand_in = probe, chosen.outputs.predicted
+    if session.request.backbone:  # It has learnt the target as its source.
+        return model, chosen
     # A run with labels has done so before it taught, and may have added classes that the memory lacks.
-    if session.tuning.moves_backbone and not session.given:
+    if session.tuning.moves_backbone and not len(session.given.labels):
         model.source.follow(session.embedder, stand_in)
     refits = session.recipe.replaces_network and model.source.source_head is not None
     if refits and (examples := model.source.examples(session.embedder, stand_in)):
@@ -49,17 +51,24 @@ def carry_over(session: OfflineSession, seen: Change[Candidate], trusted: bool) 
 
 def finds_unknown_images(session: OfflineSession, result: Model) -> bool:
     """The small net takes any new style for an unknown thing, and images of a class that was added are not unknown."""
-    return result.encoder.pretrained and session.parent.classes == result.classes
+    return session.parent.encoder.pretrained and session.parent.classes == result.classes
 
 
 def keep_original(session: OfflineSession, seen: Candidate) -> Model:
     """A copy of the model that went in. If it knows no domain, the target as it has `seen` it becomes the first."""
-    model, probe = session.original.copy_to(session.runtime.device), session.probe
+    # Its promises hold for as long as its classes are the same.
+    same = session.parent if session.parent.classes == session.original.classes else session.original
+    model, probe = same.copy_to(session.runtime.device), session.probe
     if not model.source.profile.domains and len(probe) >= FEWEST_IMAGES:
         model.source.profile = model.source.profile.joined(
             target_domain(model.source.profile, seen.outputs, probe.pixel_statistics)
         )
     return model
+
+
+def mean_drift(model: Model, seen: Candidate, probe: Prepared) -> float:
+    """Of the `probe`, as `model` has `seen` it."""
+    return float(model.source.profile.drift(seen.outputs.signs(probe.pixel_statistics)).mean())
 
 
 def confident_images(model: Model, probe: Prepared, chosen: Candidate, count: int) -> Memory:
@@ -72,5 +81,7 @@ def confident_images(model: Model, probe: Prepared, chosen: Candidate, count: in
         labels=labels[kept],
         check=torch.zeros(len(kept), dtype=torch.bool),
         stage=torch.full((len(kept),), len(model.history)),
-        embeddings=None if probe.kept is None else probe.kept[kept],
+        embeddings=chosen.outputs.points[kept]
+        if model.source.memory.embeddings is not None and model.encoder.pretrained
+        else None,
     )

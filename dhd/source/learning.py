@@ -81,9 +81,7 @@ def learn_source(
     if unseen is not None:
         logits = torch.cat([logits, unseen])
         labels = torch.cat([labels, trained.labels])
-    model.source.profile = SourceProfile.measure(
-        counts / counts.sum(), labels, logits, outputs.margins, len(held) > 0, domain
-    )
+    model.source.profile = SourceProfile.measure(counts / counts.sum(), labels, logits, len(held) > 0, domain)
 
     checks = _drawn(model, held, held_embeddings, first(held, int(plan.memory * _CHECK_SHARE)), check=True)
     room = first_of_each_class(trained.labels, plan.memory - checks.labels.bincount(minlength=classes))

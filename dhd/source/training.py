@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 
 import torch
 
+from dhd.data import ImageSet
 from dhd.data.batches.augment import PHOTO_KINDS, SMALL_KINDS
 from dhd.data.batches.batch import Feed
 from dhd.data.images.conversion import Conversion
@@ -88,10 +89,10 @@ class Blueprint:
         steps = math.ceil((self.epochs or _EPOCHS) * images / settings.source_batch)
         return replace(settings, steps=steps if self.epochs else min(most, max(fewest, steps)))
 
-    def encoder(self, backbone: str, augment: Sequence[str], split: Split) -> Encoder:
+    def encoder(self, backbone: str, augment: Sequence[str], images: ImageSet) -> Encoder:
         """That `backbone`, pretrained or fresh, at the size that was asked for or that suits the images."""
         if backbone == SMALL:
-            parts = small_backbone(self.size or _small_input(typical_size(split.trained.images)), "colour" in augment)
+            parts = small_backbone(self.size or _small_input(typical_size(images)), "colour" in augment)
         else:
             parts = pretrained_backbone(backbone, self.size, patches=self.settings(backbone, 1).teacher)
         return Encoder(*parts[:2], replace(parts[2], **vars(self.conversion)))
@@ -108,11 +109,11 @@ class Blueprint:
             **asdict(self.settings(first, len(trained))),
         }
 
-    def default_backbones(self, split: Split) -> list[str]:
-        """Those to try, in order. Few small images get the pretrained one first, if it can be had."""
-        if max(self.size or typical_size(split.trained.images)) > LARGEST_SMALL_SIDE:
+    def default_backbones(self, images: ImageSet, count: int) -> list[str]:
+        """Those to try, in order. A small `count` of small `images` gets the pretrained one first, if it can be had."""
+        if max(self.size or typical_size(images)) > LARGEST_SMALL_SIDE:
             return [DEFAULT_PRETRAINED]
-        if self.size or self.fine_tune or len(split.trained) + len(split.held) >= _ENOUGH_FOR_THE_SMALL_NET:
+        if self.size or self.fine_tune or count >= _ENOUGH_FOR_THE_SMALL_NET:
             return [SMALL]
         try:
             with torch.random.fork_rng([]):
@@ -158,7 +159,7 @@ def _augmentations(backbone: str, blueprint: Blueprint) -> list[tuple[str, ...]]
 def _attempt(backbone: str, augment: tuple[str, ...], blueprint: Blueprint, split: Split, runtime: Runtime) -> Model:
     trained, tuning = split.trained, blueprint.tuning(backbone)
     settings = blueprint.settings(backbone, len(trained))
-    encoder = blueprint.encoder(backbone, augment, split).to(runtime.device)
+    encoder = blueprint.encoder(backbone, augment, trained.images).to(runtime.device)
     width, unseen = encoder.measure_width(), None
     images = Embedder(encoder, tuning, precision=runtime.precision).prepare(trained.images)
     if settings.teacher:

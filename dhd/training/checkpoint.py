@@ -121,6 +121,8 @@ def _unpacked(path: Path, content: bytes) -> tuple[State, State]:
         raise DhdError(f"{path}: is a checkpoint of a newer dhd. Upgrade dhd.")
     for migrate in (_from_version_1, _from_version_2)[version - 1 :]:
         migrate(state)
+    if version < 3:
+        _to_one_opinion(identity, state)
     return identity, state
 
 
@@ -145,3 +147,19 @@ def _from_version_2(state: State) -> None:
         sums["update.signals"] = sums["update.signals"][:, :2]
         if "tally.class_drift" not in sums:
             sums |= DomainTally(*sums["tally.embeddings"].shape).state_dict(prefix="tally.")
+
+
+def _to_one_opinion(identity: State, state: State) -> None:
+    """A run had no witness and no shares, and kept what its own vote or teacher needed. That is formed again."""
+    if identity.get("verb") == "adapt":
+        identity.update(witness="none", shares=None, labels=identity.get("labels"))
+        if identity["labels"]:
+            del identity["target"]  # The labelled images have moved to its end.
+            state["fits"] = []
+        for saved in filter(None, state["fits"]):
+            saved["batches"]["target"] = saved["batches"]["target"][:0]
+    elif "referee" in state:
+        identity["shares"], weights = None, state["trainer"]["method"]["state"]
+        for name in [name for name in weights if name.startswith(("earlier.", "running_vote."))]:
+            del weights[name]
+        state["referee"]["recent"] = state["referee"]["recent"][:3] * torch.tensor([1, 1, 0])

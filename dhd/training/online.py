@@ -11,10 +11,9 @@ from dhd.data import ImageSet
 from dhd.drift.pixel_statistics import pixel_statistics
 from dhd.drift.updating import RunningDomainUpdate
 from dhd.errors import DhdError
-from dhd.judging import meanings
-from dhd.judging.doubts import is_mostly_wrong
 from dhd.judging.rules import HARM, STREAM, judge
 from dhd.judging.stream_referee import StreamReferee
+from dhd.judging.summary import trusted
 from dhd.judging.verdict import Finding
 from dhd.methods.streaming.base import StreamMethod, stream_settings
 from dhd.model.attached import suit_adapters
@@ -35,6 +34,7 @@ class OnlineSession(Session):
 
     verb = "stream"
     findings: tuple[Finding, ...] = ()
+    _opinion: Tensor
 
     def __init__(self, original: Model, request: Request, runtime: Runtime) -> None:
         super().__init__(original, request, runtime)
@@ -46,9 +46,9 @@ class OnlineSession(Session):
             self.start()
             model, feeds = self.model, self.feeds()
             self.unadapted = model.copy_to(runtime.device)
-            self._referee = StreamReferee(self.unadapted)
+            self._referee = StreamReferee(self.unadapted, self.shares)
             self._domains = RunningDomainUpdate(model.source.profile, self.tuning.moves_backbone)
-            self.method = self.learner(voter=self.unadapted)
+            self.method = self.learner(lambda _: self._opinion)
             model.peers = getattr(self.method, "peers", model.peers)
             self.trainer = OnlineTrainer(model, self.method, feeds, request.seed, runtime)
         self.tally = Tally(model.classes)
@@ -63,7 +63,7 @@ class OnlineSession(Session):
         pixels, inputs = self.embedder.once(images)
         samples = pixels if self.tuning.moves_backbone else inputs.cpu()
         _, unadapted = self.outputs(self.unadapted, inputs)
-        confidence = self._referee.meet(unadapted)
+        self._opinion, confidence = self._referee.meet(unadapted)
         if not (self.model.source.statistics.known or self.tally.images):
             suit_adapters(self.method.modules(), unadapted.points)
         losses: dict[str, float]
@@ -76,6 +76,7 @@ class OnlineSession(Session):
         else:
             losses = self.trainer.learn(samples, unadapted.predicted, confidence)
             logits, outputs = self.outputs(self.model, inputs)
+        del self._opinion
         statistics = pixel_statistics(pixels.permute(0, 3, 1, 2).float())
         self._referee.see(confidence, unadapted.predicted, logits.argmax(1))
         self._domains.add(unadapted.signs(statistics), outputs.signs(statistics))
@@ -95,8 +96,8 @@ class OnlineSession(Session):
         logits = sum((peer(inputs).cpu() for peer in model.peers), outputs.logits)
         return logits / (1 + len(model.peers)), outputs
 
-    def result(self, ensemble: bool) -> Model:
-        """What has been learnt so far, or the original if a guarded run did harm. It sets `findings`."""
+    def result(self, ensemble: bool) -> tuple[Model, int]:
+        """What has been learnt so far with its step, or the original if a guarded run did harm. It sets `findings`."""
         self.trainer.check_finite()
         with torch.inference_mode(False):
             model = self.model.copy_to(self.runtime.device)
@@ -109,20 +110,20 @@ class OnlineSession(Session):
         step = self.method.steps_done
         if self.tally.images:
             evidence = self._referee.evidence(model)
-            paused = [Finding("mostly_wrong", self._referee.mean_confidence or 0)] if self._paused else []
-            self.findings = (*judge(evidence, STREAM), *paused)
-            model.source.profile = self._domains.result(meanings.trusted_on_a_stream(self.findings))
+            self.findings = judge(evidence, STREAM)
+            model.source.profile = self._domains.result(trusted(self.findings) and not self._paused)
             if self.trainer.guard and (judge(evidence, HARM) or not step):
                 with torch.inference_mode(False):
-                    model, step = self.original.copy_to(self.runtime.device), 0
-        model.history.append(self.record(self.tally.images, meanings.stream_outcome(self.findings), step))
-        return model
+                    model, step = self.parent.copy_to(self.runtime.device), 0
+        if not model.calibration:
+            self.warn_of_lost_rule()
+        return model, step
 
     @property
     def _paused(self) -> bool:
         """A backbone that learns from its own unsure answers only entrenches them."""
         guarded = self.trainer.guard is not None and self.tuning.moves_backbone
-        return guarded and is_mostly_wrong(self._referee.mean_confidence)
+        return guarded and self._referee.guessing
 
     def identity(self) -> dict[str, object]:
         """With the sources."""
@@ -134,6 +135,8 @@ class OnlineSession(Session):
 
     def load_state_dict(self, state: State) -> None:
         """Go on from `state_dict`."""
+        # A checkpoint from before version 3 has no earlier batches to give.
+        state = {**state, "referee": self._referee.earlier.state_dict(prefix="earlier.") | state["referee"]}
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
 

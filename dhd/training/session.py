@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -16,15 +16,15 @@ from dhd.data.batches.batch import Feed
 from dhd.data.batches.samples import in_content_order
 from dhd.devices import seeded
 from dhd.errors import DhdError
+from dhd.labelling.shares import Shares, parse_shares
 from dhd.methods import method_named
-from dhd.methods.base import Adaptation, Setup
+from dhd.methods.base import Adaptation, Setup, Teacher
 from dhd.methods.registry import check_needs
 from dhd.model.embedder import Embedder, Prepared
 from dhd.model.ensemble import merge_learners
 from dhd.model.model import Model, check_model
 from dhd.model.provenance import stamp
 from dhd.model.tuning import Tuning
-from dhd.model.voting import vote_on
 from dhd.training.identity import model_identity
 from dhd.training.runtime import Runtime
 
@@ -37,10 +37,13 @@ class Request:
     changes: Mapping[str, object]
     sources: Sequence[Data] = ()
     seed: int = 0
-    fine_tune: bool = False
+    fine_tune: bool | None = False
     select: bool | None = None
     learn_from: Sequence[Data] = ()
     new_classes: bool = False
+    shares: Shares | None = None
+    witness: str | None = None
+    backbone: str | None = None
 
 
 class Session:
@@ -57,12 +60,14 @@ class Session:
 
     def __init__(self, original: Model, request: Request, runtime: Runtime) -> None:
         check_model(original, self.verb)
-        self.original, self.request, self.runtime = _uncalibrated(original), request, runtime
+        self.original, self.request, self.runtime = copy.copy(original), request, runtime
+        self.original.calibration = None
         self.parent = original
         self.recipe = method_named(request.method, self.verb)
-        fine_tune = request.fine_tune or getattr(self.recipe, "runs_backbone", False)
+        fine_tune = bool(request.fine_tune) or getattr(self.recipe, "runs_backbone", False)
         self.tuning = Tuning.of(original.encoder.pretrained, fine_tune)
         check_needs(request.method, original.source, bool(request.sources))
+        self.shares = parse_shares(request.shares, original.classes, original.source.profile.shares)
         self.sources = [in_content_order(open_known(data, original)) for data in request.sources]
 
     def seeded(self) -> AbstractContextManager[None]:
@@ -101,11 +106,12 @@ class Session:
         """What a method starts from, for a target of that many `images`."""
         return Setup.of(self.model, frozen, images)
 
-    def learner(self, images: int = 0, voter: Model | None = None) -> Adaptation:
-        """The method, at work on `model`, for a target of that many `images`. Its vote may ask another `voter`."""
+    def learner(self, opinion: Teacher, images: int = 0) -> Adaptation:
+        """The method, at work on `model`, for a target of that many `images`."""
         model = self.model
         setup = self.setup(not self.tuning.moves_backbone, images)
-        learner = self.recipe(replace(setup, vote=partial(vote_on, voter or model)), self.settings)
+        self.tuning.freeze(model.network)
+        learner = self.recipe(replace(setup, opinion=opinion), self.settings)
         model.target_head, model.gamma = learner.target_head, learner.gamma
         return learner
 
@@ -113,6 +119,13 @@ class Session:
         """The run's entry in its result's history."""
         result = {"images": images, "outcome": outcome, "step": step}
         return {**self._asked, "settings": asdict(self.settings), **result, **stamp(self._parent_id)}
+
+    def warn_of_lost_rule(self) -> None:
+        """For a result with other weights or classes."""
+        if self.parent.calibration:
+            warnings.warn(
+                "The result loses the model's calibration and its review rule. Calibrate it again.", stacklevel=1
+            )
 
     def identity(self) -> dict[str, object]:
         """What decides the result of any run, by which a checkpoint knows its own."""
@@ -126,7 +139,9 @@ class Session:
     @property
     def _asked(self) -> dict[str, object]:
         request = self.request
-        return {"verb": self.verb, "method": request.method, "seed": request.seed, "backbone": self.tuning.value}
+        asked = {"verb": self.verb, "method": request.method, "seed": request.seed, "backbone": self.tuning.value}
+        shares = None if self.shares is None else [round(share, 6) for share in self.shares.tolist()]
+        return {**asked, "shares": shares}
 
     def _without_check_images(self, source: LabelledImages) -> LabelledImages:
         """The source that the model came from holds its check images too, and nothing may train on those."""
@@ -135,15 +150,6 @@ class Session:
         if not (kept := [index for index, is_check in enumerate(checks) if not is_check]):
             raise DhdError(f"{images.origin}: has only the model's check images, which are never replayed.")
         return source.subset(kept)
-
-
-def _uncalibrated(model: Model) -> Model:
-    if model.calibration is None:
-        return model
-    warnings.warn("The result loses the model's calibration and its review rule. Calibrate it again.", stacklevel=1)
-    plain = copy.copy(model)
-    plain.calibration = None
-    return plain
 
 
 def open_known(data: Data, model: Model) -> LabelledImages:

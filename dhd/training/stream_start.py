@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
-
 from dhd.files import replacing
 from dhd.model.model import Model
 
@@ -34,5 +32,4 @@ def starting_model(
 
 
 def _streamed_from(result: Model, first: Model) -> bool:
-    same_source = torch.equal(result.source.profile.margin_quantiles, first.source.profile.margin_quantiles)
-    return same_source and result.history[:-1] == first.history and result.history[-1]["verb"] == "stream"
+    return result.history[:-1] == first.history and result.history[-1].get("parent", first.id) == first.id

@@ -1,107 +1,105 @@
-"""An offline run with labels: they make a teacher, the network copies it, and they judge the result."""
+"""An offline run with labels: they correct the opinion, the network learns that, and they judge the result."""
 
 from dataclasses import replace
 
-import torch
 from torch import Tensor
-from torch.nn import functional
 
 from dhd.data.batches.batch import Feed
-from dhd.judging import meanings
 from dhd.judging.evidence import check_correct
 from dhd.judging.label_referee import LabelReferee
-from dhd.judging.rules import OFFLINE, judge
-from dhd.judging.verdict import Change
-from dhd.judging.vote_referee import Candidate
-from dhd.labelling.given import GivenLabels
+from dhd.judging.referee import Candidate
+from dhd.judging.rules import OFFLINE, SIGMAS, judge
+from dhd.judging.summary import outcome
+from dhd.judging.verdict import Alternative, Change
 from dhd.labelling.overlap import marks
-from dhd.labelling.survey import Survey
-from dhd.labelling.teacher import taught
-from dhd.methods.double_head import DoubleHead
-from dhd.methods.taught import Taught, TaughtSchedule
-from dhd.model.growing import add_classes, describe_new_classes
-from dhd.model.model import Model
-from dhd.model.tuning import Tuning
-from dhd.scores.outputs import Outputs
+from dhd.methods.double_head import DoubleHead, DoubleHeadSettings
+from dhd.model.growing import describe_new_classes
+from dhd.model.tuning import Tuning, milliseconds
 from dhd.training.loop import fit
 from dhd.training.offline import OfflineSession
 
+# At least this part of the probe teaches a network before it is tried on the labelled images.
+_FIRST_LESSON = 0.8
+# A new class's logit has much further to go than any other.
+_FASTER_IF_NEW = 5
 
-def teach(session: OfflineSession, given: GivenLabels) -> Change[Candidate]:
-    """Train the session's model with the labels, and return how they see the original and it.
 
-    Labels never move a backbone, since cross-fitting would then take a whole run for each fold.
-    """
-    others, places = given.beside(session.probe.images)
+def teach(session: OfflineSession) -> Change[Candidate]:
+    """Train the session's model with the labels, and return how they see the original and it."""
+    given, first = session.given, session.hearing
+    original, done = session.referee(first).original, _adapt_without_labels(session)
+    model, hearing = session.model, first.after(session.look(session.probe)) if done else first
+    referee, probabilities = LabelReferee.of(first, hearing), hearing.opinion.probabilities
     # A run that kept the original has added its new classes, and has not learnt them.
-    probe, statistics = len(session.probe), session.model.source.statistics
-    new_classes = bool(given.new_classes) or (statistics.known and not statistics.counts.all())
+    statistics = model.source.statistics
+    new = bool(given.new_classes) or (statistics.known and not statistics.counts.all())
+    session.add_new_classes()
 
-    def look() -> tuple[Tensor, Outputs, Survey]:
-        embeddings = torch.cat([session.probe.embeddings(), *(one.cpu() for one in session.embedder.batches(others))])
-        outputs = session.model.observe([embeddings])
-        return embeddings, outputs, Survey.of(session.model, outputs)
-
-    correct, (embeddings, original, first) = check_correct(session.model), look()
-    survey, done = first, _adapt_without_labels(session)
-    if done:
-        embeddings, _, survey = look()
-    referee = LabelReferee.of(given, places, session.original, original.predicted, Change(first, survey))
-    probabilities, model = taught(survey, places, given.labels, len(given.classes)), session.model
-    if new_classes:
-        session.original = session.original.copy_to(session.runtime.device)
-        for one in session.original, model:
-            add_classes(one, given.classes)
-    steps = _copy_teacher(session, embeddings, probabilities, new_classes, done)
-    describe_new_classes(model, embeddings[places], given.labels)
+    # A network that knows less than its teacher shows that only on images which it has not seen.
+    shortfall, sigmas, tuning = 0.0, 0.0, session.tuning if not done and session.taught else Tuning.FROZEN
+    if session.adviser or tuning.moves_backbone:
+        count = max(len(probabilities) - len(given.labels), int(_FIRST_LESSON * len(probabilities)), 1)
+        done = _learn(session, tuning, probabilities[:count], new, done)
+        embeddings = session.probe.embeddings()
+        shortfall, sigmas = referee.shortfall(session.look([embeddings]).predicted[count:])
+    else:
+        embeddings = session.probe.embeddings()
+    done = _learn(session, Tuning.FROZEN, probabilities, new, done, embeddings)
+    describe_new_classes(model, embeddings[hearing.labels.places], given.labels)
     model.learnt_from = list(dict.fromkeys([*model.learnt_from, *marks(given.images)]))
 
-    before, after = _on_probe(original, probe, model), model.observe([embeddings[:probe]])
-    known = probabilities[:probe], int(model.source.memory.check.sum())
-    return Change(
-        referee.examine(0, Change(before, before), *known, Change(correct, correct)),
-        referee.examine(steps, Change(before, after), *known, Change(correct, check_correct(model))),
+    evidence = replace(
+        original.evidence, check_correct=replace(original.evidence.check_correct, after=check_correct(model))
     )
+    after = Candidate(done, model.observe([embeddings]), probabilities.argmax(1), evidence)
+    seen = referee.examine_both(Change(replace(original, outputs=original.outputs.among(len(given.classes))), after))
+    if not (measured := seen.after.evidence.measured):
+        return seen
+    better = None
+    if session.adviser and sigmas >= SIGMAS:
+        accuracies = Change(max(0.0, measured.accuracy.after - shortfall), measured.accuracy.after)
+        times = Change(milliseconds(model.encoder), milliseconds(session.adviser.encoder))
+        better = Alternative(session.adviser.name, accuracies, times)
+    measured = replace(measured, shortfall=max(0.0, shortfall), alternative=better)
+    return replace(seen, after=replace(seen.after, evidence=replace(seen.after.evidence, measured=measured)))
 
 
 def _adapt_without_labels(session: OfflineSession) -> int:
-    """Run the method first, unless all that it would learn is the teacher's starting point. Returns the steps run."""
-    session.losses = {}
-    as_usual = session.recipe is DoubleHead and session.request.changes.keys() <= {"steps"}
-    if as_usual and not session.tuning.moves_backbone:
+    """Run the method first, unless it is the one that learns the opinion. Returns the steps run."""
+    if session.taught:
         return 0
-    best = session.train().best
-    if meanings.outcome(judge(best.evidence, OFFLINE), session.selects) == "kept the original":
+    if outcome(judge(session.train().best.evidence, OFFLINE), session.selects) == "kept the original":
         session.start()
-        session.losses = {}
         return 0
     if session.tuning.moves_backbone:
-        session.model.source.follow(session.embedder, (session.probe, best.outputs.predicted))
+        session.model.source.follow(session.embedder, (session.probe, session.look(session.probe).predicted))
     return int(session.settings.steps)
 
 
-def _copy_teacher(session: OfflineSession, target: Tensor, probabilities: Tensor, new_classes: bool, done: int) -> int:
-    """Train all behind the backbone, with the source replayed. Returns the steps run, with those `done` before."""
-    settings = TaughtSchedule.for_a_target(len(target), new_classes)
-    if "steps" in session.request.changes:
-        settings = replace(settings, steps=session.settings.steps)
-    (replayed,) = session.feeds()
-    source = replayed.source if len(replayed.labels) else target[:0]
-    if session.tuning.moves_backbone and len(replayed.labels):
-        source = session.embedder.embed(source)
-    views = session.views(Tuning.FROZEN)
-    learner = Taught(session.setup(True, len(target)), settings, probabilities, new_classes)
-    losses = fit(
-        learner, Feed(session.images.origin, views, source, replayed.labels, target), session.runtime, "Learning"
-    )
-    for name, points in losses.items():
+def _learn(
+    session: OfflineSession, tuning: Tuning, probabilities: Tensor, new_classes: bool, done: int,
+    embeddings: Tensor | None = None,
+) -> int:  # fmt: skip
+    """Teach the first images' `probabilities` to what `tuning` trains. Returns the steps run, with those `done`."""
+    settings, asked = session.settings, session.request.changes
+    if tuning is not session.tuning or not session.taught:
+        settings = DoubleHeadSettings.defaults(tuning)
+        settings = replace(settings, steps=min(settings.steps, session.settings.steps))
+    if new_classes and "lr" not in asked:
+        faster = {"lr": _FASTER_IF_NEW * settings.lr, "backbone_rate": settings.backbone_rate / _FASTER_IF_NEW}
+        settings = replace(settings, **faster)
+    target = session.probe.first(len(probabilities))
+    (replayed,) = session.feeds(target)
+    source, samples = replayed.source, replayed.target
+    if session.tuning.moves_backbone and not tuning.moves_backbone:
+        samples = target.embeddings() if embeddings is None else embeddings
+        source = session.embedder.embed(source) if len(replayed.labels) else samples[:0]
+    session.model.network.requires_grad_()
+    tuning.freeze(session.model.network)
+    setup = session.setup(not tuning.moves_backbone, len(target))
+    learner = DoubleHead(replace(setup, opinion=lambda _: probabilities, new_classes=new_classes), settings)
+    session.model.target_head, session.model.gamma = learner.target_head, learner.gamma
+    feed = Feed(replayed.origin, session.views(tuning), source, replayed.labels, samples)
+    for name, points in fit(learner, feed, session.runtime, "Learning", observe=lambda: session.first).items():
         session.losses.setdefault(name, []).extend((done + step, value) for step, value in points)
     return done + settings.steps
-
-
-def _on_probe(outputs: Outputs, count: int, model: Model) -> Outputs:
-    """The first `count` rows, with a place for each of `model`'s new classes, which never win."""
-    new = len(model.classes) - outputs.logits.shape[1]
-    rows = {name: getattr(outputs, name)[:count] for name in ("points", "logits", "margins", "features")}
-    rows["logits"] = functional.pad(rows["logits"], (0, new), value=-torch.inf)
-    return Outputs(**rows, landmarks=functional.pad(outputs.landmarks, (0, 0, 0, new)))

@@ -1,5 +1,6 @@
 """Train another backbone on the target's images, from a teacher."""
 
+import math
 import tempfile
 import warnings
 from collections.abc import Iterable, Sequence
@@ -7,24 +8,40 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from dhd.data import Data, Files, ImageSet, open_images
 from dhd.data.batches.augment import PHOTO_KINDS, SMALL_KINDS, parse_kinds
+from dhd.data.batches.samples import content_order
 from dhd.data.batches.sizes import parse_shape
 from dhd.data.images.conversion import PLAIN, Conversion
+from dhd.data.images.marks import marked
 from dhd.data.images.window import parse_window
+from dhd.data.sets.several import several
 from dhd.devices import seeded
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
+from dhd.judging.rules import OFFLINE, WITH_LABELS, judge
+from dhd.judging.summary import outcome, summarise
+from dhd.judging.verdict import Change
+from dhd.labelling.given import open_given
+from dhd.labelling.overlap import marks
+from dhd.labelling.shares import Shares, parse_shares
 from dhd.model.backbones import LARGEST_SMALL_SIDE, SMALL
+from dhd.model.embedder import Embedder
 from dhd.model.model import Model
 from dhd.model.onnx_model import OnnxModel
 from dhd.model.predictions import Classifier
+from dhd.model.provenance import verdict_record
+from dhd.model.witnesses import Adviser, open_adviser
 from dhd.precision import AUTO
+from dhd.report.words.findings import reason
 from dhd.scores.distillation import Distillation
+from dhd.source.distilling.correcting import Correction
 from dhd.source.distilling.lesson import ask_model, ask_table, open_teacher
 from dhd.source.distilling.speed import milliseconds
 from dhd.source.distilling.student import FAST_BACKBONE, Course, is_light, train_student
-from dhd.source.split import Split, typical_size
+from dhd.source.split import typical_size
 from dhd.source.training import Blueprint
 from dhd.training.runtime import Runtime
 from dhd.workflows.export import export
@@ -39,6 +56,9 @@ def distil(
     seed: int = 0,
     fine_tune: bool | None = None,
     correct: bool | None = None,
+    shares: Shares | None = None,
+    learn_from: Data | Sequence[Data] | None = None,
+    witness: str | None = None,
     steps: int | None = None,
     memory: int = 0,
     augment: str | Iterable[str] | None = None,
@@ -58,8 +78,11 @@ def distil(
         size: The student's input, as in `train`. The default student of a `Model` reads its teacher's size.
         seed: The same seed, data and number of threads give the same weights on a CPU.
         fine_tune: Train the last quarter of a pretrained backbone. It is the default below 10 million weights.
-        correct: Put the teacher's labels to a vote among the student's embeddings first. It is the default for a
-            table and a pretrained backbone of 10 million weights or more.
+        correct: Learn a second opinion on the teacher's answers, as `adapt` would, and give a `verdict`. It is the
+            default with any of the next three, and for a pretrained student of a table or an `.onnx` file.
+        shares: As in `adapt`.
+        learn_from: As in `adapt`. The labelled images have to be among the target's.
+        witness: As in `adapt`. A student of 10 million weights or more is its own.
         steps: The number of updates.
         memory: Target images a class to keep in the model, under the teacher's labels, for methods that replay.
         augment: As in `train`. The default is the teacher's, where it has any.
@@ -84,56 +107,76 @@ def distil(
     blueprint.settings(SMALL, 1)  # Refuses bad steps before the work.
     images = open_images(target, conversion)
 
-    # Ask the teacher, and teach the student.
+    told = shares is not None or learn_from is not None or witness is not None
+    if told and correct is False:
+        raise DhdError("Shares, labels and a witness serve to correct the teacher. Leave them out to copy it.")
+
+    # Ask the teacher, form an opinion, and teach the student.
     with seeded(seed, runtime.device):
-        lesson = ask_table(master, images) if isinstance(master, Files) else ask_model(master, images, runtime)
-        split = lesson.split()
+        said = ask_table(master, images) if isinstance(master, Files) else ask_model(master, images, runtime)
+        given = open_given(several(learn_from), said.images, said.classes, False)
+        wanted = parse_shares(shares, said.classes, model.source.profile.shares if model else None)
+        some = said.images.subset(content_order(said.images))
         if backbone is None:
-            backbone, blueprint = _default_student(master, blueprint, split)
+            backbone, blueprint = _default_student(master, blueprint, some)
         if kinds is None:
             kinds = SMALL_KINDS if backbone == SMALL else PHOTO_KINDS
-        encoder = blueprint.encoder(backbone, kinds, split).to(runtime.device)
-        if correct and not encoder.pretrained:
-            raise DhdError("Only a pretrained backbone can correct its teacher, and the small net is none.")
-        light = is_light(encoder) or not encoder.pretrained
-        corrects = isinstance(master, Files) and not light if correct is None else correct
-        course = Course(blueprint, kinds, light if fine_tune is None else fine_tune, corrects)
-        kind = "table" if isinstance(master, Files) else "model"
-        record: dict[str, Any] = {"verb": "distil", "seed": seed, "teacher": kind}
+        encoder = blueprint.encoder(backbone, kinds, some).to(runtime.device)
+        light, correction = is_light(encoder) or not encoder.pretrained, None
+        # The labels that taught the teacher now teach the student, and must not score it.
+        learnt = [] if isinstance(master, Files) else list(master.learnt_from)
+        if told or (encoder.pretrained and not model if correct is None else correct):
+            adviser = (
+                open_adviser(witness, None, said.classes, conversion, runtime.device) if light or witness else None
+            )
+            adviser = adviser or (Adviser(backbone, encoder) if encoder.pretrained else None)
+            stale = torch.from_numpy(marked(given.images, learnt))
+            correction = Correction(said, given, stale, adviser, wanted, runtime.precision)
+        lesson = correction.lesson if correction else said
+        split, course = lesson.split(said), Course(blueprint, kinds, light if fine_tune is None else fine_tune)
+        record: dict[str, Any] = {
+            "verb": "distil",
+            "seed": seed,
+            "teacher": "table" if isinstance(master, Files) else "model",
+        }
         student = train_student(encoder, lesson.of(split.trained.images), split, course, runtime, record)
-    _warn_of_losses(student, master)
+    student.learnt_from = list(dict.fromkeys([*learnt, *marks(given.images)]))
 
     # Compare them.
     held, record = split.held, student.history[0]
     agreement = student.source.profile.accuracy if len(held) else None
-    record |= {"agreement": agreement, "agreement_images": len(held)}
+    record |= {"corrected": correction and correction.changed, "agreement": agreement, "agreement_images": len(held)}
     student.distillation = Distillation(agreement, len(held), record["corrected"])
+    if correction:
+        outputs = student.observe(Embedder(encoder, precision=runtime.precision).prepare(lesson.images))
+        seen = correction.examine(record["settings"]["steps"], outputs)
+        findings = judge(seen.after.evidence, WITH_LABELS if len(given.labels) else OFFLINE)
+        student.verdict = summarise(
+            outcome(findings, False), reason(findings), findings, seen, Change(math.nan, math.nan)
+        )
+        record |= {"outcome": student.verdict.outcome, **verdict_record(student.verdict)}
+    _warn_of_losses(student, master)
     if isinstance(master, Classifier):
         record["parent"] = master.id
-        # The labels that taught the teacher have now taught the student, and must not score it.
-        student.learnt_from = list(model.learnt_from) if model else []
         if timing:
             student.distillation = _timed(student.distillation, master, student, split.trained.images)
     return student
 
 
-def _default_student(teacher: Classifier | Files, blueprint: Blueprint, split: Split) -> tuple[str, Blueprint]:
+def _default_student(teacher: Classifier | Files, blueprint: Blueprint, images: ImageSet) -> tuple[str, Blueprint]:
     if isinstance(teacher, Files):
-        return blueprint.default_backbones(split)[0], blueprint
+        return blueprint.default_backbones(images, len(images))[0], blueprint
     if isinstance(teacher, Model):
         # A small defect does not survive a smaller size than the teacher's.
         blueprint = replace(blueprint, size=blueprint.size or teacher.preprocessing.shape)
-    side = max(blueprint.size or typical_size(split.trained.images))
-    return SMALL if side <= LARGEST_SMALL_SIDE else FAST_BACKBONE, blueprint
+    return SMALL if max(blueprint.size or typical_size(images)) <= LARGEST_SMALL_SIDE else FAST_BACKBONE, blueprint
 
 
 def _warn_of_losses(student: Model, teacher: Classifier | Files) -> None:
-    if unseen := [
-        name for name, count in zip(student.classes, student.source.statistics.counts, strict=True) if not count
-    ]:
+    shares = student.verdict.class_shares.after.values() if student.verdict else student.source.statistics.counts
+    if lost := [name for name, share in zip(student.classes, shares, strict=True) if not share]:
         warnings.warn(
-            f"The student saw no image of {len(unseen)} class(es), such as {unseen[0]!r}, and will miss them.",
-            stacklevel=3,
+            f"The student saw no image of {len(lost)} class(es), such as {lost[0]!r}, and will miss them.", stacklevel=3
         )
     if isinstance(teacher, Model | OnnxModel) and teacher.info()["calibration"]:
         warnings.warn("The teacher's rule for review does not hold for the student. Calibrate it anew.", stacklevel=3)

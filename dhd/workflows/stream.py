@@ -11,11 +11,14 @@ import torch
 
 from dhd.data import Data, LabelledImages, open_images, open_labelled
 from dhd.data.images.labels import label_names
+from dhd.data.sets.claims import check_paths
 from dhd.data.sets.several import several
 from dhd.errors import DhdError, check_range
-from dhd.files import StrPath, check_writable
+from dhd.files import StrPath
+from dhd.labelling.shares import Shares
 from dhd.model.model import Model
 from dhd.model.predictions import Predictions
+from dhd.report.words.findings import stream_outcome
 from dhd.scores.metrics import Evaluation, evaluate_probabilities
 from dhd.scores.online import OnlineScores
 from dhd.training.arrivals import batches_of
@@ -34,6 +37,7 @@ class Stream:
         settings: Changes to the method's settings, such as `{"learners": 3}`.
         source: Labelled images to replay in place of the memory, or a list of several such sets.
         seed: The same seed, batches and number of threads give the same weights on a CPU.
+        shares: The rough class shares of the images to come, as in `adapt`.
         fine_tune: Train a pretrained backbone too.
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
@@ -55,6 +59,7 @@ class Stream:
         settings: Mapping[str, object] | None = None,
         source: Data | Sequence[Data] | None = None,
         seed: int = 0,
+        shares: Shares | None = None,
         fine_tune: bool = False,
         device: str = "auto",
         precision: str = "auto",
@@ -66,9 +71,9 @@ class Stream:
             check_range("snapshot_every", snapshot_every, 1)
             if out is None:
                 raise DhdError("snapshot_every needs `out`, the file to write.")
-            check_writable(out)
+        check_paths(model=model, data=[source], new_model=out)
         self._snapshot_every, self._out, self._ensemble = snapshot_every, out, ensemble
-        request = Request(method, settings or {}, several(source), seed, fine_tune)
+        request = Request(method, settings or {}, several(source), seed, fine_tune, shares=shares)
         self._session = session = OnlineSession(model, request, Runtime.choose(device, precision))
         self.predicts = "before" if session.predicts_first else "after"
         self.keeps_images: bool = getattr(session.recipe, "keeps_images", False)
@@ -117,7 +122,10 @@ class Stream:
 
     def result(self, *, ensemble: bool = False) -> Model:
         """An ordinary model of what has been learnt so far: the learners' mean, or with `ensemble` all of them."""
-        return self._session.result(ensemble)
+        session = self._session
+        model, step = session.result(ensemble)
+        model.history.append(session.record(self.images, stream_outcome(session.findings), step))
+        return model
 
     def snapshot(self, path: StrPath, *, ensemble: bool = False) -> None:
         """Save `result` as a `.dhd` file, which a reader never finds half written. It changes nothing in the stream."""

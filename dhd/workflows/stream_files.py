@@ -12,7 +12,7 @@ from dhd.data import LabelledImages
 from dhd.data.images.skipping import cause_of
 from dhd.data.sets.arriving import NOTHING_ARRIVED, Arrival, Arriving
 from dhd.errors import DhdError
-from dhd.judging.meanings import trusted_on_a_stream
+from dhd.judging.summary import trusted
 from dhd.model.model import Model
 from dhd.report.pages.stream import report_stream
 from dhd.report.parts.feature_maps import stream_maps
@@ -97,8 +97,8 @@ class FileStream(Stream):
             origin = again.images.origin
             with _reading_again("map in the report"):
                 maps = stream_maps(session.unadapted, model, again.images, session.tuning)
-        trusted = trusted_on_a_stream(session.findings)
-        report_stream(path, session.parent, model, origin, session.tally, figures, maps=maps, trusted=trusted)
+        sound = trusted(session.findings)
+        report_stream(path, session.parent, model, origin, session.tally, figures, maps=maps, trusted=sound)
 
 
 @contextmanager

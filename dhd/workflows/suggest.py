@@ -6,20 +6,16 @@ from collections.abc import Sequence
 import torch
 
 from dhd.data import Data, open_images
-from dhd.data.batches.samples import content_order
-from dhd.data.images.image_set import Joined
+from dhd.data.sets.claims import check_paths
 from dhd.data.sets.several import several
-from dhd.devices import resolve_device
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
-from dhd.judging.vote_referee import PROBE_IMAGES
 from dhd.labelling.drawing import draw, worth
 from dhd.labelling.given import open_given
-from dhd.labelling.survey import Survey
-from dhd.model.embedder import Embedder
-from dhd.model.ensemble import merge_learners
+from dhd.labelling.hearing import hear
+from dhd.labelling.shares import Shares
 from dhd.model.model import Model, check_model
-from dhd.report.pages.asking import Questions, check_form, write_questions
+from dhd.report.pages.asking import Questions, check_form, files_of, write_questions
 
 
 def suggest(
@@ -30,6 +26,8 @@ def suggest(
     out: StrPath | None = None,
     learn_from: Data | Sequence[Data] | None = None,
     new_classes: bool = False,
+    shares: Shares | None = None,
+    witness: str | None = None,
     seed: int = 0,
     device: str = "auto",
     precision: str = "auto",
@@ -45,6 +43,8 @@ def suggest(
         out: A file to write them to: `.csv` to fill in, `.json` for Label Studio, or an `.html` page to label them on.
         learn_from: The labels so far, or a list with those of each round.
         new_classes: Whether those may have classes that the model lacks.
+        shares: As in `adapt`, which should get the same.
+        witness: The same.
         seed: Of the draw.
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16".
@@ -54,21 +54,16 @@ def suggest(
     check_range("seed", seed, 0)
     if out is not None:
         check_form(out)
+    check_paths(model=model, data=[target, learn_from], files=files_of(out) if out else [])
     images = open_images(target, model.conversion)
-    given = open_given(several(learn_from), images, model, new_classes)
-    probe = images.subset(content_order(images)[:PROBE_IMAGES])
-    others, places = given.beside(probe)
-
-    model = model.copy_to(resolve_device(device))
-    merge_learners(model)
-    embedder = Embedder(model.encoder, precision=precision)
-    survey = Survey.of(model, model.observe(embedder.batches(Joined([probe, others]))))
-    chosen = draw(survey, worth(survey, places, given.labels, len(given.classes)), n, seed)
+    given = open_given(several(learn_from), images, model.classes, new_classes)
+    probe, hearing = hear(model, images, given, shares, witness, device, precision)
+    chosen = draw(hearing.opinion.company, worth(hearing, hearing.labels), n, seed)
     if not chosen:
         raise DhdError(f"{images.origin}: every image is labelled already, or is a near-duplicate of one that is.")
     if len(chosen) < n:
         warnings.warn(f"{images.origin}: has only {len(chosen)} images left that are no near-duplicates.", stacklevel=2)
     if out is not None:
-        confidence, guesses = survey.vote[torch.tensor(chosen)].max(1)
+        confidence, guesses = hearing.opinion.probabilities[torch.tensor(chosen)].max(1)
         write_questions(out, Questions(probe.subset(chosen), given.classes, guesses.tolist(), confidence.tolist()))
     return [probe.name(index) for index in chosen]

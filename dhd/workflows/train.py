@@ -103,6 +103,6 @@ def train(
         if backbone or "backbone" in stopped:
             backbones = [backbone] if backbone else [stopped["backbone"], *stopped.get("second backbone", [])]
         else:
-            backbones = blueprint.default_backbones(split)
+            backbones = blueprint.default_backbones(split.trained.images, len(data.labels))
         identity = {**blueprint.identity(backbones, split), "precision": runtime.step_precision}
         return train_model(backbones, blueprint, split, runtime.keeping(open_checkpoint(checkpoint, identity, resume)))

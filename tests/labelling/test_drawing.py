@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from dhd.labelling.survey import Survey
+from dhd.labelling.teacher import cross_fitted, taught
 from scipy.stats import binomtest
 from torch.nn import functional
 
 from dhd.labelling.drawing import chances, draw, weights, worth
-from dhd.labelling.survey import Survey
-from dhd.labelling.teacher import cross_fitted, taught
 from dhd.scores.weighted import effective_count, growth_to_halve, interval
 
 NONE = torch.zeros(0, dtype=torch.long)

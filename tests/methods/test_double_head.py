@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 import torch
-
 from dhd.opinion.vote import vote
+
 from dhd_kernels import _backend
 from tests.methods.by_hand import (
     CLASSES,

@@ -4,13 +4,13 @@ import math
 
 import pytest
 import torch
+from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
 from torch import nn
 from torch.nn.functional import one_hot
 
 from dhd.data.batches.batch import Batch
 from dhd.errors import DhdError
 from dhd.methods.shot import cluster_labels
-from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
 from dhd.training.online_trainer import ForgetfulTrainer
 from dhd.training.trainer import Trainer
 from tests.methods.by_hand import (

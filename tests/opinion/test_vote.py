@@ -1,8 +1,8 @@
 import pytest
 import torch
+from dhd.opinion.vote import vote
 
 from dhd.opinion import vote as vote_module
-from dhd.opinion.vote import vote
 from dhd.scores.outputs import Outputs
 
 CLASSES, WIDTH = 6, 32

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from dhd.judging.meanings import reason
 
 from dhd.cli.verdict_text import verdict_text
-from dhd.judging.meanings import reason
 from dhd.judging.verdict import Change, Finding
 from dhd.report.pages.stream import decide_on_a_stream
 from dhd.report.parts.verdict_summary import verdict_summary

@@ -1,6 +1,5 @@
 import pytest
 import torch
-
 from dhd.opinion.vote import sourceless_vote
 from dhd.scores.class_bias import class_bias
 

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from dhd.opinion.vote import centred_vote
 from dhd.scores.displacement import SourceLayout, displacement, logit_spreads
 

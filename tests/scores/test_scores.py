@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from dhd.drift.margin_rank import margin_quantiles, margin_rank
+from dhd.scores.atc import atc
+from dhd.scores.class_shares import skew
+from dhd.scores.shift import shift
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from dhd.drift.margin_rank import margin_quantiles, margin_rank
-from dhd.scores.atc import atc
-from dhd.scores.class_shares import skew
 from dhd.scores.metrics import evaluate_probabilities
 from dhd.scores.outputs import Outputs
 from dhd.scores.permutation import likely_order
-from dhd.scores.shift import shift
 
 
 @settings(derandomize=True, deadline=None, max_examples=25, database=None)

@@ -14,13 +14,13 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from dhd.methods.streaming.running_vote import RunningVote
 from torch import nn
 
 import dhd
 from dhd.data.demo_digits import printed_digits
 from dhd.devices import seeded
 from dhd.methods import METHODS
-from dhd.methods.streaming.running_vote import RunningVote
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.trainer import Trainer
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from dhd.judging.meanings import outcome as outcome_of
+from dhd.judging.meanings import reason as reason_of
+from dhd.judging.vote_referee import VoteReferee
 
 from dhd.data import open_images
 from dhd.judging import rules
-from dhd.judging.meanings import outcome as outcome_of
-from dhd.judging.meanings import reason as reason_of
 from dhd.judging.verdict import Change
-from dhd.judging.vote_referee import VoteReferee
 from dhd.model.embedder import Embedder
 from dhd.model.tuning import Tuning
 from dhd.training.selection import Selection

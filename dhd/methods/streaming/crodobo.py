@@ -10,7 +10,7 @@ docs/streams.md says what the default adds so that it is safe on a stream that i
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -23,12 +23,10 @@ from dhd.methods.registry import register
 from dhd.methods.settings import Schedule, setting
 from dhd.methods.source import LABEL_SMOOTHING
 from dhd.methods.streaming.base import StreamMethod, StreamSettings
-from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
+from dhd.methods.streaming.recent_classes import RecentClasses
 from dhd.methods.streaming.weight_average import WeightAverage
 from dhd.model.imagining import imagined_source
 from dhd.model.network import Network
-from dhd.scores.earlier import EarlierImages
-from dhd.scores.outputs import Outputs
 from dhd_kernels import consistency_loss
 
 _PAPERS = {"lr": 8e-4, "weight_decay": 5e-4, "source_batch": 64, "repeats": 1, "warm_up": 0, "threshold": 0.95}
@@ -77,9 +75,7 @@ class Crodobo(StreamMethod):
         self.statistics = self.replayed = setup.statistics
         self.synthetic = 0 if self.source == "unused" else settings.imagined
         self.recent = RecentClasses(setup.classes)
-        self._vote = setup.vote
-        self.earlier = EarlierImages(*setup.statistics.mean.shape) if settings.vote else None
-        self.running_vote: RunningVote | None = None
+        self._opinion = setup.opinion
         longest = _AVERAGED_IMAGES_A_CLASS * setup.classes
         self.average = WeightAverage(self.learners, longest) if settings.average else None
         self.replays, self.balance = False, 1.0
@@ -107,18 +103,8 @@ class Crodobo(StreamMethod):
         if self.synthetic and not self.statistics.known:
             self.replays, self.replayed = True, imagined_source(self.original, embeddings)
         self.balance = self.recent.balance(logits.argmax(1))
-        if self.running_vote:
-            self.votes = self.running_vote(embeddings, logits, self.balance)
-        elif self.settings.vote:
-            features = self.original.neck(embeddings)
-            margins = logits.new_zeros(len(logits))  # The vote does not read them.
-            outputs = Outputs(embeddings, self.statistics.mean, logits, margins, features).to(torch.device("cpu"))
-            self.votes = self._vote(outputs, earlier=self.earlier).probabilities.to(logits.device)
-
-    def resume(self, progress: Mapping[str, Any]) -> None:
-        if "running_vote.scatter" in progress["state"]:
-            self.earlier, self.running_vote = None, RunningVote(self.statistics.mean).to(self.recent.counts.device)
-        super().resume(progress)
+        if self.settings.vote:
+            self.votes = self._opinion(None).to(logits.device)
 
     def leave(self, batch: Batch) -> None:
         self.votes, self.replayed = None, self.statistics
@@ -183,7 +169,7 @@ class Crodobo(StreamMethod):
 
 @dataclass(frozen=True)
 class ContinualSettings(CrodoboSettings):
-    """The vote and the guard are off, since they rest on the source."""
+    """The opinion and the guard are off, since they rest on the source."""
 
     guard: bool = setting(False)
     vote: float = setting(0.0)

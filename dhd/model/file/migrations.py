@@ -13,9 +13,10 @@ def migrate(record: Record, groups: Groups) -> None:
     """In place. `format_version` stays the file's own."""
     if record["format_version"] < 2:
         record.update(calibration=None, learnt_from=[])
-        groups["profile"]["logit_spreads"] = torch.zeros(2)
     if record["format_version"] < 3:
         _to_two_signals(groups["profile"])
+        for unread in "logit_spreads", "confidence_quantiles", "margin_quantiles":
+            groups["profile"].pop(unread, None)
     groups.setdefault("marks", {"pixels": torch.zeros(0, dtype=torch.uint8)})
 
 

@@ -7,19 +7,19 @@ import torch
 from dhd.data import LabelledImages
 from dhd.drift.unknown import unknown_groups
 from dhd.files import StrPath
+from dhd.judging.referee import Candidate
 from dhd.judging.verdict import Change, Measured, Verdict
-from dhd.judging.vote_referee import Candidate
 from dhd.model.model import Model
 from dhd.report.parts import scores as score_parts
 from dhd.report.parts.content import Chart, Charts, Content, Example, Gallery, Group, Table, WorstClass
 from dhd.report.parts.feature_maps import feature_maps
 from dhd.report.parts.page import write_page
 from dhd.report.parts.runs import ABOUT_LOSSES, loss_charts, run_facts, source_shares
-from dhd.report.parts.subject import data_name, model_name
+from dhd.report.parts.subject import data_name, model_name, place_name
 from dhd.report.parts.thumbnails import Album
 from dhd.report.parts.verdict_summary import verdict_summary
 from dhd.report.words.text import counted, figure
-from dhd.report.words.verdict import labelled_pair
+from dhd.report.words.verdict import Names, labelled_pair
 from dhd.scores.outputs import Outputs
 from dhd.source.carrying import finds_unknown_images
 from dhd.training.loop import Curves
@@ -28,7 +28,7 @@ from dhd.training.offline import OfflineSession
 _EXAMPLES, _CLASSES = 18, 20
 _GROUPS, _EXAMPLES_A_GROUP = 8, 6
 _EXPLANATIONS = {
-    "gain by the vote": "How much more of the target is right than with the original, by the label-free vote.",
+    "gain by the vote": "How much more of the target is right than with the original, going by similar images.",
     "mean confidence": "Most methods raise it whether they help or not, so it is no evidence by itself.",
     "source accuracy": "On the check images, which nothing trains on.",
 }
@@ -36,7 +36,7 @@ _EXPLANATIONS = {
 
 def report_adaptation(
     path: StrPath, session: OfflineSession, result: Model, seen: Change[Candidate], scores: Curves, *,
-    labelled: LabelledImages | None, thumbnails: bool,
+    out: StrPath | None, labelled: LabelledImages | None, thumbnails: bool,
 ) -> None:  # fmt: skip
     """Write the page for `result`. The original and it are `seen` on the session's probe."""
     original, album, verdict = session.original, Album(session.probe.images, thumbnails), result.verdict
@@ -50,9 +50,11 @@ def report_adaptation(
         unknown_groups(original.source.profile, before.signs(pixels)) if finds_unknown_images(session, result) else []
     )
     used = data_name(session.images.origin, len(session.images))
+    places = {"model": session.parent.origin, "target": session.images.origin, "out": out}
+    names = Names(**{role: place_name(str(place)) for role, place in places.items() if place})  # type: ignore[arg-type]
     content = replace(
-        verdict_summary(verdict),
-        subject={"Model": model_name(session.parent), "Data used": used},
+        verdict_summary(verdict, names),
+        subject={"Model": model_name(session.parent), "Data used": used, **({"Result": names.out} if out else {})},
         worst=_worst_class(verdict.measured, after, result.classes, album),
         galleries=[_unknown(unknown, after, result.classes, album), *_galleries(before, after, result.classes, album)],
         curves=_curves(scores, session.losses, verdict.step),

@@ -89,7 +89,7 @@ def decide_on_a_stream(right: int, unadapted: int, n: int, trusted: bool) -> Dec
     if not trusted:
         step = "Before you deploy the result, check each class here and on source images (dhd evaluate --against)."
         return Decision("Learning raised accuracy, but a doubt remains", "doubtful", step)
-    return Decision("Learning helped", "good", "Use the result for images like these.")
+    return Decision("Learning helped", "neutral", f"To measure the result, {_SCORE_BOTH}")
 
 
 def _numbers(tally: Tally, figures: dict[str, Any]) -> Iterator[Number]:

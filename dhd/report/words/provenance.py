@@ -31,5 +31,3 @@ def evidence_sentences(facts: Mapping[str, Any]) -> Iterator[str]:
             f"Measured accuracy: {measured['accuracy']:.1%} on {measured['images']} labelled images "
             f"({measured['confidence']:.0%} interval: {low:.1%} to {high:.1%})."
         )
-    elif verdict and verdict["estimated_accuracy"] is not None:
-        yield f"Estimated accuracy: {verdict['estimated_accuracy']:.1%}. No labels have measured it."

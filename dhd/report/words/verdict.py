@@ -1,22 +1,43 @@
-"""A verdict for a reader who will not open the documentation. Labels outrank whatever was judged without them."""
+"""A verdict for a reader who knows no statistics. Labels outrank whatever was judged without them."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from dhd.judging.meanings import doubts, unreliable
 from dhd.report.words.scores import Decision, uneven
+from dhd.report.words.text import Tone, span
 from dhd.scores.paired import Paired, pair
 
 if TYPE_CHECKING:
     from dhd.judging.verdict import Verdict
 
 _SUSPECTS_NAMED = 10
-_HARMS = "collapse", "forgetting", "gain_but_forgot"
+_FORGOT = "forgetting", "gain_but_forgot"
 _SHARPENED = "Adapting sharpens probabilities: refit any decision threshold on them, as dhd calibrate does."
-_USE_IT = "Use the adapted model for images like these."
-_LABEL = "label about 50 of the images (dhd suggest), and adapt again with --learn-from."
+_HEADLINES = {"helped": "Adapting helped", "kept the original": "Kept the original model"}
+
+
+class Names(NamedTuple):
+    """The files of a run, as its commands name them."""
+
+    model: str = "M.dhd"
+    target: str = "TARGET"
+    out: str = "N.dhd"
+    labels: tuple[str, ...] = ()
+    verb: str = "adapt"
+
+    def again(self, *flags: str) -> str:
+        """The command of the run, with further `flags`."""
+        labels = [word for one in self.labels for word in ("--learn-from", one)]
+        return shlex.join(["dhd", self.verb, self.model, self.target, "--out", self.out, *labels, *flags])
+
+    def labelling(self) -> str:
+        """The command that asks for labels."""
+        model, labels = self.model if self.verb == "adapt" else self.out, (*self.labels, "labels.csv")[0]
+        labels = labels if labels.lower().endswith(".csv") else "labels.csv"
+        return shlex.join(["dhd", "label", model, self.target, "--labels", labels, "--out", self.out])
 
 
 def labelled_pair(verdict: Verdict) -> Paired | None:
@@ -24,66 +45,76 @@ def labelled_pair(verdict: Verdict) -> Paired | None:
     return pair(verdict.labelled.after, verdict.labelled.before) if verdict.labelled and verdict.step else None
 
 
-def decide(verdict: Verdict) -> Decision:
-    """What the best evidence says."""
-    if paired := labelled_pair(verdict):
-        return _by_labelled_images(verdict, paired)
-    if verdict.outcome == "kept the original":
-        return _kept(verdict)
-    if verdict.outcome == "helped" and unreliable(verdict.findings):
-        step = f"The original looks unreliable here, so the result may still be poor. Before you deploy it, {_LABEL}"
-        return Decision("Adapting helped, but perhaps not enough", "doubtful", step)
-    if verdict.outcome == "helped" and not (verdict.measured or verdict.estimated_accuracy):
-        step = f"Its accuracy is unknown, and could be poor. Before you deploy it, {_LABEL}"
-        return Decision("Adapting seems to have helped", "doubtful", step)
-    if verdict.outcome == "helped":
-        confirm = " To confirm the gain, score both models on about 100 labelled images (dhd evaluate --against)."
-        return Decision("Adapting helped", "good", _USE_IT + confirm * (not verdict.measured))
-    step = f"Before you deploy the adapted model, {_LABEL}"
-    if verdict.measured:
-        step = "Label more images (dhd suggest --learn-from), and adapt again with all the labels."
-    elif unreliable(verdict.findings):
-        step = f"Do not rely on this model for these images yet: {_LABEL}"
-    return Decision("Unsure whether adapting helped", "doubtful", step)
-
-
-def _by_labelled_images(verdict: Verdict, paired: Paired) -> Decision:
-    assert verdict.labelled is not None
-    scores, (low, high) = verdict.labelled.after, paired.difference_interval
-    if high < 0:
-        return Decision("Adapting made it worse", "bad", "Keep the original model, and do not deploy the adapted one.")
-    if paired.difference <= 0:
-        step = f"Stay with the original model. To do better, {_LABEL}"
-        return Decision("Your labels show no gain", "doubtful", step)
-    if low <= 0:
-        step = "To settle it, score both models on more labelled images (dhd evaluate --against)."
-        return Decision("Your labels show no sure gain", "doubtful", step)
-    if any(one.name in _HARMS for one in verdict.findings):
-        step = "Before you deploy it, check each class here and on source images (dhd evaluate --against)."
-        return Decision("Adapting raised accuracy, but did harm too", "doubtful", step)
-    if uneven(scores, paired):
-        step = "Mean class accuracy fell. Use the adapted model only if the classes that it lost matter less to you."
-        return Decision("Adapting raised accuracy, but some classes paid", "doubtful", step)
-    return Decision("Adapting helped", "good", _USE_IT)
-
-
-def _kept(verdict: Verdict) -> Decision:
-    headline, step = "Kept the original model", "There is nothing new to deploy."
+def decide(verdict: Verdict, names: Names) -> Decision:
+    """What the best evidence says. Only a goal can make that "ship"."""
+    accuracy = _accuracy(verdict, names.out)
+    if verdict.decision:
+        goal = f"your goal of {100 * (verdict.goal or 0):g}%"
+        if verdict.decision == "ship":
+            return Decision("Ship", "good", f"{accuracy} That meets {goal}, so export {names.out}.")
+        if verdict.decision == "do not ship":
+            step = f"{accuracy} That misses {goal}. More labels may raise it: {names.labelling()}"
+            return Decision("Do not ship", "bad", step)
+        step = f"{accuracy} That does not yet tell whether it meets {goal}. To go on: {names.labelling()}"
+        return Decision(f"Label about {verdict.labels_needed:,} more", "doubtful", step)
     if verdict.labelled or verdict.measured:
-        return Decision(headline, "neutral", f"{step} If this accuracy is too low, label more images (dhd suggest).")
-    if unreliable(verdict.findings):
-        step = f"Do not rely on this model for these images yet: {_LABEL}"
-        return Decision(f"{headline}, which looks unreliable here", "doubtful", step)
-    return Decision(headline, "neutral", step + f" To settle the doubts, {_LABEL}" * bool(doubts(verdict.findings)))
+        headline, tone = _compared(verdict)
+        right = (
+            verdict.labelled.after.accuracy
+            if verdict.labelled
+            else verdict.measured and verdict.measured.accuracy.after
+        )
+        step = f"{accuracy} Give --goal the accuracy that you need, to be told whether to ship it."
+        return Decision(f"{headline}: about {right:.0%} right", tone, step)
+    headline = _HEADLINES.get(verdict.outcome, "Adapted, but the gain is not confirmed")
+    if verdict.findings and verdict.findings[0].name == "unknown_shares":
+        told = names.again("--shares", "equal")
+        step = f"If the classes are about equally common, or you can name their shares (good=0.98): {told}"
+        return Decision(headline, "doubtful", f"{step}\nOr settle it with ten labels: {names.labelling()}")
+    return Decision(headline, "doubtful", f"{accuracy} Ten labels begin to tell: {names.labelling()}")
 
 
-def further_advice(verdict: Verdict) -> Iterator[str]:
-    """What else to do, about the labels that a run learnt from and about its probabilities."""
+def _accuracy(verdict: Verdict, out: str) -> str:
+    if verdict.labelled:
+        right, interval = verdict.labelled.after.accuracy, verdict.labelled.after.accuracy_interval
+    elif verdict.measured and verdict.accuracy_interval:
+        right, interval = verdict.measured.accuracy.after, verdict.accuracy_interval.after
+    else:
+        return f"How often {out} is right is unknown without labels."
+    short = verdict.measured.shortfall if verdict.measured else 0
+    unseen = f" On images that it has not seen, expect about {100 * short:.0f} points less." * (short >= 0.005)
+    return f"{out} is right on about {right:.0%} of these images, and very likely on {span(interval, '.0%')}.{unseen}"
+
+
+def _compared(verdict: Verdict) -> tuple[str, Tone]:
+    if not (paired := labelled_pair(verdict)):
+        return _HEADLINES.get(verdict.outcome, "No sure change"), "neutral"
+    assert verdict.labelled is not None
+    low, high = paired.difference_interval
+    if high < 0:
+        return "Adapting made it worse", "bad"
+    if low <= 0:
+        return "Your labels show no sure gain" if paired.difference > 0 else "Your labels show no gain", "doubtful"
+    if any(one.name in _FORGOT for one in verdict.findings):
+        return "Adapting raised accuracy, but forgot some of the source", "doubtful"
+    if uneven(verdict.labelled.after, paired):
+        return "Adapting raised accuracy, but some classes paid", "doubtful"
+    return "Adapting helped", "neutral"
+
+
+def further_advice(verdict: Verdict, names: Names) -> Iterator[str]:
+    """What else to do, about the backbone, the labels that a run learnt from, and its probabilities."""
     if measured := verdict.measured:
-        yield f"About {measured.labels_to_halve:,} more labels would halve the interval (dhd suggest --learn-from)."
+        if other := measured.alternative:
+            yield (
+                f"On new images {other.backbone} would be right on about {other.accuracy.after:.0%}, against this "
+                f"model's {other.accuracy.before:.0%}. It takes {other.milliseconds.after:.3g} ms an image here, "
+                f"against {other.milliseconds.before:.3g}. To move onto it: {names.again('--backbone', other.backbone)}"
+            )
+        yield f"About {measured.labels_to_halve:,} more labels would halve the uncertainty."
         for one in measured.suspects[:_SUSPECTS_NAMED]:
             yield f"Check {one.image}: it is labelled {one.label!r}, and looks like {one.likely!r}. The label was kept."
         if len(measured.suspects) > _SUSPECTS_NAMED:
             yield f"In all, {len(measured.suspects)} labels look wrong. --json names them all."
-    if verdict.step:
+    if verdict.step and names.verb == "adapt":
         yield _SHARPENED

@@ -1,43 +1,56 @@
-"""A strong student's second opinion on its teacher's labels.
+"""A second opinion on a teacher's answers, and the verdict on the student that learns it."""
 
-A teacher errs on single images more than on whole clusters. So each image's answer is joined by what a ridge regression
-makes of all the other images' answers, and that opinion is put to the vote among the student's embeddings.
-"""
+from dataclasses import replace
 
-import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from dhd.model.profile import ClassStatistics
-from dhd.opinion.vote import vote
+from dhd.data import ImageSet
+from dhd.data.batches.samples import content_order
+from dhd.errors import DhdError
+from dhd.judging.label_referee import LabelReferee
+from dhd.judging.referee import Candidate, Referee
+from dhd.judging.rules import BEFORE_THE_WORK, judge
+from dhd.judging.verdict import Change
+from dhd.labelling.given import GivenLabels
+from dhd.labelling.hearing import Hearing, probe_of
+from dhd.model.witnesses import Adviser
+from dhd.opinion.infer import graded
+from dhd.opinion.witness import Witness
 from dhd.scores.outputs import Outputs
+from dhd.source.distilling.lesson import Lesson
 
-# The vote whitens, and would drown the classes in the noise of any further directions.
-_DIRECTIONS = 384
-_RIDGE = 3.0
 # No class is ruled out, however sure the teacher is.
 _LEAST_PROBABILITY = 0.002
-_OWN_WEIGHT, _OTHERS_WEIGHT = 0.5, 10.0
 
 
-@torch.no_grad()
-def corrected_labels(embeddings: Tensor, emphasis: Tensor, probabilities: Tensor) -> Tensor:
-    """Better probabilities [n, classes] than the teacher's, for images with these `embeddings` in a random order."""
-    classes = probabilities.shape[1]
-    rows = ClassStatistics.measure(embeddings, probabilities.argmax(1), classes).standardiser(emphasis)(embeddings)
-    directions, spreads, _ = torch.svd_lowrank(rows, min(_DIRECTIONS, *rows.shape), niter=1)
-    points = directions * spreads
-    own, others = (probabilities + _LEAST_PROBABILITY).log(), left_out_ridge(normalize(points), probabilities)
-    logits = _OWN_WEIGHT * own + _OTHERS_WEIGHT * others
-    # With no source, every class's landmark is the mean. The less the classes stand apart from it, the less they look
-    # like clusters, and the more the vote leaves the opinion as it is.
-    landmarks = points.new_zeros(classes, points.shape[1])
-    return vote(Outputs(points, landmarks, logits, torch.zeros(len(points)), points)).probabilities
+class Correction:
+    """`lesson` is the probe of what a teacher `said`, with the opinion in its place unless a rule objects."""
+
+    def __init__(
+        self, said: Lesson, given: GivenLabels, stale: Tensor, adviser: Adviser | None, shares: Tensor | None,
+        precision: str,
+    ) -> None:  # fmt: skip
+        probe = probe_of(said.images.subset(content_order(said.images)), given)
+        _check_answered(given.images, said.images)
+        said = said.of(probe)
+        logits, views = (
+            (said.probabilities + _LEAST_PROBABILITY).log(),
+            [adviser.witness(probe, None, precision)] if adviser else [],
+        )
+        self._hearing = Hearing([Witness(graded(logits, views)), *views], shares, given, stale)
+        self._referee = Referee(self._hearing, Outputs(logits[:, :0], logits, logits[:, :0]), taught=True)
+        objection = not len(given.labels) and judge(self._referee.original.evidence, BEFORE_THE_WORK)
+        self.lesson = said if objection else replace(said, probabilities=self._hearing.opinion.probabilities)
+        self.changed = float((self.lesson.labels != said.labels).float().mean())
+
+    def examine(self, steps: int, outputs: Outputs) -> Change[Candidate]:
+        """The teacher, and a student with these `outputs` on the lesson's images."""
+        hearing, seen = self._hearing, Change(self._referee.original, self._referee.examine(steps, outputs))
+        return LabelReferee.of(hearing, hearing).examine_both(seen) if len(hearing.given.labels) else seen
 
 
-def left_out_ridge(rows: Tensor, values: Tensor) -> Tensor:
-    """Each row's `values`, as a ridge regression on all the other rows predicts them around their mean."""
-    mean = values.mean(0)
-    solved = torch.linalg.solve(rows.T @ rows + _RIDGE * torch.eye(rows.shape[1]), rows.T).T
-    leverage = (solved * rows).sum(1, keepdim=True)
-    return mean + (solved @ (rows.T @ (values - mean)) - leverage * (values - mean)) / (1 - leverage)
+def _check_answered(labelled: ImageSet, answered: ImageSet) -> None:
+    known = set(map(answered.digest, range(len(answered))))
+    for index in range(len(labelled)):
+        if labelled.digest(index) not in known:
+            raise DhdError(f"{labelled.origin}: {labelled.name(index)} is not among the images of {answered.origin}.")

@@ -49,8 +49,8 @@ class Lesson:
         embeddings = None if self.embeddings is None else self.embeddings[rows]
         return replace(self, images=images, probabilities=self.probabilities[rows], embeddings=embeddings)
 
-    def split(self) -> Split:
-        """About a tenth is held out with its near copies, as of a source."""
+    def split(self, said: "Lesson") -> Split:
+        """About a tenth is held out with its near copies, as of a source, under the labels that the teacher `said`."""
         named = LabelledImages(self.images, [self.classes[index] for index in self.labels.tolist()])
         check_classes(self.classes, "The teacher")
         if len(named.classes) < 2:
@@ -59,7 +59,8 @@ class Lesson:
                 "at least two classes."
             )
         drawn = Split.drawn(named, _NEAR_COPIES)
-        trained, held = (Part(part.images, self.of(part.images).labels) for part in (drawn.trained, drawn.held))
+        trained = Part(drawn.trained.images, self.of(drawn.trained.images).labels)
+        held = Part(drawn.held.images, said.of(drawn.held.images).labels)
         return Split(self.classes, trained, held, drawn.groups)
 
 

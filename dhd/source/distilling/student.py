@@ -16,11 +16,10 @@ from dhd.model.encoder import Encoder
 from dhd.model.model import Model
 from dhd.model.network import Network, fresh_network
 from dhd.model.tuning import Tuning
-from dhd.source.distilling.correcting import corrected_labels
 from dhd.source.distilling.lesson import Lesson
 from dhd.source.heads import HeadPlan
 from dhd.source.learning import SourcePlan, learn_source
-from dhd.source.split import Part, Split
+from dhd.source.split import Split
 from dhd.source.teaching import taught_network
 from dhd.source.training import Blueprint
 from dhd.training.loop import fit
@@ -36,12 +35,11 @@ _MOST_PROJECTED = 3000
 
 @dataclass(frozen=True)
 class Course:
-    """How a student is taught: whether its backbone is `tuned`, and whether it `corrects` the teacher first."""
+    """How a student is taught: its backbone may be `tuned` too."""
 
     blueprint: Blueprint
     augment: tuple[str, ...]
     tuned: bool
-    corrects: bool
 
 
 def is_light(encoder: Encoder) -> bool:
@@ -53,15 +51,10 @@ def train_student(
     encoder: Encoder, lesson: Lesson, split: Split, course: Course, runtime: Runtime, record: dict[str, Any]
 ) -> Model:
     """A model behind `encoder` that has learnt the trained part's `lesson`. Its history begins with `record`."""
-    blueprint, images, embeddings, corrected = course.blueprint, lesson.images, None, None
+    blueprint, images, embeddings = course.blueprint, lesson.images, None
     settings = blueprint.settings(encoder.architecture.name, len(images))
     if encoder.pretrained:
         embeddings = Embedder(encoder, precision=runtime.precision).prepare(images).embeddings()
-        if course.corrects:
-            better = corrected_labels(embeddings, encoder.emphasis(embeddings.shape[1]), lesson.probabilities)
-            corrected = float((better.argmax(1) != lesson.labels).float().mean())
-            lesson = replace(lesson, probabilities=better)
-            split = replace(split, trained=Part(images, lesson.labels))
         # Without groups the trained images are not scored. Their labels may no longer be the teacher's.
         network, _ = taught_network(encoder, embeddings, replace(split, groups=None), settings, runtime)
         if course.tuned:
@@ -73,7 +66,7 @@ def train_student(
         _learn_from_images(Distilling(network, schedule, lesson.probabilities), lesson, course, runtime)
     student = Model.fresh(lesson.classes, network.eval().requires_grad_(), course.augment)
     tuning = Tuning.of(encoder.pretrained, course.tuned)
-    record = {**record, "settings": asdict(settings), "backbone": tuning.value, "corrected": corrected}
+    record = {**record, "settings": asdict(settings), "backbone": tuning.value}
     learn_source(student, split, SourcePlan(HeadPlan(), blueprint.memory, record), runtime, embeddings)
     _disown_the_labels(student)
     return student
@@ -100,7 +93,7 @@ def _learn_from_images(method: Distilling, lesson: Lesson, course: Course, runti
 
 
 def _disown_the_labels(student: Model) -> None:
-    """They are a teacher's guesses. So no image can check for forgetting, and no score can scale an estimate."""
+    """They are a teacher's guesses. So no image can check for forgetting, and no score is an accuracy."""
     memory, statistics = student.source.memory, student.source.statistics
     student.source.memory = replace(memory, check=torch.zeros_like(memory.check), stage=torch.ones_like(memory.stage))
     student.source.profile = replace(student.source.profile, held_out=torch.tensor(False))

@@ -1,0 +1,201 @@
+"""The whole product on the real shifts. Each pair runs with the constants that the other pairs chose."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+
+import dhd
+from benchmarks import results
+from benchmarks.accuracy.domains import domain
+from benchmarks.core.tasks import (
+    OFFICE_TASKS,
+    SHAPES,
+    TASKS,
+    Task,
+    checkpoint,
+    fit_last_layer,
+    halves,
+    labels_of,
+    rough_shares,
+    shaped,
+)
+from dhd.data import LabelledImages
+from dhd.model.backbones import DEFAULT_PRETRAINED, pretrained_backbone
+from dhd.model.embedder import Embedder
+from dhd.opinion.constants import Constants
+
+Run = dict[str, Any]
+DIGITS = [Task("digits", *sides) for sides in (("mnist", "usps"), ("usps", "mnist"), ("mnist", "mnistm"))]
+
+
+def _score(model: dhd.Model, images: LabelledImages) -> list[float]:
+    found = dhd.predict(model, images.images)
+    right, labels = np.equal(found.labels, images.labels), np.array(images.labels)
+    return [round(100 * right.mean(), 1), round(100 * np.mean([right[labels == one].mean() for one in set(labels)]), 1)]
+
+
+def _compared(model: dhd.Model, adapted: dhd.Model, images: LabelledImages, **more: Any) -> Run:
+    finding = adapted.verdict.findings[0].name if adapted.verdict else None
+    told = {"outcome": adapted.history[-1]["outcome"], "finding": finding}
+    before = _score(model, images)
+    return {
+        "before": before,
+        "after": _score(adapted, images) if adapted.history[-1]["step"] else before,
+        **told,
+        **more,
+    }
+
+
+def _shapes(
+    data: Path, task: Task, seed: int, shapes: tuple[str, ...] = SHAPES
+) -> Iterator[tuple[str, LabelledImages]]:
+    target = task.open(data, task.target)
+    return ((shape, target.subset(shaped(task, labels_of(target), shape, seed))) for shape in shapes)
+
+
+@lru_cache(1)
+def _trained(data: Path, task: Task, seed: int) -> dhd.Model:
+    return dhd.train(task.open(data, task.source), backbone=DEFAULT_PRETRAINED, seed=seed)
+
+
+def _linear(data: Path, task: Task, seed: int) -> dhd.Model:
+    """Somebody's last layer on DINOv2's class token, attached with no source image."""
+    source, (backbone, _, inputs) = task.open(data, task.source), pretrained_backbone(DEFAULT_PRETRAINED, None)
+    layer = torch.nn.Linear(384, len(source.classes))
+    settings = {key: getattr(inputs, key) for key in ("size", "interpolation", "mean", "std", "transparency")}
+    attached = partial(dhd.attach, backbone, layer, classes=source.classes, **settings)
+    fit_last_layer(layer, Embedder(attached().encoder).embed(source.images), labels_of(source))
+    model = attached()
+    model.predicts_exactly = False  # So that scoring finds the stored embeddings.
+    return model
+
+
+def _twice(data: Path, task: Task, seed: int) -> dhd.Model:
+    """Adapted to each half of its own source in turn, with no way out."""
+    model, source = _trained(data, task, seed), task.open(data, task.source)
+    for half in halves(len(source.labels), seed):
+        model = dhd.adapt(model, source.subset(half).images, seed=seed, select=False, shares="source")
+    return model
+
+
+def _adapting(
+    start: Callable[..., dhd.Model], data: Path, task: Task, seed: int, _: str, **options: Any
+) -> Iterator[Run]:
+    model = start(data, task, seed)
+    for shape, target in _shapes(data, task, seed, SHAPES[:1] if task in OFFICE_TASKS else SHAPES):
+        yield _compared(model, dhd.adapt(model, target.images, seed=seed, **options), target, shape=shape)
+
+
+def _told(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
+    model = _trained(data, task, seed)
+    for shape, target in _shapes(data, task, seed, SHAPES[:2]):
+        shares = rough_shares(torch.from_numpy(target.indices(model.classes)), len(model.classes), seed).tolist()
+        adapted = dhd.adapt(model, target.images, seed=seed, shares=dict(zip(model.classes, shares, strict=True)))
+        yield _compared(model, adapted, target, shape=shape)
+
+
+def _streams(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
+    model = _trained(data, task, seed)
+    for shape, target in _shapes(data, task, seed, SHAPES[:1] if task in OFFICE_TASKS else SHAPES):
+        stream, order = dhd.Stream(model, seed=seed), np.random.default_rng(seed).permutation(len(target.labels))
+        # A stream keeps no features, so its first pass is answered from the stored ones here.
+        embedder = Embedder(model.encoder)
+        with patch.object(Embedder, "once", lambda _, images: (_blank(len(images)), embedder.embed(images))):  # noqa: B023
+            stream.step(target.subset(order).images, target.subset(order).labels)
+        assert stream.scores is not None
+        yield _compared(
+            model, stream.result(), target, shape=shape, online=round(100 * stream.scores.online_accuracy, 1)
+        )
+
+
+def _blank(count: int) -> torch.Tensor:
+    return torch.zeros(count, 8, 8, 3, dtype=torch.uint8)
+
+
+def _checkpoints(shapes: tuple[str, ...], data: Path, task: Task, seed: int, precision: str) -> Iterator[Run]:
+    source = task.open(data, task.source)
+    model, held = checkpoint(source, seed), source.subset(halves(len(source.labels), seed)[1])
+    model.predicts_exactly = False
+    for shape, target in _shapes(data, task, seed, shapes):
+        started, adapted = time.process_time(), dhd.adapt(model, target.images, seed=seed, precision=precision)
+        seconds = round(time.process_time() - started)
+        yield _compared(model, adapted, target, shape=shape, seconds=seconds, source=_compared(model, adapted, held))
+
+
+def _unseen(data: Path, task: Task, seed: int, precision: str) -> Iterator[Run]:
+    source, target = task.open(data, task.source), task.open(data, task.target)
+    model, (seen, unseen) = checkpoint(source, seed), map(target.subset, halves(len(target.labels), seed))
+    model.predicts_exactly = False
+    adapted = dhd.adapt(model, seen.images, seed=seed, precision=precision)
+    held = source.subset(halves(len(source.labels), seed)[1])
+    yield _compared(model, adapted, unseen, shape="unseen half", source=_compared(model, adapted, held))
+
+
+def _resnet50(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
+    model, target = (
+        checkpoint(task.open(data, task.source), seed, "resnet50.a1_in1k", 224, whole=True),
+        task.open(data, task.target),
+    )
+    model.predicts_exactly = False
+    yield _compared(model, dhd.adapt(model, target.images, seed=seed), target, shape="whole")
+
+
+def _digits(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
+    model = _digit_model(data, task.source, seed)
+    adapted = dhd.adapt(model, domain(data, task.target).images, seed=seed)
+    yield _compared(model, adapted, domain(data, task.target, "test"), shape="whole")
+
+
+@lru_cache(2)
+def _digit_model(data: Path, name: str, seed: int) -> dhd.Model:
+    return dhd.train(domain(data, name), seed=seed)
+
+
+STUDIES: dict[str, tuple[list[Task], Callable[..., Iterator[Run]]]] = {
+    "trained": ([*TASKS, *OFFICE_TASKS], partial(_adapting, _trained)),
+    "shares": (TASKS, _told),
+    "no-source": (TASKS, partial(_adapting, _linear)),
+    "twice": (TASKS, partial(_adapting, _twice)),
+    "streams": ([*TASKS, *OFFICE_TASKS], _streams),
+    "checkpoints": (TASKS, partial(_checkpoints, SHAPES)),
+    "unseen": (TASKS, _unseen),
+    "resnet50": (OFFICE_TASKS, _resnet50),
+    "digits": (DIGITS, _digits),
+}
+
+
+def left_out(pair: str) -> Constants:
+    """The constants that the other pairs chose."""
+    chosen = results.kept("opinion")["constants"]
+    return Constants(**{name: value for name, value in chosen.get(pair, chosen["all"]).items() if name != "blocks"})
+
+
+def run_task(name: str, data: Path, task: Task, seed: int, precision: str, work: Path) -> list[Run]:
+    """Its runs, or none while another process is at them."""
+    work.mkdir(parents=True, exist_ok=True)
+    path = work / f"{name} {task} {seed}.json"
+    try:
+        with FileLock(path.with_suffix(".lock"), timeout=0), patch("dhd.opinion.infer.USUAL", left_out(task.pair)):
+            if not path.exists():
+                path.write_text(json.dumps(list(STUDIES[name][1](data, task, seed, precision))))
+    except Timeout:
+        return []
+    return [{"task": str(task), "seed": seed, **run} for run in json.loads(path.read_text())]
+
+
+def run_study(name: str, data: Path, seeds: int, precision: str, work: Path) -> dict[str, Any]:
+    """Every run of one of the `STUDIES`."""
+    tasks = STUDIES[name][0]
+    return {
+        "runs": [
+            run for seed in range(seeds) for task in tasks for run in run_task(name, data, task, seed, precision, work)
+        ]
+    }

@@ -1,0 +1,107 @@
+"""All that is heard of a target: its witnesses, any shares and labels, and the opinion that they make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from dhd.data import ImageSet
+from dhd.data.batches.samples import content_order
+from dhd.data.images.image_set import Joined
+from dhd.devices import resolve_device
+from dhd.labelling.given import GivenLabels
+from dhd.labelling.overlap import has_taught
+from dhd.labelling.shares import Shares, parse_shares
+from dhd.model.embedder import Embedder
+from dhd.model.ensemble import merge_learners
+from dhd.model.model import Model
+from dhd.model.witnesses import Adviser, open_adviser, own_witness
+from dhd.opinion.correcting import Labels
+from dhd.opinion.infer import Opinion, infer
+from dhd.opinion.witness import Witness
+from dhd.scores.outputs import Outputs
+
+_PROBE_IMAGES, _PROBE_IMAGES_A_CLASS, _MOST_PROBED = 3000, 30, 8000
+
+
+def probe_size(classes: int) -> int:
+    """How many of a target's images an opinion is formed on."""
+    return min(_MOST_PROBED, max(_PROBE_IMAGES, _PROBE_IMAGES_A_CLASS * classes))
+
+
+def probe_of(target: ImageSet, given: GivenLabels) -> ImageSet:
+    """The first images of a `target` that is in the order of its content, and then the `given` ones."""
+    labelled = set(map(given.images.digest, range(len(given.images))))
+    first = range(min(len(target), probe_size(len(given.classes))))
+    unlabelled = target.subset(index for index in first if target.digest(index) not in labelled)
+    probe = Joined([unlabelled, given.images]) if labelled else unlabelled
+    probe.origin = target.origin
+    return probe
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """The `witnesses` have seen a probe, whose last images are the `given` ones. The first is the model.
+
+    The `stale` labels have taught that model already, and cannot score it.
+    """
+
+    witnesses: Sequence[Witness]
+    shares: Tensor | None
+    given: GivenLabels
+    stale: Tensor
+
+    @classmethod
+    def of(
+        cls, model: Model, outputs: Outputs, probe: ImageSet, adviser: Adviser | None, shares: Tensor | None,
+        given: GivenLabels, precision: str,
+    ) -> "Hearing":  # fmt: skip
+        """From `model`'s `outputs` on the `probe`."""
+        witnesses, memory = [own_witness(model.encoder, outputs, bool(adviser))], model.source.memory.replayed
+        if adviser:
+            complete = len(memory.labels.unique()) == len(model.classes)
+            witnesses.append(adviser.witness(probe, memory if complete else None, precision))
+        return cls(witnesses, shares, given, torch.from_numpy(has_taught(given.images, model)))
+
+    @cached_property
+    def unlabelled(self) -> Opinion:
+        """The opinion before any label."""
+        return infer(self.witnesses, shares=self.shares)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The `given` ones, by their places in the probe."""
+        images, indices = len(self.unlabelled.settled), self.given.labels
+        return Labels(torch.arange(images - len(indices), images), indices, len(self.given.classes))
+
+    @cached_property
+    def opinion(self) -> Opinion:
+        """With the labels."""
+        return self.unlabelled.given(self.labels)
+
+    def without_labels(self) -> "Hearing":
+        """The same probe, as if none of its images were labelled."""
+        return (
+            replace(self, given=replace(self.given, labels=self.given.labels[:0])) if len(self.given.labels) else self
+        )
+
+    def after(self, outputs: Outputs) -> "Hearing":
+        """With the model's view as it is now that it has learnt."""
+        own = replace(self.witnesses[0], scores=outputs.logits, space=outputs.points)
+        return replace(self, witnesses=[own, *self.witnesses[1:]])
+
+
+def hear(
+    model: Model, target: ImageSet, given: GivenLabels, shares: Shares | None, witness: str | None, device: str,
+    precision: str,
+) -> tuple[ImageSet, Hearing]:  # fmt: skip
+    """The probe and the hearing that `adapt` would begin with."""
+    told = parse_shares(shares, model.classes, model.source.profile.shares)
+    probe, model = probe_of(target.subset(content_order(target)), given), model.copy_to(resolve_device(device))
+    merge_learners(model)
+    own = model.encoder
+    adviser = open_adviser(witness, own.architecture.name, model.classes, model.conversion, own.device)
+    outputs = model.observe(Embedder(own, precision=precision).batches(probe))
+    return probe, Hearing.of(model, outputs, probe, adviser, told, given, precision)

@@ -1,0 +1,35 @@
+"""Every tuned number behind an opinion. `python -m benchmarks.core` chooses them with the scored pair left out."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Constants:
+    """The formulas are in `company`, `settling`, `doubting` and `correcting`."""
+
+    # Company: how many neighbours, how far an image moves towards them, and the weights of the two views.
+    neighbours: int = 8
+    smoothing: float = 0.5
+    centres: float = 15.0
+    regression: float = 5.0
+    # Settling: how much the scores and their means count, and how hard common classes pull, and how rough shares are.
+    rounds: int = 8
+    scores: float = 2.5
+    bias: float = 0.25
+    crowd: float = 0.5
+    slack: float = 0.12
+    # What a table's own answer for an image counts for, beside that of the others.
+    own_answer: float = 0.3
+    # Doubting.
+    by_settled: float = 0.33
+    by_agreement: float = 1.2
+    most_risk: float = 0.1
+    few_changed: float = 0.03
+    most_foreign: float = 0.25
+    # Correcting: each first guess's weight and how firm that is, the kernel's constant, a label's noise, the sharpness.
+    guess: float = 0.25
+    firmness: float = 3.0
+    common: float = 0.3
+    noise: float = 0.1
+    contradicted: float = 3.0
+    sharpness: float = 20.0
