@@ -21,8 +21,9 @@ def pytest_collection_modifyitems(items):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DHD_CACHE", str(tmp_path_factory.mktemp("cache")))
-        # No test downloads the default backbone.
+        # No test downloads the default backbone, to train on or as a witness.
         patch.setattr("dhd.source.training._ENOUGH_FOR_THE_SMALL_NET", 0)
+        patch.setattr("dhd.model.witnesses.USUAL_WITNESS", "none")
         yield
 
 

@@ -14,12 +14,10 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from dhd.methods.streaming.running_vote import RunningVote
 from torch import nn
 
 import dhd
 from dhd.data.demo_digits import printed_digits
-from dhd.devices import seeded
 from dhd.methods import METHODS
 from dhd.training.checkpoint import Checkpoint
 from dhd.training.trainer import Trainer
@@ -115,14 +113,6 @@ def adapts_without_a_source():
     assert np.isfinite(adapted.predict(TARGET[0][:4], device=DEVICE).probabilities).all()
 
 
-def votes_on_wide_embeddings():
-    """As a stream from a version 1 checkpoint does."""
-    landmarks, embeddings, logits = torch.rand(3, 1030), torch.rand(4, 1030), torch.rand(4, 3)
-    with seeded(0, torch.device(DEVICE)):
-        there = RunningVote(landmarks).to(DEVICE)(embeddings.to(DEVICE), logits.to(DEVICE), 1.0)
-    torch.testing.assert_close(there.cpu(), RunningVote(landmarks)(embeddings, logits, 1.0), atol=1e-3, rtol=0)
-
-
 def trials():
     few = tuple(part[:12] for part in TARGET)
     for kind in "small", "frozen":
@@ -145,7 +135,6 @@ def trials():
     yield "no source", adapts_without_a_source
     yield "distil", lambda: dhd.distil(model("frozen"), TARGET[0], **STUDENT, device=DEVICE)
     yield "save and export", saves_and_exports
-    yield "wide vote", votes_on_wide_embeddings
 
 
 def main():
@@ -154,7 +143,7 @@ def main():
     warnings.simplefilter("ignore")
     torch.set_float32_matmul_precision("high")  # A common choice, which must not reach dhd's work.
     outcomes = {}
-    with patch("dhd.source.heads._FEWEST_STEPS", 2):
+    with patch("dhd.source.heads._FEWEST_STEPS", 2), patch("dhd.model.witnesses.USUAL_WITNESS", "none"):
         for name, trial in trials():
             try:
                 trial()

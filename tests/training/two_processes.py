@@ -68,5 +68,5 @@ if __name__ == "__main__":
 
     with patch.object(dhd.Model, "save", save_own):
         command("train data.npz --out t.dhd --size 12 --augment affine --set steps=4 --set head_epochs=2 --json")
-        command("adapt m.dhd data.npz --out a.dhd --steps 4 --precision bf16")
-    dhd.adapt(dhd.load("m.dhd"), target, method="dann", steps=4).save(f"dann-{processes.rank()}.dhd")
+        command("adapt m.dhd data.npz --out a.dhd --steps 4 --witness none --precision bf16")
+    dhd.adapt(dhd.load("m.dhd"), target, method="dann", steps=4, witness="none").save(f"dann-{processes.rank()}.dhd")
