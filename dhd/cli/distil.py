@@ -18,13 +18,13 @@ from dhd.report.words.verdict import Names
 def distil(
     context: typer.Context,
     teacher: Annotated[
-        Path, typer.Argument(help="A .dhd file, an exported model.onnx, or a table of any model's predictions.")
+        Path, typer.Argument(help="A .dhd file, any classifier's .onnx file, or a table of any model's predictions.")
     ],
     target: Annotated[Path, typer.Argument(help=f"The images to learn on, whose labels are not read: {DATA_FORMS}.")],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     backbone: Annotated[
         str | None,
-        typer.Option(help="As in train. Default: a small, fast one for a model, and that of train for a table."),
+        typer.Option(help="As in train. Default: a fast one for dhd's models, and else that of train."),
     ] = None,
     size: Annotated[str | None, typer.Option(metavar="HxW", help="The student's input size.")] = None,
     seed: Seed = 0,
@@ -42,6 +42,16 @@ def distil(
     augment: Annotated[str | None, typer.Option(help="As in train. Default: the teacher's.")] = None,
     window: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="As in train, for a table.")] = None,
     transparency: Annotated[str | None, typer.Option(help="As in train, for a table.")] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B,C|FILE", help="As in attach, for an ONNX file that dhd did not export.")
+    ] = None,
+    mean: Annotated[str | None, typer.Option(metavar="R,G,B", help="As in attach, if that file takes floats.")] = None,
+    std: Annotated[str | None, typer.Option(metavar="R,G,B", help="The same.")] = None,
+    teacher_size: Annotated[
+        str | None, typer.Option(metavar="HxW", help="As --size in attach, if that file leaves it free, or for --crop.")
+    ] = None,
+    crop: Annotated[str | None, typer.Option(metavar="HxW", help="As in attach, for that file.")] = None,
+    interpolation: Annotated[str | None, typer.Option(help="The same.")] = None,
     timing: Annotated[bool, typer.Option(help="Whether to export both models and time them in ONNX Runtime.")] = True,
     root: options.Root = None,
     skip_bad: options.SkipBad = False,
@@ -56,11 +66,12 @@ def distil(
     files = options.reader(root, skip_bad, image_column, label_column)
     # The student does not take its teacher's place, since it cannot give the teacher back.
     labels = list(map(files, learn_from or []))
-    options.claim(context, model=teacher, data=[files(target), *labels], files=[out])
+    options.claim(context, model=teacher, data=[files(target), *labels, classes], files=[out])
     student = dhd.distil(
         options.open_model(teacher, module) if module else files(teacher), files(target), backbone=backbone, size=size,
         seed=seed, fine_tune=fine_tune, correct=correct, steps=steps, memory=memory, augment=augment, window=window,
         shares=shares, learn_from=labels or None, witness=witness,
+        classes=classes, mean=mean, std=std, teacher_size=teacher_size, crop=crop, interpolation=interpolation,
         transparency=transparency, timing=timing, device=device, precision=precision,
     )  # fmt: skip
     if save_result(student, out):

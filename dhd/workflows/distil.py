@@ -18,6 +18,7 @@ from dhd.data.images.conversion import PLAIN, Conversion
 from dhd.data.images.marks import marked
 from dhd.data.images.window import parse_window
 from dhd.data.sets.several import several
+from dhd.data.tables.class_names import ClassNames
 from dhd.devices import seeded
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
@@ -29,6 +30,7 @@ from dhd.labelling.overlap import marks
 from dhd.labelling.shares import Shares, parse_shares
 from dhd.model.backbones import LARGEST_SMALL_SIDE, SMALL
 from dhd.model.embedder import Embedder
+from dhd.model.foreign.inputs import Inputs, Numbers, Size
 from dhd.model.model import Model
 from dhd.model.onnx_model import OnnxModel
 from dhd.model.predictions import Classifier
@@ -38,7 +40,7 @@ from dhd.precision import AUTO
 from dhd.report.words.findings import reason
 from dhd.scores.distillation import Distillation
 from dhd.source.distilling.correcting import Correction
-from dhd.source.distilling.lesson import ask_model, ask_table, open_teacher
+from dhd.source.distilling.lesson import Teacher, ask_model, ask_table, open_teacher
 from dhd.source.distilling.speed import milliseconds
 from dhd.source.distilling.student import FAST_BACKBONE, Course, is_light, train_student
 from dhd.source.split import typical_size
@@ -64,6 +66,12 @@ def distil(
     augment: str | Iterable[str] | None = None,
     window: str | Sequence[int] | None = None,
     transparency: str | None = None,
+    classes: ClassNames | None = None,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
+    teacher_size: Size | None = None,
+    crop: Size | None = None,
+    interpolation: str | None = None,
     timing: bool = True,
     device: str = "auto",
     precision: str = AUTO,
@@ -72,6 +80,7 @@ def distil(
 
     Args:
         teacher: A model, a `.dhd` or an exported `.onnx` file, or a table of any model's predictions for `target`.
+            Anybody else's `.onnx` file is run on `target`, and then counts as a table.
         target: Images of the domain that the student will meet, whose labels are never read. A tenth is held out.
         backbone: As in `train`. The default for a table is that of `train`. For a model it is
             "mobilenetv3_large_100.ra_in1k", or "small" if the teacher reads images of up to 64 pixels a side.
@@ -88,13 +97,20 @@ def distil(
         augment: As in `train`. The default is the teacher's, where it has any.
         window: As in `train`, for a table. A model's student takes the teacher's.
         transparency: The same.
+        classes: As in `attach`, for somebody else's `.onnx` file whose metadata does not name them.
+        mean: As in `attach`, for such a file that takes floats.
+        std: The same.
+        teacher_size: As `size` in `attach`, for such a file that leaves the size free, or before a `crop`.
+        crop: As in `attach`, for such a file.
+        interpolation: The same.
         timing: Export both models to a temporary folder, and time them in ONNX Runtime. A table cannot be timed.
         device: A torch device, or "auto".
         precision: As in `train`.
     """
     # Open.
     check_range("memory", memory, 0)
-    runtime, master = Runtime.choose(device, precision), open_teacher(teacher, device)
+    runtime = Runtime.choose(device, precision)
+    master = open_teacher(teacher, device, classes, Inputs.parse(teacher_size, crop, interpolation, mean, std))
     model = master if isinstance(master, Model) else None
     usual = PLAIN if isinstance(master, Files) else master.conversion
     conversion = Conversion(parse_window(window) or usual.window, transparency or usual.transparency)
@@ -124,7 +140,7 @@ def distil(
         encoder = blueprint.encoder(backbone, kinds, some).to(runtime.device)
         light, correction = is_light(encoder) or not encoder.pretrained, None
         # The labels that taught the teacher now teach the student, and must not score it.
-        learnt = [] if isinstance(master, Files) else list(master.learnt_from)
+        learnt = list(master.learnt_from) if isinstance(master, Classifier) else []
         if told or (encoder.pretrained and not model if correct is None else correct):
             adviser = (
                 open_adviser(witness, None, said.classes, conversion, runtime.device) if light or witness else None
@@ -163,8 +179,8 @@ def distil(
     return student
 
 
-def _default_student(teacher: Classifier | Files, blueprint: Blueprint, images: ImageSet) -> tuple[str, Blueprint]:
-    if isinstance(teacher, Files):
+def _default_student(teacher: Teacher, blueprint: Blueprint, images: ImageSet) -> tuple[str, Blueprint]:
+    if not isinstance(teacher, Classifier):
         return blueprint.default_backbones(images, len(images))[0], blueprint
     if isinstance(teacher, Model):
         # A small defect does not survive a smaller size than the teacher's.
@@ -172,7 +188,7 @@ def _default_student(teacher: Classifier | Files, blueprint: Blueprint, images: 
     return SMALL if max(blueprint.size or typical_size(images)) <= LARGEST_SMALL_SIDE else FAST_BACKBONE, blueprint
 
 
-def _warn_of_losses(student: Model, teacher: Classifier | Files) -> None:
+def _warn_of_losses(student: Model, teacher: Teacher) -> None:
     shares = student.verdict.class_shares.after.values() if student.verdict else student.source.statistics.counts
     if lost := [name for name, share in zip(student.classes, shares, strict=True) if not share]:
         warnings.warn(

@@ -24,8 +24,9 @@ LORA_ADVICE = (
     "the folder in which save_pretrained has put that model and its processor."
 )
 _DISTIL_ADVICE = (
-    "which cannot be adapted here. Save its predictions on your images as a table with the columns image, label and "
-    "confidence, and train a model from them: dhd distil TABLE.csv IMAGES --out M.dhd."
+    "which cannot be adapted here. Train a model from it as an ONNX file: dhd distil MODEL.onnx IMAGES --out M.dhd "
+    "--classes A,B,C --mean R,G,B --std R,G,B. A table of its predictions, with the columns image, label and "
+    "confidence, serves too: dhd distil TABLE.csv IMAGES --out M.dhd."
 )
 _OTHER_FRAMEWORKS = {".onnx": "ONNX", ".h5": "Keras", ".hdf5": "Keras", ".keras": "Keras", ".tflite": "TensorFlow"}
 # Where settings are kept. Of two that have the same one, the later counts.

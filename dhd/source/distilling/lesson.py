@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dhd.data import Files, ImageSet, LabelledImages
+from dhd.data.tables.class_names import ClassNames
 from dhd.data.tables.columns import Columns
 from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
 from dhd.data.tables.listings import Listing
@@ -18,14 +19,22 @@ from dhd.data.tables.prediction_tables import read_predictions
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.model.embedder import Embedder
+from dhd.model.foreign.checkpoints import refuse_other_frameworks
+from dhd.model.foreign.inputs import Inputs
 from dhd.model.model import Model
+from dhd.model.onnx_model import export_errors
 from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier
 from dhd.model.profile import ClassStatistics
+from dhd.source.distilling.onnx_teacher import OnnxTeacher
 from dhd.source.split import Part, Split, check_classes
 from dhd.training.runtime import Runtime
+from dhd_export.contract import TASK_OUTPUTS
+from dhd_export.sessions import open_session
 
 _NEAR_COPIES = 0.5
+
+Teacher = Classifier | OnnxTeacher | Files
 
 
 @dataclass(frozen=True)
@@ -64,8 +73,22 @@ class Lesson:
         return Split(self.classes, trained, held, drawn.groups)
 
 
-def open_teacher(teacher: Classifier | Files | StrPath, device: str) -> Classifier | Files:
-    """A model, or the place of a table."""
+def open_teacher(
+    teacher: Classifier | Files | StrPath, device: str, classes: ClassNames | None, inputs: Inputs
+) -> Teacher:
+    """A model, the place of a table, or somebody else's ONNX file, which alone takes `classes` and `inputs`."""
+    place = teacher.path if isinstance(teacher, Files) else teacher
+    if isinstance(place, str | os.PathLike) and (path := Path(place).expanduser()).suffix.lower() == ".onnx":
+        # On the CPU, since a GPU's kernels can be wrong without an error.
+        with export_errors():
+            session = open_session(path, "cpu", torch.get_num_threads())
+        if not set(TASK_OUTPUTS) <= {output.name for output in session.get_outputs()}:
+            return OnnxTeacher(path, session, classes, inputs)
+    if classes is not None or any(vars(inputs).values()):
+        raise DhdError(
+            "--classes, --mean, --std, --teacher-size, --crop and --interpolation are only for an ONNX file that dhd "
+            "did not export. Leave them out."
+        )
     if isinstance(teacher, Classifier):
         return teacher
     files = Files(teacher) if isinstance(teacher, str | os.PathLike) else teacher
@@ -74,15 +97,19 @@ def open_teacher(teacher: Classifier | Files | StrPath, device: str) -> Classifi
     path = Path(files.path).expanduser()
     if path.suffix.lower() in LISTING_SUFFIXES:
         return replace(files, path=path)
+    if path.suffix.lower() != ".onnx":
+        refuse_other_frameworks(path)
     try:
         return as_classifier(path, device)
     except DhdError as error:
-        advice = " A teacher is a .dhd file, an .onnx file from dhd export, or a table such as a .csv file."
+        advice = " A teacher is a .dhd file, an .onnx file, or a table such as a .csv file."
         raise DhdError(f"{error}{advice * (path.suffix.lower() not in ('.dhd', '.onnx'))}") from error
 
 
-def ask_model(teacher: Classifier, images: ImageSet, runtime: Runtime) -> Lesson:
+def ask_model(teacher: Classifier | OnnxTeacher, images: ImageSet, runtime: Runtime) -> Lesson:
     """What it predicts."""
+    if isinstance(teacher, OnnxTeacher):
+        return Lesson(images, teacher.classes, teacher.probabilities(images))
     answers = teacher.predict(images, device=str(runtime.device), precision=runtime.precision)
     lesson = Lesson(images, answers.classes, torch.from_numpy(answers.probabilities))
     if not isinstance(teacher, Model):
