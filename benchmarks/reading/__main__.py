@@ -60,6 +60,8 @@ def main(
         write_sample(open_images(folder), Path(data, "all"), images, photos)
         present = running.enter_context(start(Path(__file__).parents[2], data))
         contenders = {turn: (present, turn) for turn in turns.split(",")}
+        # What dhd does to the allocator must not reach the script.
+        contenders["script"] = running.enter_context(start(Path(__file__).parents[2], data)), "script"
         if earlier:
             other = running.enter_context(start(earlier.resolve(), data))
             contenders |= {f"earlier {turn}": (other, turn) for turn in ("predict", "pass") if turn in contenders}

@@ -9,6 +9,7 @@ import dhd
 from benchmarks.serving.int8_cost import int8_cost
 from benchmarks.serving.latency import first_result, latency
 from benchmarks.serving.parity import parity
+from benchmarks.serving.peers import peers
 from benchmarks.serving.runtimes import runtimes
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -37,6 +38,12 @@ def show_runtimes(
 def show_latency(model: Path, float32: Path, int8: Path, data: Path, threads: int = 2, rounds: int = 9) -> None:
     """Time MODEL in torch beside its two model.onnx files, on the first image of DATA."""
     print(*latency(dhd.load(model), float32, int8, data, threads, rounds), sep="\n")
+
+
+@app.command("peers")
+def show_peers(model: Path, float32: Path, int8: Path, data: Path, rounds: int = 3) -> None:
+    """Time MODEL's first pass over DATA beside its two model.onnx files in ONNX Runtime and OpenVINO."""
+    print(*peers(dhd.load(model), float32, int8, data, rounds), sep="\n")
 
 
 @app.command("int8")

@@ -28,9 +28,10 @@ def import_openvino() -> Any:
     return openvino
 
 
-def openvino(file: Path, precision: str = "f32") -> tuple[str, Served]:
+def openvino(file: Path, exact: bool = True) -> tuple[str, Served]:
     library = import_openvino()
-    settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+    settings = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+    settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
     model = library.Core().compile_model(file, "CPU", settings)
     return library.__version__.partition("-")[0], lambda batch: {
         port.any_name: value for port, value in model(batch).items()

@@ -18,6 +18,7 @@ using Floats = py::array_t<float, py::array::c_style>;
 std::map<std::string, const dhd::IntegerKernels*> builds() {
   std::map<std::string, const dhd::IntegerKernels*> found;
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return found;
+  found["AVX2 int8"] = &dhd::avx2_int8::kIntegerKernels;
   found["AVX2 int16"] = &dhd::avx2_int16::kIntegerKernels;
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
@@ -43,7 +44,7 @@ class Layer {
       throw py::value_error("the weights have the wrong shape");
     }
     words_.resize(weights.nbytes() / kernels_.per_word / sizeof(CacheLine));
-    offsets_.resize(weights.shape(0));
+    offsets_.resize(weights.size() / dhd::kRun);
     scales_.resize(weights.shape(0));
     layer_ = {words_[0].words, offsets_.data(), scales_.data(), weights.shape(0), weights.shape(1)};
     const py::gil_scoped_release unlocked;

@@ -1,5 +1,4 @@
-// Compiled for AVX-512 with VNNI in bytes and in 16-bit integers, and for AVX2, where bytes would saturate,
-// in the latter alone.
+// Compiled for AVX-512 with VNNI and for AVX2, each in bytes and in 16-bit integers.
 #include "cpu/integer_linear.h"
 
 #include <immintrin.h>
@@ -21,9 +20,20 @@ constexpr int kRaise = kBytes ? 128 : 0;
 // A tile of sums fills most of the registers.
 #ifdef __AVX512VNNI__
 constexpr int kLanes = 16, kTileRows = 6, kTileVectors = 4;
+constexpr bool kInHalves = false;
 #else
 constexpr int kLanes = 8, kTileRows = 6, kTileVectors = 2;
+// AVX2 adds products of bytes in the two 16-bit halves of a word, which are widened after each kRun inputs.
+constexpr bool kInHalves = kBytes;
 #endif
+
+// The largest level, and the largest length of the levels that meet in one half.
+struct Limits {
+  float level, length;
+};
+// A pair of products saturates above 2^15, hence weights of 7 bits. Rounding adds under 3 to a length, so by
+// Cauchy and Schwarz no half ends above (234 + 3) * (135 + 3) < 2^15. It may wrap round on the way.
+constexpr Limits kInputLimits{127, 234}, kWeightLimits{kInHalves ? 64 : 127, 135};
 
 typedef float Floats __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
 typedef int32_t Integers __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
@@ -39,6 +49,8 @@ inline Integers add_products(Integers sums, int32_t inputs, Integers weights) {
   return Integers(kBytes ? _mm512_dpbusd_epi32(start, left, right) : _mm512_dpwssd_epi32(start, left, right));
 }
 
+inline Integers widened(Integers sums) { return sums; }
+
 inline Floats permute(Floats values, Integers lanes) {
   return _mm512_maskz_permutexvar_ps(-1, __m512i(lanes), values);
 }
@@ -52,7 +64,15 @@ inline void store_low_bits(Integers values, Level* levels) {
 }
 #else
 inline Integers add_products(Integers sums, int32_t inputs, Integers weights) {
-  return sums + Integers(_mm256_madd_epi16(_mm256_set1_epi32(inputs), __m256i(weights)));
+  const __m256i left = _mm256_set1_epi32(inputs), right = __m256i(weights);
+  if (!kInHalves) return sums + Integers(_mm256_madd_epi16(left, right));
+  // With the intrinsic, GCC copies every sum to change its type.
+  asm("vpaddw %1, %0, %0" : "+x"(sums) : "x"(_mm256_maddubs_epi16(left, right)));
+  return sums;
+}
+
+inline Integers widened(Integers halves) {
+  return Integers(_mm256_madd_epi16(__m256i(halves), _mm256_set1_epi16(1)));
 }
 
 inline Floats permute(Floats values, Integers lanes) {
@@ -60,14 +80,18 @@ inline Floats permute(Floats values, Integers lanes) {
 }
 
 inline void store_low_bits(Integers values, Level* levels) {
-  const __m256i low = __m256i(values & 0xFFFF);
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(levels),
-                   _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+  const __m256i low = __m256i(values & (kBytes ? 0xFF : 0xFFFF));
+  const __m128i shorts = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+  if (kBytes) {
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(levels), _mm_packus_epi16(shorts, shorts));
+  } else {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(levels), shorts);
+  }
 }
 #endif
 
-// As high as it can be with no sum that overflows.
-inline float top_level(int64_t inputs) { return kBytes ? 127 : int(sqrt(double(INT32_MAX / inputs))); }
+// How many words are summed from one start.
+inline int64_t run_words(int64_t depth) { return kInHalves ? kRun / kPerWord : depth; }
 
 // Not std::vector, whose code the linker could take from the build for another instruction set.
 template <class T>
@@ -114,8 +138,25 @@ inline void rotate(const float* in, Floats (&block)[kBlockVectors]) {
   }
 }
 
+// The largest length of the entries that meet in one half, once they are multiplied by `scale`.
+inline float longest_half(const float* row, int64_t inputs, float scale) {
+  const Integers lanes = *reinterpret_cast<const Integers*>(kLaneNumbers);
+  Floats longest = {};
+  for (int64_t start = 0; start < inputs; start += kRun) {
+    Floats squares = {};
+    for (int at = 0; at < kRun / kLanes; ++at) {
+      const Floats scaled = reinterpret_cast<const Floats*>(row + start)[at] * scale;
+      squares += scaled * scaled;
+    }
+    squares += permute(squares, lanes ^ 1);
+    squares += permute(squares, lanes ^ 4);
+    longest = squares > longest ? squares : longest;
+  }
+  return sqrtf(longest[0] > longest[2] ? longest[0] : longest[2]);
+}
+
 // Writes a row, rotated and rounded, into `words`, and returns the size of a level. `rotated` is scratch.
-float round_row(const float* row, int64_t inputs, int raise, float* rotated, int32_t* words) {
+float round_row(const float* row, int64_t inputs, Limits limits, int raise, float* rotated, int32_t* words) {
   // Magnitudes compare as their bits do, and so a NaN is the largest and reaches the result.
   Integers largest = {};
   for (int64_t start = 0; start < inputs; start += kRotatedBlock) {
@@ -132,7 +173,13 @@ float round_row(const float* row, int64_t inputs, int raise, float* rotated, int
   for (int lane = 0; lane < kLanes; ++lane) bits = largest[lane] > bits ? largest[lane] : bits;
   float peak;
   std::memcpy(&peak, &bits, sizeof peak);
-  const float step = peak / top_level(inputs), inverse = step > 1e-30f ? 1 / step : 0;
+  // In 16 bits, the top level is as high as it can be with no sum that overflows.
+  float step = peak / (kBytes ? limits.level : int(sqrt(double(INT32_MAX / inputs))));
+  if (kInHalves && step > 1e-30f) {
+    const float excess = longest_half(rotated, inputs, 1 / step) / limits.length;
+    if (excess > 1) step *= excess;
+  }
+  const float inverse = step > 1e-30f ? 1 / step : 0;
   // Adding 1.5 * 2^23 rounds to the nearest integer, and leaves that in the low bits.
   const float rounder = 12582912.0f + raise;
   for (int64_t at = 0; at < inputs / kLanes; ++at) {
@@ -142,28 +189,37 @@ float round_row(const float* row, int64_t inputs, int raise, float* rotated, int
   return step;
 }
 
+// What takes the raise out of a sum over these weights, in one word or in its two halves.
+int32_t start_of(const int32_t* words, int64_t count) {
+  int32_t starts[2] = {};
+  for (int64_t at = 0; at < count; ++at) {
+    Level levels[kPerWord];
+    std::memcpy(levels, words + at, sizeof levels);
+    for (int place = 0; place < kPerWord; ++place) starts[2 * place / kPerWord] -= kRaise * levels[place];
+  }
+  return kInHalves ? uint16_t(starts[0]) | uint32_t(starts[1]) << 16 : starts[0] + starts[1];
+}
+
 void pack(const float* weights, const IntegerLayer& layer, int threads) {
   const int64_t depth = layer.inputs / kPerWord;
-  parallel_for(layer.outputs / kTileColumns, kTileColumns * layer.inputs, threads,
-               [&](int64_t begin, int64_t end) {
-                 const Scratch<float> rotated(layer.inputs);
-                 const Scratch<int32_t> words(depth);
-                 for (int64_t output = begin * kTileColumns; output < end * kTileColumns; ++output) {
-                   const float step =
-                       round_row(weights + output * layer.inputs, layer.inputs, 0, rotated.data, words.data);
-                   layer.scales[output] = step / kRotatedBlock;
-                   int32_t* column =
-                       layer.words + output / kTileColumns * kTileColumns * depth + output % kTileColumns;
-                   int32_t total = 0;
-                   for (int64_t at = 0; at < depth; ++at) {
-                     column[at * kTileColumns] = words.data[at];
-                     Level levels[kPerWord];
-                     std::memcpy(levels, words.data + at, sizeof levels);
-                     for (const Level level : levels) total += level;
-                   }
-                   layer.offsets[output] = -kRaise * total;
-                 }
-               });
+  parallel_for(
+      layer.outputs / kTileColumns, kTileColumns * layer.inputs, threads, [&](int64_t begin, int64_t end) {
+        const Scratch<float> rotated(layer.inputs);
+        const Scratch<int32_t> words(depth);
+        for (int64_t output = begin * kTileColumns; output < end * kTileColumns; ++output) {
+          const float step = round_row(weights + output * layer.inputs, layer.inputs, kWeightLimits, 0,
+                                       rotated.data, words.data);
+          layer.scales[output] = step / kRotatedBlock;
+          int32_t* column =
+              layer.words + output / kTileColumns * kTileColumns * depth + output % kTileColumns;
+          for (int64_t at = 0; at < depth; ++at) column[at * kTileColumns] = words.data[at];
+          const int64_t run = run_words(depth);
+          int32_t* offsets = layer.offsets + output / kTileColumns * kTileColumns * (depth / run);
+          for (int64_t at = 0; at < depth / run; ++at) {
+            offsets[at * kTileColumns + output % kTileColumns] = start_of(words.data + at * run, run);
+          }
+        }
+      });
 }
 
 using Tile = Integers[kTileRows][kTileVectors];
@@ -171,22 +227,30 @@ using Tile = Integers[kTileRows][kTileVectors];
 // Not inlined, so that nothing else competes for the registers.
 __attribute__((noinline)) void multiply(const int32_t* rows, const Integers* columns, const Integers* offsets,
                                         int64_t depth, Tile& result) {
-  Integers sums[kTileRows * kTileVectors];
-#pragma GCC unroll 32
-  for (int at = 0; at < kTileRows * kTileVectors; ++at) sums[at] = offsets[at % kTileVectors];
-  const int32_t* const last = rows + depth;
+  if (kInHalves) std::memset(result, 0, sizeof result);
+  const int32_t* const end = rows + depth;
   do {
+    Integers sums[kTileRows * kTileVectors];
+#pragma GCC unroll 32
+    for (int at = 0; at < kTileRows * kTileVectors; ++at) sums[at] = offsets[at % kTileVectors];
+    const int32_t* const last = rows + run_words(depth);
+#pragma GCC unroll 1
+    do {
+#pragma GCC unroll 32
+      for (int at = 0; at < kTileRows * kTileVectors; ++at) {
+        sums[at] = add_products(sums[at], rows[at / kTileVectors * depth], columns[at % kTileVectors]);
+        // Or GCC forms all the products first, and spills them.
+        asm("" : "+v"(sums[at]));
+      }
+      columns += kTileVectors;
+    } while (++rows < last);
 #pragma GCC unroll 32
     for (int at = 0; at < kTileRows * kTileVectors; ++at) {
-      sums[at] = add_products(sums[at], rows[at / kTileVectors * depth], columns[at % kTileVectors]);
-      // Or GCC forms all the products first, and spills them.
-      asm("" : "+v"(sums[at]));
+      Integers& total = result[at / kTileVectors][at % kTileVectors];
+      total = kInHalves ? total + widened(sums[at]) : sums[at];
     }
-    columns += kTileVectors;
-  } while (++rows < last);
-#pragma GCC unroll 32
-  for (int at = 0; at < kTileRows * kTileVectors; ++at)
-    result[at / kTileVectors][at % kTileVectors] = sums[at];
+    offsets += kTileVectors;
+  } while (kInHalves && rows < end);
 }
 
 // At most kRowsAtOnce rounded rows times all the weights.
@@ -194,14 +258,16 @@ void apply_rounded(const IntegerLayer& layer, const float* bias, const int32_t* 
                    float* out, int64_t rows) {
   const int64_t depth = layer.inputs / kPerWord;
   for (int64_t column = 0; column < layer.outputs; column += kTileColumns) {
-    const auto* scales = reinterpret_cast<const Floats*>(layer.scales + column);
-    const auto* shifts = reinterpret_cast<const Floats*>(bias + column);
+    // Not `auto`, with which GCC forgets that these may be unaligned.
+    const Floats* scales = reinterpret_cast<const Floats*>(layer.scales + column);
+    const Floats* shifts = reinterpret_cast<const Floats*>(bias + column);
     for (int64_t first = 0; first < rows; first += kTileRows) {
       Tile sums;
       multiply(words + first * depth, reinterpret_cast<const Integers*>(layer.words + column * depth),
-               reinterpret_cast<const Integers*>(layer.offsets + column), depth, sums);
+               reinterpret_cast<const Integers*>(layer.offsets + column * (depth / run_words(depth))), depth,
+               sums);
       for (int64_t row = first; row < first + kTileRows && row < rows; ++row) {
-        auto* results = reinterpret_cast<Floats*>(out + row * layer.outputs + column);
+        Floats* results = reinterpret_cast<Floats*>(out + row * layer.outputs + column);
         for (int at = 0; at < kTileVectors; ++at) {
           const Floats sum = __builtin_convertvector(sums[row - first][at], Floats);
           results[at] = sum * (scales[at] * steps[row]) + shifts[at];
@@ -222,7 +288,8 @@ void apply(const IntegerLayer& layer, const float* bias, const float* in, float*
       const int64_t count = end - first < kRowsAtOnce ? end - first : kRowsAtOnce;
       for (int64_t row = 0; row < count; ++row) {
         const float* values = in + (first + row) * layer.inputs;
-        steps[row] = round_row(values, layer.inputs, kRaise, rotated.data, words.data + row * depth);
+        steps[row] =
+            round_row(values, layer.inputs, kInputLimits, kRaise, rotated.data, words.data + row * depth);
       }
       apply_rounded(layer, bias, words.data, steps, out + first * layer.outputs, count);
     }

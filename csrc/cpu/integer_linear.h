@@ -12,10 +12,12 @@ namespace dhd {
 
 // `inputs` has to be a multiple of the first, and `outputs` of the second.
 constexpr int64_t kRotatedBlock = 128, kOutputBlock = 64;
+// The fewest inputs that a build sums from one start.
+constexpr int64_t kRun = 64;
 
 struct IntegerLayer {
   int32_t* words;  // [outputs * inputs / per_word]: the rounded weights, in the order in which they are read
-  int32_t* offsets;  // [outputs]: where each sum starts
+  int32_t* offsets;  // [outputs * inputs / kRun] at most: where each sum starts
   float* scales;     // [outputs]
   int64_t outputs, inputs;
 };
@@ -34,6 +36,9 @@ namespace vnni_int8 {
 extern const IntegerKernels kIntegerKernels;
 }
 namespace vnni_int16 {
+extern const IntegerKernels kIntegerKernels;
+}
+namespace avx2_int8 {
 extern const IntegerKernels kIntegerKernels;
 }
 namespace avx2_int16 {

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +20,7 @@ _HALVES = {BF16: torch.bfloat16, "fp16": torch.float16}
 _LARGEST_ERROR = 0.05
 # Integers are quick enough for memory to be the limit, so each thread gets only this many pixels at a time.
 _INTEGER_PIXELS = 4 * 224 * 224
+_LARGEST_REUSED_BYTES = 31 * 2**20
 
 
 def faster_arithmetics(encoder: Encoder) -> list[str]:
@@ -57,6 +59,8 @@ def computing_in(encoder: Encoder, name: str) -> Embedding:
     """The encoder in the arithmetic of that `name`."""
     if name in _HALVES:
         return lambda pixels: _within(torch.autocast(encoder.device.type, _HALVES[name]), encoder, pixels)
+    # Once glibc has freed so large a block, it reuses smaller ones, where it would fault their pages in at each layer.
+    np.empty(_LARGEST_REUSED_BYTES, np.uint8)
     integers = IntegerLinears(encoder, torch.backends.cpu.get_cpu_capability())
     height, width = encoder.preprocessing.shape
     count = max(1, _INTEGER_PIXELS * torch.get_num_threads() // (height * width))

@@ -28,7 +28,7 @@ def suitable_weights(module: nn.Module) -> list[Tensor]:
 class IntegerLinears(TorchFunctionMode):
     """A context, like autocast's, in which `module`'s linear layers over tokens run in integers, without gradients.
 
-    It leaves the module as it is, and keeps a rounded copy of the weights. With VNNI, a layer that reads a LayerNorm's
+    It leaves the module as it is, and keeps a rounded copy of the weights. A layer that reads a LayerNorm's
     output takes bytes, and the result is then about as exact as in bf16. The layers that write into a transformer's
     residual stream would more than double that error's square, so they always take 16 bits.
     """

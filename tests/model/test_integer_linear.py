@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from dhd.model import integer_linear
 from dhd.model.integer_linear import IntegerLinears, instruction_sets
 
 pytestmark = pytest.mark.parametrize("vectors", instruction_sets())
@@ -32,7 +34,19 @@ def test_bytes_serve_only_a_layer_that_reads_a_layer_norm(vectors):
     after, apart = run(nn.Sequential(norm, first), tokens, vectors), run(first, norm(tokens), vectors)
     errors = [(result - exact).norm() / exact.norm() for result in (after, apart)]
     assert errors[1] < 0.002
-    assert 0.002 < errors[0] < 0.02 if vectors == "AVX512" else torch.equal(after, apart)
+    assert 0.002 < errors[0] < (0.02 if vectors == "AVX512" else 0.03)
+
+
+@pytest.mark.parametrize("kind", ["int8", "int16"])
+def test_rows_that_equal_the_weights_overflow_no_sum_wherever_they_lie_in_memory(vectors, kind):
+    """One entry a block turns into a row that is all at the top level, and a few into one with long stretches so."""
+    random = np.random.default_rng(0)
+    rows = (random.random((64, 384)) < np.geomspace(0.004, 1, 64)[:, None]) * random.choice([-1, 1], (64, 384))
+    rows[:, 0] = 1
+    rows, out = np.float32(np.concatenate([rows, -rows])), np.empty(128 * 128 + 1, np.float32)[1:]
+    integer_linear._integer_linear.Layer(rows, f"{vectors} {kind}", 1).apply(rows, np.zeros(128, np.float32), out, 1)
+    lengths = np.linalg.norm(rows, axis=1)
+    assert np.abs((out.reshape(128, 128) - rows @ rows.T) / np.outer(lengths, lengths)).max() < 0.05
 
 
 def test_a_row_does_not_depend_on_its_batch_its_strides_or_the_threads(vectors):
