@@ -67,6 +67,8 @@ def main() -> None:
     """Run the command. A user's mistake is one message and exit status 2."""
     # As an exception, a request to stop also removes any half-written file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Importing torch and its libraries makes a million objects. Searching them so often would take a second.
+    gc.set_threshold(20_000)
     # Python's last search for garbage would only delay the exit.
     atexit.register(gc.freeze)
     with warnings.catch_warnings():

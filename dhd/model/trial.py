@@ -15,18 +15,18 @@ _TOLERANCE = 0.01
 
 def trial_outputs(network: Network) -> dict[str, Tensor]:
     """The `embedding` and the `logits`, unless they do not repeat, as with a dropout that stays on."""
-    return {name: first for name, (first, second) in _twice(network).items() if _close(first, second)}
+    return {name: first for name, (first, second) in _outputs(network, 2).items() if _close(first, second)}
 
 
 def check_trial(network: Network, stored: dict[str, Tensor]) -> None:
     """Raise `ValueError` unless `network` gives the `stored` outputs. An older file has none."""
-    outputs = _twice(network) if stored else {}
+    outputs = _outputs(network, 1) if stored else {}
     if wrong := [name for name in stored if not _close(outputs[name][0], stored[name])]:
         raise ValueError(f"with the same weights, a trial image now gets other {' and '.join(wrong)} values")
 
 
 @torch.no_grad()
-def _twice(network: Network) -> dict[str, Tensor]:
+def _outputs(network: Network, times: int) -> dict[str, Tensor]:
     encoder = network.encoder
     assert isinstance(encoder, Encoder)
     height, width = encoder.preprocessing.shape
@@ -38,7 +38,7 @@ def _twice(network: Network) -> dict[str, Tensor]:
         for layer in network.modules():
             modes.callback(setattr, layer, "training", layer.training)
             layer.training = False
-        embeddings = encoder(pixels.float().repeat(2, 1, 1, 1).to(encoder.device))
+        embeddings = encoder(pixels.float().repeat(times, 1, 1, 1).to(encoder.device))
         return {"embedding": embeddings.cpu(), "logits": network.on_embeddings()(embeddings).cpu()}
 
 

@@ -13,6 +13,7 @@ from dhd.model.backbones.from_timm import fetch_saved_timm, fetch_timm, rebuild_
 from dhd.model.backbones.from_transformers import fetch_transformers, rebuild_transformers, timm_place
 from dhd.model.backbones.limits import check_settings
 from dhd.model.backbones.small import SmallNet
+from dhd.model.backbones.undrawn import Undrawn
 
 SMALL = "small"
 ATTACHED = "attached"
@@ -40,7 +41,8 @@ class Architecture:
         if self.library == SMALL:
             return SmallNet(**self.config)
         rebuilders = {"timm": rebuild_timm, "transformers": rebuild_transformers}
-        return rebuilders[self.library](self.config)
+        with Undrawn():
+            return rebuilders[self.library](self.config)
 
 
 def small_backbone(size: tuple[int, int], standardise: bool) -> tuple[nn.Module, Architecture, Preprocessing]:

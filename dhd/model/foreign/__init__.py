@@ -14,6 +14,7 @@ from dhd.errors import DhdError
 from dhd.model.backbones import Architecture
 from dhd.model.backbones.from_transformers import quiet_transformers, timm_place
 from dhd.model.backbones.limits import check_settings
+from dhd.model.backbones.undrawn import Undrawn
 from dhd.model.foreign import from_names, hub, layers, zoos
 from dhd.model.foreign.checkpoints import refuse_other_frameworks
 from dhd.model.foreign.found import Found
@@ -80,13 +81,14 @@ def find_own(modules: tuple[nn.Module, ...], weights: Weights | None) -> Found:
 
 def rebuild(architecture: Architecture) -> tuple[nn.Module, ...]:
     """The modules that `find_named` gave, with weights still to be loaded. Fetches nothing."""
-    config = architecture.config
+    library, config = architecture.library, architecture.config
     check_settings(config)
-    if architecture.library == _TORCH:
-        return (layers.built(config["layers"]).eval(),)
-    if "names" in config:
-        return from_names.rebuild(architecture)
-    return (zoos.rebuild(architecture.library, config) if architecture.library in zoos.ZOOS else hub.rebuild(config),)
+    with Undrawn():
+        if library == _TORCH:
+            return (layers.built(config["layers"]).eval(),)
+        if "names" in config:
+            return from_names.rebuild(architecture)
+        return (zoos.rebuild(library, config) if library in zoos.ZOOS else hub.rebuild(config),)
 
 
 def _is_saved(name: str) -> bool:
