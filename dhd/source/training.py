@@ -12,6 +12,7 @@ from dhd.data.batches.augment import PHOTO_KINDS, SMALL_KINDS
 from dhd.data.batches.batch import Feed
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.marks import marks
+from dhd.devices import private_draws
 from dhd.errors import DhdError
 from dhd.methods.settings import Schedule, setting
 from dhd.methods.source import SourceTraining
@@ -37,6 +38,7 @@ _SUSPECT_ERROR, _FEWEST_TO_CHOOSE = 0.05, 30
 # With fewer images than this, a net that starts from nothing carries over to few other domains.
 _ENOUGH_FOR_THE_SMALL_NET = 2000
 _PLAIN = ("affine",)
+_TRIAL_STEPS, _TRIAL_PART = 100, 5
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,10 @@ def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, ru
     trained = marks(split.trained.images)
     attempts = [(name, augment) for name in backbones for augment in _augmentations(name, blueprint)]
     best = _attempt(*attempts[0], blueprint, split, runtime)
-    for name, augment in attempts[1:]:
+    rivals = attempts[1:]
+    if rivals and best.encoder.pretrained and not _may_lose(best, *rivals[-1], blueprint, split, runtime):
+        rivals = []
+    for name, augment in rivals:
         error = best.source.profile.class_error
         if not best.source.profile.held_out or error <= _SUSPECT_ERROR:
             break
@@ -137,8 +142,6 @@ def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, ru
         other = rival.source.profile.class_error
         if other > min(error / 2, error - (_SUSPECT_ERROR if augment == _PLAIN else 0)):
             continue
-        if rival.source.profile.n < _FEWEST_TO_CHOOSE and best.encoder.pretrained:
-            break
         if augment == _PLAIN and not blueprint.augment:
             warnings.warn(
                 f"{split.trained.images.origin}: the classes seem to depend on colour or on small details, so the "
@@ -148,6 +151,25 @@ def train_model(backbones: Sequence[str], blueprint: Blueprint, split: Split, ru
         best = rival
     keep_marks(best, trained)
     return best
+
+
+def _may_lose(
+    model: Model, backbone: str, augment: tuple[str, ...], blueprint: Blueprint, split: Split, runtime: Runtime
+) -> bool:
+    """Whether a rival is worth its minutes. One that would halve `model`'s error comes near that in a short run."""
+    error = model.source.profile.class_error
+    if error <= _SUSPECT_ERROR or len(split.held) < _FEWEST_TO_CHOOSE:
+        return False
+    steps = blueprint.settings(backbone, len(split.trained)).steps
+    if steps <= _TRIAL_STEPS:
+        return True
+    short = {**blueprint.changes, "steps": max(_TRIAL_STEPS, steps // _TRIAL_PART), "head_epochs": 1}
+    # It leaves no trace in the random numbers or the checkpoint.
+    with private_draws(runtime.device):
+        trial = _attempt(
+            backbone, augment, replace(blueprint, epochs=None, changes=short), split, runtime.keeping(None)
+        )
+    return trial.source.profile.class_error <= error + _SUSPECT_ERROR
 
 
 def _augmentations(backbone: str, blueprint: Blueprint) -> list[tuple[str, ...]]:

@@ -4,6 +4,7 @@ import torch
 
 import dhd
 from dhd.data.demo_digits import printed_digits
+from dhd.source import training
 
 QUICK = {"epochs": 1, "size": 8, "augment": "affine", "device": "cpu"}
 
@@ -70,6 +71,19 @@ def test_few_small_images_get_the_backbone_that_does_better_on_held_out_ones(pri
     brightness = printed[0] // 4 + 190 * (printed[1] % 2).astype(np.uint8)[:, None, None], printed[1] % 2
     assert dhd.train(brightness, **options).info()["backbone"] == "tiny-dino"
     assert dhd.train(printed, **options).info()["backbone"] == "small"
+
+
+@pytest.mark.slow
+def test_a_small_net_that_does_badly_in_a_short_run_is_not_trained(printed, hub_folder, monkeypatch):
+    monkeypatch.setattr("dhd.source.training._ENOUGH_FOR_THE_SMALL_NET", 2000)
+    monkeypatch.setattr("dhd.source.training.DEFAULT_PRETRAINED", str(hub_folder))
+    monkeypatch.setattr("dhd.source.training._TRIAL_STEPS", 2)
+    runs, fit = [], training.fit
+    monkeypatch.setattr(training, "fit", lambda method, *rest: (runs.append(method.schedule.steps), fit(method, *rest)))
+    # The brightness tells two classes from the other two, which the random backbone sees and two steps do not.
+    images = printed[0] // 4 + 190 * (printed[1] % 2).astype(np.uint8)[:, None, None]
+    model = dhd.train((images, printed[1]), settings={"steps": 10, "head_epochs": 1, "lr": 0.01})
+    assert (model.info()["backbone"], runs) == ("tiny-dino", [2])
 
 
 def test_without_the_pretrained_backbone_small_images_still_train(printed, tmp_path, monkeypatch):
