@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 import torch
-from onnxscript import ir
-from onnxscript import opset20 as op
+from onnxscript import ir, opset20
 
+# While the exporter records, its ops take Python's numbers and operators, which their annotations do not say.
+op: Any = opset20
 # So many outputs share one band of inputs. One full matrix would take ten times as long on a large photo.
 _BLOCK = 16
 _TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -45,7 +46,7 @@ def _resize(pixels: Any, size: Sequence[Any], resample: Callable[[Any, Any], Any
 def _channels_last(pixels: Any) -> Any:
     """Images of a free size are read as they came, since turning a large photo round costs more than resizing it."""
     cast = pixels.producer()
-    turn = cast.inputs[0].producer() if cast and cast.op_type == "Cast" else None
+    turn: Any = cast.inputs[0].producer() if cast and cast.op_type == "Cast" else None
     is_turned = turn and turn.op_type == "Transpose" and list(turn.attributes["perm"].value) == _TO_CHANNELS_FIRST
     if is_turned and not pixels.shape.is_static():
         return turn.inputs[0]
