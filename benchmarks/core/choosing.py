@@ -29,8 +29,8 @@ RIVALS: dict[str, tuple[Any, ...]] = {
     "crowd": (0.0, 0.9),
     "slack": (0.0, 0.25),
 }
-_GATE = ("by_settled", "by_agreement", "most_risk", "few_changed")
-_GATES = np.array([*itertools.product((0, 0.33, 0.66), (0, 0.8, 1, 1.2, 1.4), np.arange(-0.3, 1.1, 0.02), (0, 0.03))])
+_GATE = ("most_risk", "few_changed")
+_GATES = np.array([*itertools.product(np.arange(0, 0.7, 0.01), (0, 0.03, 0.06))])
 # A rival replaces a value only if it is worth this many points more, so that noise decides nothing.
 _MARGIN = 0.5
 
@@ -44,7 +44,7 @@ def outcome(case: Case, company: Company, constants: Constants) -> list[float]:
 
 
 def measure(found: list[Case], variants: list[Constants]) -> np.ndarray:
-    """[variants, cases, 12]"""
+    """[variants, cases, 11]"""
     rows = []
     for case in found:
         counts, companies = torch.ones(len(case.labels), 1), {}
@@ -105,9 +105,9 @@ _again: dict[object, np.ndarray] = {}
 
 def _passes(rows: np.ndarray, gates: np.ndarray) -> np.ndarray:
     """[gates, cases]: `dhd.opinion.doubting.Signs.doubt`, for many constants at once."""
-    by_settled, by_agreement, most_risk, few_changed = gates.T[:, :, None]
-    changed, crowding, settled_crowding, explained, agreement, foreign = rows[:, 6:].T
-    risks = crowding + by_settled * (settled_crowding - crowding) + explained - by_agreement * agreement
+    most_risk, few_changed = gates.T[:, :, None]
+    changed, crowding, explained, agreement, foreign = rows[:, 6:].T
+    risks = crowding + explained - agreement
     return ((risks <= most_risk) | (changed <= few_changed)) & (foreign <= USUAL.most_foreign)
 
 

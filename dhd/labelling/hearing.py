@@ -102,6 +102,6 @@ def hear(
     probe, model = probe_of(target.subset(content_order(target)), given), model.copy_to(resolve_device(device))
     merge_learners(model)
     own = model.encoder
-    adviser = open_adviser(witness, own.architecture.name, model.classes, model.conversion, own.device)
+    adviser = open_adviser(witness, own, model.classes, model.conversion, own.device)
     outputs = model.observe(Embedder(own, precision=precision).batches(probe))
     return probe, Hearing.of(model, outputs, probe, adviser, told, given, precision)

@@ -21,9 +21,7 @@ class Constants:
     # What a table's own answer for an image counts for, beside that of the others.
     own_answer: float = 0.3
     # Doubting.
-    by_settled: float = 0.33
-    by_agreement: float = 1.2
-    most_risk: float = 0.1
+    most_risk: float = 0.35
     few_changed: float = 0.03
     most_foreign: float = 0.25
     # Correcting: each first guess's weight and how firm that is, the kernel's constant, a label's noise, the sharpness.

@@ -18,7 +18,7 @@ class Signs(NamedTuple):
 
     Attributes:
         changed: The share of the answers that it changes, which is the most that it can lose.
-        crowding: The share of the commonest class among those answers, and `settled_crowding` among its own.
+        crowding: The share of the commonest class among those answers.
         explained: The share of the scores' variance that lies between those answers' classes.
         agreement: The correlation of an image's scores with its neighbours'.
         foreign: How much more of the space's variance its plain clusters explain than of the scores'.
@@ -26,7 +26,6 @@ class Signs(NamedTuple):
 
     changed: float
     crowding: float
-    settled_crowding: float
     explained: float
     agreement: float
     foreign: float
@@ -37,7 +36,7 @@ class Signs(NamedTuple):
         counts, classes, points = company.counts, scores.shape[1], company.directions
         changed = mean_of((answers != settled)[:, None], counts)
         first, members = (one_hot(one, classes) * counts for one in (answers, settled))
-        crowding = [one.sum(0).max() / counts.sum() for one in (first, members)]
+        crowding = first.sum(0).max() / counts.sum()
         variance = scores.square().mean() + _TINY
         linked = company.nearest(torch.ones_like(counts)).mean() + _TINY
         agreement = (scores * company.nearest(scores)).mean() / linked / variance
@@ -46,7 +45,7 @@ class Signs(NamedTuple):
             nearness = (2 * points @ centres.T - centres.square().sum(1)).where(members.any(0), -torch.inf)
             members = one_hot(nearness.argmax(1), classes) * counts
         foreign = _explained(points, members) - _explained(scores, members)
-        return cls(*map(float, (changed, *crowding, _explained(scores, first), agreement, foreign)))
+        return cls(*map(float, (changed, crowding, _explained(scores, first), agreement, foreign)))
 
     def doubt(self, constants: Constants, told: bool) -> str | None:
         """Clusters that differ more in the space than in the scores are of something else, such as the camera.
@@ -55,8 +54,7 @@ class Signs(NamedTuple):
         common. That risk is worth taking only if neighbours share much more of the scores than the answers have used,
         and the more so the more the answers crowd into one class. Being `told` the shares ends that doubt.
         """
-        crowding = self.crowding + constants.by_settled * (self.settled_crowding - self.crowding)
-        risk = crowding + self.explained - constants.by_agreement * self.agreement
+        risk = self.crowding + self.explained - self.agreement
         if not told and self.changed > constants.few_changed and risk > constants.most_risk:
             return "unknown_shares"
         return "misleading_clusters" if self.foreign > constants.most_foreign else None

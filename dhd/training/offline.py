@@ -71,7 +71,7 @@ class OfflineSession(Session):
         if request.learn_from:
             self.sources = [untaught(source, given.images) for source in self.sources]
         self.recipe.Settings.defaults(self.tuning).updated(request.changes)  # Refused before any download.
-        own, wanted = original.encoder.architecture.name, request.witness or request.backbone
+        own, wanted = original.encoder, request.witness or request.backbone
         self.adviser = open_adviser(wanted, own, original.classes, original.conversion, runtime.device)
         free = request.fine_tune is None and self.recipe is DoubleHead and not request.backbone
         if free and self.adviser and self.tuning is Tuning.FROZEN and forward_cost(original.encoder) <= _AFFORDABLE:

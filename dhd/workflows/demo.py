@@ -41,7 +41,7 @@ def demo(out: Path, *, seed: int = 0, device: str = "auto", precision: str = "au
         device=device,
         precision=precision,
     )
-    adapted = adapt(model, handwritten, witness="none", steps=_STEPS, seed=seed, device=device, precision=precision)
+    adapted = adapt(model, handwritten, steps=_STEPS, seed=seed, device=device, precision=precision)
     exported = export(adapted, out)
     served = OnnxModel(exported.files[0], "cpu").evaluate((handwritten, truth), device="cpu")
     before, after = (np.array(one.predict(handwritten, device=device).labels, int) for one in (model, adapted))
