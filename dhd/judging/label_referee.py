@@ -61,11 +61,8 @@ class LabelReferee:
 
     def measured(self, right: Change[np.ndarray], answers: Tensor | None) -> Measured:
         """From where each model was `right`, and the second one's `answers` on the probe if it has learnt."""
-        before, after = (float(np.average(one, weights=self.weights)) for one in (right.before, right.after))
-        after = after if answers is None else min(1.0, max(0.0, after + self._correction(answers)))
-        # The frames of one scene are one piece of evidence.
-        groups = self.hearing.opinion.company.groups[self.hearing.labels.places].numpy()
-        count, worth = int(np.count_nonzero(self.weights)), weighted.effective_count(np.bincount(groups, self.weights))
+        before, after = self.accuracy(right.before), self.accuracy(right.after, answers)
+        count, worth = int(np.count_nonzero(self.weights)), self.effective_labels
         return Measured(
             labels=count,
             accuracy=Change(before, after),
@@ -73,7 +70,19 @@ class LabelReferee:
             recall=Change(self._recalls(right.before), self._recalls(right.after)),
             labels_to_halve=10 * math.ceil(count * (weighted.growth_to_halve(after, worth) - 1) / 10),
             suspects=self._suspects(),
+            watched=self.hearing.given.watched,
         )
+
+    def accuracy(self, right: np.ndarray, answers: Tensor | None = None) -> float:
+        """From where a model was `right`, and its `answers` on the probe if it has learnt."""
+        share = float(np.average(right, weights=self.weights))
+        return share if answers is None else min(1.0, max(0.0, share + self._correction(answers)))
+
+    @property
+    def effective_labels(self) -> float:
+        """How many evenly drawn labels would say as much. The frames of one scene are one piece of evidence."""
+        groups = self.hearing.opinion.company.groups[self.hearing.labels.places].numpy()
+        return weighted.effective_count(np.bincount(groups, self.weights))
 
     def _correction(self, answers: Tensor) -> float:
         """The labels score opinions that each lacked a label, and the result is a network that copies the whole one.
@@ -81,7 +90,7 @@ class LabelReferee:
         So the difference between the accuracies that they expect of themselves is added (a difference estimator).
         """
         expected = self._tempered(self.hearing.opinion.probabilities).gather(1, answers[:, None])[:, 0]
-        others = expected[: -len(self.weights)]
+        others = np.delete(expected.numpy(), self.hearing.labels.places.numpy())
         unseen = np.average(self._tempered(self.unseen).amax(1).numpy(), weights=self.weights)
         return float((others if len(others) else expected).mean() - unseen)
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from dhd.errors import DhdError
 from dhd.judging.referee import Candidate
-from dhd.judging.verdict import Change, Finding, Measured, Outcome, Verdict
-from dhd.scores.weighted import interval, labels_to_decide
+from dhd.judging.verdict import Change, Finding, Measured, Outcome, Ruling, Verdict
+from dhd.scores.weighted import ONCE, WATCHED, interval, labels_to_decide
 
 _HELPED = "clear_gain", "measured_gain"
 # Nothing objects to a run with one of these, so its target becomes familiar.
@@ -52,7 +52,12 @@ def summarise(
 
 
 def _intervals(measured: Measured) -> Change[tuple[float, float]]:
-    return Change(*(interval(share, measured.effective_labels) for share in vars(measured.accuracy).values()))
+    shares = vars(measured.accuracy).values()
+    return Change(*(interval(share, measured.effective_labels, _sigmas(measured)) for share in shares))
+
+
+def _sigmas(measured: Measured | None) -> float:
+    return WATCHED if measured and measured.watched else ONCE
 
 
 def check_goal(goal: float | None) -> None:
@@ -67,17 +72,27 @@ def decided(verdict: Verdict, goal: float | None) -> Verdict:
         return verdict
     if verdict.labelled:
         scores = verdict.labelled.after
-        accuracy, (low, high), labels, worth = scores.accuracy, scores.accuracy_interval, scores.n, float(scores.n)
+        accuracy, span, labels, worth = scores.accuracy, scores.accuracy_interval, scores.n, float(scores.n)
     elif verdict.measured and verdict.accuracy_interval:
-        accuracy, (low, high) = verdict.measured.accuracy.after, verdict.accuracy_interval.after
+        accuracy, span = verdict.measured.accuracy.after, verdict.accuracy_interval.after
         labels, worth = verdict.measured.labels, verdict.measured.effective_labels
     else:
         return replace(verdict, goal=goal, decision="label more", labels_needed=_USUAL_LABELS)
     wanted = goal + (verdict.measured.shortfall if verdict.measured else 0)
-    if low >= wanted or high < wanted:
-        return replace(verdict, goal=goal, decision="ship" if low >= wanted else "do not ship")
-    more = 10 * math.ceil(labels * (labels_to_decide(accuracy, wanted) / worth - 1) / 10)
-    # Labels raise the accuracy too, so it is best to look again once their number has doubled.
-    return replace(
-        verdict, goal=goal, decision="label more", labels_needed=max(10, min(more, max(_USUAL_LABELS, labels)))
-    )
+    sigmas = _sigmas(None if verdict.labelled else verdict.measured)
+    decision, needed = ruling(accuracy, span, wanted, labels, worth, sigmas)
+    return replace(verdict, goal=goal, decision=decision, labels_needed=needed)
+
+
+def ruling(
+    accuracy: float, span: tuple[float, float], goal: float, labels: int, worth: float, sigmas: float
+) -> tuple[Ruling, int | None]:
+    """What an interval of so many `sigmas` decides, or else about how many more labels it takes."""
+    if span[0] >= goal or span[1] < goal:
+        return "ship" if span[0] >= goal else "do not ship", None
+    return "label more", further_labels(labels, labels_to_decide(accuracy, goal, sigmas) / worth)
+
+
+def further_labels(labels: int, growth: float) -> int:
+    """In tens. Labels raise the accuracy too, so it is best to look again once their number has doubled."""
+    return max(10, min(10 * math.ceil(labels * (growth - 1) / 10), max(_USUAL_LABELS, labels)))

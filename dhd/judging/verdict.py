@@ -7,6 +7,7 @@ from dhd.scores.metrics import Evaluation
 
 Value = TypeVar("Value")
 Outcome = Literal["helped", "unsure", "kept the original"]
+Ruling = Literal["ship", "do not ship", "label more"]
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Measured:
         shortfall: How much lower the accuracy seems on images that the network has not seen, if it knows less than
             its witness.
         alternative: The witness's backbone, if it would do clearly better on those.
+        watched: Whether any come from a file of `label`. Its user may stop at will, so the interval is wider.
     """
 
     labels: int
@@ -74,6 +76,7 @@ class Measured:
     suspects: tuple[Suspect, ...]
     shortfall: float = 0.0
     alternative: Alternative | None = None
+    watched: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,5 +117,5 @@ class Verdict:
     measured: Measured | None = None
     accuracy_interval: Change[tuple[float, float]] | None = None
     goal: float | None = None
-    decision: Literal["ship", "do not ship", "label more"] | None = None
+    decision: Ruling | None = None
     labels_needed: int | None = None

@@ -1,5 +1,7 @@
 """Drawing the images to label with known chances, and the weights that undo those chances."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from scipy.stats import rankdata
@@ -15,12 +17,13 @@ _LEAST_SHARE = 0.5
 _SETTLED = 1e-9
 
 
-def worth(hearing: Hearing, labels: Labels) -> np.ndarray:
-    """How much each image is worth labelling, given the `labels` so far: 0 for those and their near-duplicates."""
+def worth(hearing: Hearing, labels: Labels, aside: Sequence[int] = ()) -> np.ndarray:
+    """How much each image is worth labelling: 0 for the `labels` so far, those set `aside`, and their near copies."""
     opinion, scores = hearing.unlabelled.given(labels), hearing.witnesses[0].scores
     best, groups = opinion.probabilities.double().clamp(min=1e-300).log().topk(2), opinion.company.groups
     doubt = (rankdata((best.values[:, 1] - best.values[:, 0]).numpy()) / len(groups)) ** _LEANING
-    values = (_EVEN + (1 - _EVEN) * doubt / doubt.mean()) * ~torch.isin(groups, groups[labels.places]).numpy()
+    closed = torch.isin(groups, groups[[*labels.places.tolist(), *aside]]).numpy()
+    values = (_EVEN + (1 - _EVEN) * doubt / doubt.mean()) * ~closed
     assert scores is not None
     # The opinion may have drowned a rare class that the model itself sees.
     for predicted in best.indices[:, 0].numpy(), scores.argmax(1).numpy():
@@ -63,11 +66,12 @@ def draw(company: Company, values: np.ndarray, count: int, seed: int) -> list[in
 
 
 def label_weights(hearing: Hearing) -> np.ndarray:
-    """How many images each of its labels stands for, round by round. A stale one stands for none."""
+    """How many images each of its labels stands for: as was noted, or else round by round. A stale one, for none."""
     labels, rounds, fresh = hearing.labels, hearing.given.rounds, ~hearing.stale
-    found = np.zeros(len(rounds))
-    for number in rounds[fresh].unique():
-        own = (rounds == number) & fresh
+    noted = torch.full((len(rounds),), torch.nan) if hearing.given.weights is None else hearing.given.weights
+    found = (noted.double().nan_to_num() * fresh).numpy()
+    for number in rounds[fresh & noted.isnan()].unique():
+        own = (rounds == number) & fresh & noted.isnan()
         found[own.numpy()] = weights(
             worth(hearing, labels.only((rounds < number) | ~fresh)), labels.places[own].numpy()
         )

@@ -1,23 +1,19 @@
 """Opening the labels that a run may learn from."""
 
-import os
+import math
 import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from dhd.data import Data, Files, ImageSet, LabelledImages, open_labelled
+from dhd.data import Data, ImageSet, LabelledImages, open_labelled
 from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
-from dhd.data.images.labels import label_names
-from dhd.data.tables.columns import Columns
-from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
-from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
+from dhd.labelling.rows import Answered, read_rows
 
 _MOST_LABELS = 3000
 
@@ -26,7 +22,9 @@ _MOST_LABELS = 3000
 class GivenLabels:
     """Each image once, in the order of their content. `labels` index `classes`, which end with `new_classes`.
 
-    `rounds` says which of the sets that were given each image first came in.
+    `rounds` says which of the sets that were given each image first came in. `weights` are those of the images
+    that `dhd label` drew, and NaN for others. `aside` are the digests of images whose answers do not teach.
+    If any come from its file they are `watched`: its user sees what they show, and stops at will.
     """
 
     images: ImageSet
@@ -34,11 +32,15 @@ class GivenLabels:
     rounds: Tensor
     classes: list[str]
     new_classes: list[str]
+    weights: Tensor | None = None
+    aside: frozenset[bytes] = frozenset()
+    watched: bool = False
 
 
 def open_given(sets: Sequence[Data], target: ImageSet, known: list[str], new_classes: bool) -> GivenLabels:
     """The labelled part of each of `sets`. Of two labels for one image the later counts, with a warning."""
-    opened = [_of_target(data, target) or open_labelled(data, target.conversion, partly=True) for data in sets]
+    parts = [_opened(data, target) for data in sets]
+    opened, weights = [part[0] for part in parts], [weight for part in parts for weight in part[1]]
     classes = list(known)
     for labelled in opened:
         if new_classes:
@@ -61,7 +63,23 @@ def open_given(sets: Sequence[Data], target: ImageSet, known: list[str], new_cla
         warnings.warn(f"{images.origin}: has {len(kept):,} labels. {advice}", stacklevel=1)
         kept = kept[:_MOST_LABELS]
     labels = torch.tensor([classes.index(names[index]) for index in kept]).long()
-    return GivenLabels(images.subset(kept), labels, torch.tensor(rounds).long()[kept], classes, classes[len(known) :])
+    rows = {digest: row for part in parts for digest, row in part[2].items()}
+    aside = frozenset(digest for digest, row in rows.items() if not row.teaches)
+    return GivenLabels(
+        images.subset(kept), labels, torch.tensor(rounds).long()[kept], classes, classes[len(known) :],
+        torch.tensor(weights, dtype=torch.double)[kept], aside, any(row.watched for row in rows.values()),
+    )  # fmt: skip
+
+
+def _opened(data: Data, target: ImageSet) -> tuple[LabelledImages, list[float], dict[bytes, Answered]]:
+    """The images that teach, their weights, and any table's rows by their images' digests."""
+    if not (table := read_rows(data, target)):
+        labelled = open_labelled(data, target.conversion, partly=True)
+        return labelled, [math.nan] * len(labelled.labels), {}
+    images, rows = table
+    teaching = [at for at, row in enumerate(rows) if row.teaches]
+    labelled = LabelledImages(images, [row.label for row in rows]).subset(teaching)
+    return labelled, [rows[at].weight for at in teaching], {images.digest(at): row for at, row in enumerate(rows)}
 
 
 def _extended(classes: list[str], labelled: LabelledImages) -> list[str]:
@@ -81,46 +99,3 @@ def _plain(name: str) -> str:
     """Without case, Unicode's variant forms, and what stands between words or cannot be seen."""
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", name).casefold())
     return "".join(one for one in folded if one.isprintable() and one not in " _")
-
-
-def _of_target(data: Data, target: ImageSet) -> LabelledImages | None:
-    """A table whose files are not where it says, and which names images as `suggest` does: by their target's names."""
-    files = Files(data) if isinstance(data, str | os.PathLike) else data
-    if not isinstance(files, Files):
-        return None
-    path = Path(files.path).expanduser()
-    if path.suffix.lower() not in LISTING_SUFFIXES or not path.is_file():
-        return None
-    with warnings.catch_warnings(record=True) as noted:
-        listing = read_listing(path, Columns(files.image_column, files.label_column))
-        rows = [(entry, label) for entry, label in zip(listing.entries, listing.labels(True), strict=True) if label]
-        beside = locate(path, [entry.path for entry, _ in rows], None)
-    places = {target.name(index): index for index in range(len(target))}
-    # A link for Label Studio begins with the name of the target's own folder.
-    places = {f"{link_folder(target)}{name}": index for name, index in places.items()} | places
-    missing = [entry for entry, _ in rows if entry.path not in places]
-    are_beside = all(map(beside.exists, range(len(beside))))
-    for index, (entry, _) in enumerate(rows) if are_beside and not missing else ():
-        if beside.digest(index) != target.digest(places[entry.path]):
-            raise DhdError(
-                f"{path}, {entry.where}: {entry.path} is one image beside the table, and another in {target.origin}. "
-                "For the target's, move the table. For the others, write their full paths."
-            )
-    if len(missing) == len(rows) or are_beside or (missing and files.root):
-        return None
-    for warning in noted:
-        warnings.warn(warning.message, stacklevel=1)
-    if missing:
-        fault = f"{path}, {missing[0].where}: {target.origin} has no image {missing[0].path}."
-        if not files.skip_bad:
-            raise DhdError(f"{fault} --skip-bad goes on without it.")
-        warnings.warn(f"{fault} {len(missing)} such labels are left out.", stacklevel=1)
-    rows = [(entry, label) for entry, label in rows if entry.path in places]
-    images = target.subset(places[entry.path] for entry, _ in rows)
-    images.origin = str(path)
-    return LabelledImages(images, label_names((label for _, label in rows), images.origin))
-
-
-def link_folder(target: ImageSet) -> str:
-    """What stands before an image's name in a link to it: its folder's name, if the target is a folder."""
-    return f"{Path(target.origin).resolve().name}/" if Path(target.origin).is_dir() else ""

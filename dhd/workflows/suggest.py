@@ -41,7 +41,8 @@ def suggest(
         target: Images of the new domain, whose labels are never read. Of a large one, a random 3,000 are considered.
         n: How many to pick. A warning says if there are fewer, without near-duplicates.
         out: A file to write them to: `.csv` to fill in, `.json` for Label Studio, or an `.html` page to label them on.
-        learn_from: The labels so far, or a list with those of each round.
+        learn_from: The labels so far, or a list with those of each round. Images that they mark "none of these" or
+            "skipped" are not asked for again.
         new_classes: Whether those may have classes that the model lacks.
         shares: As in `adapt`, which should get the same.
         witness: The same.
@@ -58,7 +59,8 @@ def suggest(
     images = open_images(target, model.conversion)
     given = open_given(several(learn_from), images, model.classes, new_classes)
     probe, hearing = hear(model, images, given, shares, witness, device, precision)
-    chosen = draw(hearing.opinion.company, worth(hearing, hearing.labels), n, seed)
+    aside = [index for index in range(len(probe)) if probe.digest(index) in given.aside]
+    chosen = draw(hearing.opinion.company, worth(hearing, hearing.labels, aside), n, seed)
     if not chosen:
         raise DhdError(f"{images.origin}: every image is labelled already, or is a near-duplicate of one that is.")
     if len(chosen) < n:

@@ -17,7 +17,7 @@ from dhd.data.tables.cells import as_text
 from dhd.data.tables.csv_files import rows_of
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable, replacing
-from dhd.labelling.given import link_folder
+from dhd.labelling.rows import link_folder
 from dhd.report.parts.thumbnails import thumbnail
 from dhd.report.words.text import readable
 
