@@ -59,9 +59,11 @@ def read_rows(data: Data, target: ImageSet) -> tuple[ImageSet, list[Answered]] |
     found, parts = {row.entry: places[row.entry.path] for row in rows if row.entry.path in places}, [target]
     listed = [row for row in rows if math.isnan(row.weight)]
     labelled = [at for at, row in enumerate(listed) if row.label]
-    if labelled and not _names_the_target(path, [listed[at].entry for at in labelled], bool(root), target, places):
-        located = locate(path, [row.entry.path for row in listed], root)
-        replace(listing, entries=[row.entry for row in listed]).check_present(located, labelled, root, files.skip_bad)
+    entries = [row.entry for row in listed]
+    if not _names_the_target(path, [entries[at] for at in labelled] or entries, bool(root), target, places):
+        located = locate(path, [entry.path for entry in entries], root)
+        if labelled:
+            replace(listing, entries=entries).check_present(located, labelled, root, files.skip_bad)
         found |= {row.entry: len(target) + at for at, row in enumerate(listed) if row.label or located.exists(at)}
         parts.append(located.converted(target.conversion))
     if missing := [row.entry for row in rows if row.teaches and row.entry not in found]:
