@@ -12,6 +12,7 @@ from dhd.judging.verdict import Change
 from dhd.labelling.drawing import label_weights, worth
 from dhd.labelling.given import GivenLabels
 from dhd.labelling.hearing import Hearing
+from dhd.opinion.correcting import Labels
 from dhd.opinion.witness import Witness
 from dhd.scores.weighted import WATCHED
 
@@ -51,9 +52,25 @@ def test_the_next_image_depends_on_the_seed_and_the_answers_alone():
     hearing, truth = heard()
     first = go_on(Sitting(hearing, checks=3), truth, 15)
     for count in 0, 5, 11, 14:
-        again = Sitting(hearing, checks=3, answers=dict(reversed(list(first.answers.items())[:count])))
+        again = Sitting(hearing, checks=3, answers=dict(list(first.answers.items())[:count]))
         assert again.ask() == again.ask() == list(first.answers)[count]
     assert list(go_on(Sitting(hearing, seed=1), truth, 5).answers) != list(first.answers)[:5]
+
+
+@pytest.mark.parametrize("behind", [0, 1])
+def test_the_chances_follow_the_answers_and_are_ready_before_the_last(behind, monkeypatch):
+    hearing, truth = heard(apart=1.5)
+    sitting = go_on(Sitting(hearing, behind=behind), truth, 7)
+    place, places = sitting.ask(), torch.tensor(list(sitting.answers))
+    earlier = places[: 7 - behind]
+    values = worth(hearing, Labels(earlier, torch.tensor(truth)[earlier], 3))
+    values[places] = 0
+    assert sitting.would_be(place, 0).weight == pytest.approx(values.sum() / 293 / values[place], rel=1e-3)
+    if behind:
+        sitting.prepare()
+        sitting.answer(place, 0)
+        monkeypatch.delattr("dhd.judging.sitting.worth")
+        assert sitting.ask() not in sitting.answers
 
 
 def test_each_scene_is_asked_for_once_whatever_its_answer():
