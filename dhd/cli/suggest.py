@@ -11,7 +11,7 @@ from dhd.cli.output import show
 _NEXT = {
     ".csv": "Fill in its label column, and give it to dhd adapt --learn-from.",
     ".json": "Import the first into a Label Studio project that has the second as its labelling configuration.",
-    ".html": "Open it in a browser, and give the labels.csv that it saves to dhd adapt --learn-from.",
+    ".html": "Open it in a browser, and give the {} that it saves to dhd adapt --learn-from.",
 }
 
 
@@ -38,7 +38,7 @@ def suggest(
     as_json: Json = False,
 ) -> None:
     """Pick the images that are most worth labelling."""
-    from dhd.report.pages.asking import files_of
+    from dhd.report.pages.asking import files_of, saved_name
 
     files, written = options.reader(root, skip_bad, image_column, label_column), files_of(out)
     labels = list(map(files, learn_from or []))
@@ -47,5 +47,6 @@ def suggest(
         options.open_model(model, module), files(target), n, out=out, learn_from=labels, new_classes=new_classes,
         shares=shares, witness=witness, seed=seed, device=device, precision=precision,
     )  # fmt: skip
-    text = [f"Picked {len(names)} images, and wrote {' and '.join(map(str, written))}.", _NEXT[out.suffix.lower()]]
+    step = _NEXT[out.suffix.lower()].format(saved_name(names))
+    text = [f"Picked {len(names)} images, and wrote {' and '.join(map(str, written))}.", step]
     show({"out": out, "n": len(names), "images": names}, text, as_json)

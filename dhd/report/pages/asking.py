@@ -5,12 +5,16 @@ import csv
 import hashlib
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
+
+import numpy as np
+from PIL import Image
 
 from dhd.data import ImageSet
 from dhd.data.tables.cells import as_text
@@ -21,8 +25,8 @@ from dhd.labelling.rows import link_folder
 from dhd.report.parts.thumbnails import thumbnail
 from dhd.report.words.text import readable
 
-# Large enough to see a small defect.
-_SIDE = 1024
+# The side of a picture in a task for Label Studio, and the most pixels that the page gives without loss.
+_SIDE, _MOST_LOSSLESS = 1024, 512 * 512
 _SHOWN_BY_BROWSERS = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp")
 
 
@@ -42,7 +46,7 @@ class Questions:
 
     def picture(self, index: int) -> str:
         """One image as a link that holds it."""
-        return f"data:image/jpeg;base64,{base64.b64encode(thumbnail(self.images.read(index), _SIDE)).decode()}"
+        return _link(thumbnail(self.images.read(index), _SIDE))
 
 
 def check_form(path: StrPath) -> None:
@@ -108,14 +112,42 @@ def _label_studio(questions: Questions) -> list[str]:
 
 
 def _page(questions: Questions) -> list[str]:
+    pixels = map(questions.images.read, range(len(questions.images)))
+    pictures = [(_link(*full_picture(one)), _link(thumbnail(one))) for one in pixels]
+    key = _hashed([questions.names, questions.classes, [small for _, small in pictures]])
+    own = {"cells": list(map(as_text, questions.names)), "key": f"dhd-{key}", "file": saved_name(questions.names)}
+    return [asking_page(questions.classes, own, pictures)]
+
+
+def asking_page(classes: list[str], own: dict[str, Any] | None = None, pictures: Sequence[tuple[str, str]] = ()) -> str:
+    """It asks a server for its images, unless it has its `own`, whose `pictures` are full and small."""
     from jinja2 import Environment, PackageLoader
 
     # The page shows neither the model's guess nor the file's name, which would sway the labels that judge the model.
-    images = [{"cell": as_text(name), "picture": questions.picture(at)} for at, name in enumerate(questions.names)]
-    content = {"images": images, "classes": [{"cell": as_text(c), "shown": readable(c)} for c in questions.classes]}
-    key = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+    content = {"classes": [{"cell": as_text(name), "shown": readable(name)} for name in classes], "own": own}
     template = Environment(loader=PackageLoader("dhd.report"), autoescape=True).get_template("ask.html")
-    return [template.render(content={**content, "key": f"dhd-{key}"})]
+    return template.render(content=content, pictures=pictures)
+
+
+def full_picture(pixels: np.ndarray) -> tuple[bytes, str]:
+    """A file with every pixel, since a scratch may be two wide, and its media type."""
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    kind = "png" if image.width * image.height <= _MOST_LOSSLESS else "jpeg"
+    image.save(file, kind, quality=90, subsampling="4:4:4")
+    return file.getvalue(), f"image/{kind}"
+
+
+def saved_name(names: list[str]) -> str:
+    """What the page that asks for those images calls its table, so that no round takes another's name."""
+    return f"labels-{_hashed(names)[:6]}.csv"
+
+
+def _link(content: bytes, kind: str = "image/jpeg") -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _hashed(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 _FORMS: dict[str, Callable[[Questions], list[str]]] = {".csv": _table, ".json": _label_studio, ".html": _page}
