@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dhd.workflows.evaluate import evaluate as evaluate
     from dhd.workflows.export import export as export
     from dhd.workflows.info import info as info
+    from dhd.workflows.label import label as label
     from dhd.workflows.predict import predict as predict
     from dhd.workflows.stream import Stream as Stream
     from dhd.workflows.suggest import suggest as suggest
@@ -52,6 +53,7 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "info": "workflows.info",
+    "label": "workflows.label",
     "load": "model.loading",
     "predict": "workflows.predict",
     "suggest": "workflows.suggest",

@@ -19,6 +19,7 @@ from dhd.methods.registry import METHODS
 from dhd.training import loop
 from tests.saved_models import save_classifier, save_matcher
 from tests.shell import ROOT, run_script
+from tests.sittings import attended
 
 PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 MOST_WORDS = 18_000
@@ -64,7 +65,8 @@ def workplace(model, printed, save_folders, tmp_path, monkeypatch):
     monkeypatch.setattr(loop._Run, "__init__", briefly)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.chdir(tmp_path)
-    with patch.dict(METHODS):  # A page registers a method of its own.
+    # A page registers a method of its own, and `label` waits for somebody to answer.
+    with patch.dict(METHODS), attended():
         yield
     sys.modules.pop("my_methods", None)
 

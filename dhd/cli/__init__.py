@@ -21,6 +21,7 @@ from dhd.cli import (
     evaluate,
     export,
     info,
+    label,
     methods,
     predict,
     stream,
@@ -41,7 +42,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_MAKING = demo, train, attach, adapt, stream, suggest, calibrate, distil
+_MAKING = demo, train, attach, adapt, stream, label, suggest, calibrate, distil
 for module in (*_MAKING, evaluate, predict, drift, export, compare, methods, info, cache):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
