@@ -56,7 +56,7 @@ def main(
         model = source_model(data, results, seed)
         accuracies[UNADAPTED].append(model.evaluate(test).accuracy)
         for name in names:
-            adapted = dhd.adapt(model, target, method=name, steps=steps, seed=seed, select=False)
+            adapted = dhd.adapt(model, target, method=name, steps=steps, seed=seed, select=False, witness="none")
             accuracies[name].append(adapted.evaluate(test).accuracy)
             typer.echo(f"{name}, seed {seed}: {accuracies[name][-1]:.1%}", err=True)
     typer.echo("\n".join(table(accuracies)))

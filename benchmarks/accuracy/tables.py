@@ -30,7 +30,6 @@ def tables(records: list[Record]) -> Iterator[str]:
         _real,
         _own_domain,
         _small_targets,
-        _estimates,
         _heads,
         _digits,
         _office,
@@ -47,16 +46,15 @@ def tables(records: list[Record]) -> Iterator[str]:
 
 def _real(records: list[Record]) -> Iterator[list[str]]:
     """Real pairs"""
-    yield ["Task", "Accuracy before", "After", "Mean class accuracy before", "After", "Verdicts", "Estimate"]
+    yield ["Task", "Accuracy before", "After", "Mean class accuracy before", "After", "Verdicts"]
     runs = _where(records, study="accuracy", backbone=DEFAULT)
     figures = _before, _after, _class_before, _class_after
     for source, target in REAL_TASKS:
         chosen = _where(runs, source=source)
         outcomes = Counter(one["verdict"]["outcome"] for one in chosen)
-        estimate = _cell([one for one in chosen if one["verdict"]["estimated_accuracy"]], _estimate) or "none"
         cells = (_cell(chosen, figure) for figure in figures)
-        yield [_task(source, target), *cells, ", ".join(f"{n} {name}" for name, n in outcomes.items()), estimate]
-    yield ["Mean", *(_cell(runs, figure) for figure in figures), "", ""]
+        yield [_task(source, target), *cells, ", ".join(f"{n} {name}" for name, n in outcomes.items())]
+    yield ["Mean", *(_cell(runs, figure) for figure in figures), ""]
 
 
 def _own_domain(records: list[Record]) -> Iterator[list[str]]:
@@ -74,20 +72,6 @@ def _small_targets(records: list[Record]) -> Iterator[list[str]]:
     for source, target in (*REAL_TASKS, *OFFICE_TASKS):
         yield [_task(source, target), *(_cell(_where(runs, source=source, target=target), one) for one in figures)]
     yield ["Mean", *(_cell(runs, figure) for figure in figures)]
-
-
-def _estimates(records: list[Record]) -> Iterator[list[str]]:
-    """Estimates"""
-    yield ["Runs", "Number", "With an estimate", "Within 10 points", "Mean error", "Largest"]
-    whole = [one for one in _where(records, study="accuracy") if one["run"]["backbone"] != RESNET]
-    others = [*_where(records, study="awkward"), *_where(records, study="small-target")]
-    for title, runs in ("Whole targets", whole), ("Small and awkward targets", others):
-        given = [one for one in runs if one["verdict"]["estimated_accuracy"]]
-        for moment, side in enumerate(("before", "after")):
-            errors = [100 * abs(one["verdict"]["estimated_accuracy"][side] - one["accuracy"][moment]) for one in given]
-            counts = len(runs), len(given), sum(error <= 10 for error in errors)
-            sizes = (f"{total(errors):.1f}" if errors else "" for total in (np.mean, np.max))
-            yield [f"{title}, {side} adapting", *map(str, counts), *sizes]
 
 
 def _heads(records: list[Record]) -> Iterator[list[str]]:
@@ -174,7 +158,7 @@ def _awkward(records: list[Record]) -> Iterator[list[str]]:
 def _verdicts(records: list[Record]) -> Iterator[list[str]]:
     """Verdicts"""
     outcomes = "helped", "unsure", "kept the original"
-    yield ["True change in accuracy", *outcomes, "Error of the estimate: mean", "Largest"]
+    yield ["True change in accuracy", *outcomes]
     judged = [record for record in records if record["run"]["study"] in ("accuracy", "sequence", "awkward", "sabotage")]
     for title, low, high in (
         ("5 points or more", 0.05, 2),
@@ -185,9 +169,7 @@ def _verdicts(records: list[Record]) -> Iterator[list[str]]:
     ):
         chosen = [record for record in judged if low <= _gain(record) < high]
         counts = (sum(record["verdict"]["outcome"] == outcome for record in chosen) for outcome in outcomes)
-        estimates = [(record["verdict"]["estimated_accuracy"], _after(record)) for record in chosen]
-        errors = [100 * abs(estimate["after"] - truth) for estimate, truth in estimates if estimate]
-        yield [title, *map(str, counts), *(f"{total(errors):.1f}" if errors else "" for total in (np.mean, np.max))]
+        yield [title, *map(str, counts)]
 
 
 def _ablation(records: list[Record]) -> Iterator[list[str]]:
@@ -233,10 +215,6 @@ def _class_before(record: Record) -> float:
 
 def _class_after(record: Record) -> float:
     return record["mean_class_accuracy"][1]
-
-
-def _estimate(record: Record) -> float:
-    return record["verdict"]["estimated_accuracy"]["after"]
 
 
 def _gain(record: Record) -> float:

@@ -1,6 +1,6 @@
 """`adapt` and `evaluate` on a frozen backbone, without the verdict and the drift, which are half of such a run's time.
 
-The weights are those of `dhd.adapt`, and a test holds them to that.
+The weights are those of `dhd.adapt` without a witness, and a test holds them to that.
 """
 
 import torch
@@ -11,6 +11,8 @@ from dhd.data import ImageSet, LabelledImages
 from dhd.data.batches.samples import content_order
 from dhd.methods.settings import Schedule
 from dhd.model.embedder import Embedder, Prepared
+from dhd.model.witnesses import own_witness
+from dhd.opinion.infer import infer
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
 from dhd.training.session import Request, Session
@@ -40,7 +42,8 @@ class FrozenRuns:
         with session.seeded():
             session.start()
             prepared = Prepared(session.embedder, target, self.embedded(model, target))
-            (feed,), learner = session.feeds(prepared), session.learner(len(target))
+            learner = session.learner(lambda seen: infer([own_witness(model.encoder, seen)]).probabilities, len(target))
+            (feed,) = session.feeds(prepared)
             fit(learner, feed, self._runtime, "Adapting", observe=lambda: session.model.observe(prepared))
         return session.model
 

@@ -97,7 +97,7 @@ class Bench:
             return self._frozen.adapt(model, target.images, recipe.method, self._schedule(run), run.seed, replayed)
         return dhd.adapt(
             model, target.images, method=recipe.method, settings=self._changes(run), seed=run.seed, source=replayed,
-            fine_tune=self.preset.fine_tune, device=self._device,
+            fine_tune=self.preset.fine_tune, witness="none", device=self._device,
         )  # fmt: skip
 
     def _with_source_head(self, model: dhd.Model, source: LabelledImages, plan: HeadPlan, seed: int) -> dhd.Model:

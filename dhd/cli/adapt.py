@@ -69,7 +69,8 @@ def adapt(
         device=device, precision=precision,
     )  # fmt: skip
     if finish(out):
-        info, names = adapted.info(), Names(str(model), str(target), str(out), tuple(map(str, learn_from or [])))
+        info, labels = adapted.info(), tuple(map(str, learn_from or []))
+        names = Names(str(model), str(target), str(out), labels, options=context.params)
         assert adapted.verdict is not None
         text = [*verdict_text(adapted.verdict, names), saved(out, info), *[f"Wrote {report}."] * bool(report)]
         show({"out": out, "verdict": adapted.verdict, **info}, text, as_json)

@@ -40,6 +40,7 @@ def compare(
     ] = None,
     settings: options.Changes = None,
     steps: Annotated[int | None, typer.Option(help="The number of updates of every method.")] = None,
+    witness: options.Witness = None,
     fine_tune: FineTune = False,
     csv: Annotated[Path | None, typer.Option(metavar="T.csv", help="Write the table as a CSV file too.")] = None,
     keep: Annotated[
@@ -66,7 +67,7 @@ def compare(
     comparison = dhd.compare(
         options.open_model(model, module), files(target), methods, seeds=seeds,
         settings=options.parse_changes(settings), steps=steps, labelled=scored, source=replayed, source_test=tested,
-        fine_tune=fine_tune, keep=keep, resume=resume, device=device, precision=precision,
+        witness=witness, fine_tune=fine_tune, keep=keep, resume=resume, device=device, precision=precision,
     )  # fmt: skip
     if processes.rank() != 0:
         return

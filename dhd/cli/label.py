@@ -44,7 +44,7 @@ def label(
         new_classes=new_classes, shares=shares, witness=witness, seed=seed, device=device, precision=precision,
     )  # fmt: skip
     assert result.verdict is not None
-    info, names = result.info(), Names(str(model), str(target), str(out), (str(labels),))
+    info, names = result.info(), Names(str(model), str(target), str(out), (str(labels),), options=context.params)
     promise = rule_sentences(info["calibration"]) if result.calibration else [f"{out} makes no promise."] * bool(error)
     text = [*verdict_text(result.verdict, names), *promise, saved(out, info)]
     show({"out": out, "labels": labels, "verdict": result.verdict, **info}, text, as_json)

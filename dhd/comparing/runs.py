@@ -14,7 +14,7 @@ from dhd.comparing.kept_runs import KeptRuns, Record, code_identity
 from dhd.comparing.plan import Entry
 from dhd.data import ImageSet, LabelledImages
 from dhd.errors import DhdError
-from dhd.judging.vote_referee import PROBE_IMAGES
+from dhd.labelling.hearing import probe_size
 from dhd.model.embedder import Embedder
 from dhd.model.model import Model
 from dhd.model.tuning import Tuning
@@ -82,7 +82,7 @@ class Contest:
         return record
 
     def _probabilities(self, model: Model) -> torch.Tensor:
-        probe = self.target.subset(range(min(len(self.target), PROBE_IMAGES)))
+        probe = self.target.subset(range(min(len(self.target), probe_size(len(model.classes)))))
         return torch.from_numpy(model.predict(probe, **self.runtime.keywords).probabilities)
 
     def _prepare(self, entry: Entry) -> None:

@@ -33,7 +33,7 @@ class LabelReferee:
     @classmethod
     def of(cls, first: Hearing, last: Hearing) -> "LabelReferee":
         """The labels were drawn by the `first` hearing, and the `last` made the teacher."""
-        return cls(last, label_weights(first), last.unlabelled.cross_fitted(last.labels))
+        return cls(last, label_weights(first), last.unlabelled.cross_fitted(last.labels, torch.from_numpy(last.groups)))
 
     def examine_both(self, seen: Change[Candidate]) -> Change[Candidate]:
         """The original, and a network that has copied the opinion, with what the labels say of them."""
@@ -47,7 +47,9 @@ class LabelReferee:
         before, after = (answers.before == labels).numpy(), (answers.after == labels).numpy()
         measured = self.measured(Change(before, after), candidate.outputs.predicted if candidate.step else None)
         tally = Tally.of(answers, labels.where(torch.from_numpy(self.weights > 0), -1))
-        lead = weighted.sigmas(after.astype(float) - before, self.weights)
+        # The opinion's lead is the network's only as far as that has learnt it.
+        unlearnt = max(0.0, self.opinion_accuracy - measured.accuracy.after) if candidate.step else 0.0
+        lead = weighted.sigmas(after.astype(float) - before, self.weights, self.hearing.groups, unlearnt)
         return replace(
             candidate, evidence=replace(candidate.evidence, tally=tally, measured=measured, measured_sigmas=lead)
         )
@@ -57,7 +59,8 @@ class LabelReferee:
         last = slice(len(self.weights) - len(answers), None)
         labels, weights = self.hearing.labels.indices[last], self.weights[last]
         behind = ((self.unseen[last].argmax(1) == labels).float() - (answers == labels).float()).numpy()
-        return float(weights @ behind / max(weights.sum(), _TINY)), weighted.sigmas(behind, weights)
+        sigmas = weighted.sigmas(behind, weights, self.hearing.groups[last])
+        return float(weights @ behind / max(weights.sum(), _TINY)), sigmas
 
     def measured(self, right: Change[np.ndarray], answers: Tensor | None) -> Measured:
         """From where each model was `right`, and the second one's `answers` on the probe if it has learnt."""
@@ -79,10 +82,15 @@ class LabelReferee:
         return share if answers is None else min(1.0, max(0.0, share + self._correction(answers)))
 
     @property
+    def opinion_accuracy(self) -> float:
+        """That of a perfect copy."""
+        right = (self.unseen.argmax(1) == self.hearing.labels.indices).numpy()
+        return self.accuracy(right, self.hearing.opinion.probabilities.argmax(1))
+
+    @property
     def effective_labels(self) -> float:
         """How many evenly drawn labels would say as much. The frames of one scene are one piece of evidence."""
-        groups = self.hearing.opinion.company.groups[self.hearing.labels.places].numpy()
-        return weighted.effective_count(np.bincount(groups, self.weights))
+        return weighted.effective_count(np.bincount(self.hearing.groups, self.weights))
 
     def _correction(self, answers: Tensor) -> float:
         """The labels score opinions that each lacked a label, and the result is a network that copies the whole one.
@@ -108,11 +116,14 @@ class LabelReferee:
         return {name: float(hits[at] / totals[at]) if totals[at] else None for at, name in enumerate(classes)}
 
     def _suspects(self) -> tuple[Suspect, ...]:
-        """Those that are more likely a slip than the truth. An opinion that errs often is tempered, and names none."""
+        """Those that are more likely a slip than the truth. An opinion that errs often is tempered, and names none.
+
+        It is tempered to fit the labels, so a label's probability is that of the truth and that of a slip together.
+        """
         given, (sure, likely) = self.hearing.given, self._tempered(self.unseen).max(1)
         odds = self._tempered(self.unseen).gather(1, given.labels[:, None])[:, 0] / sure
         return tuple(
             Suspect(given.images.name(at), given.classes[int(given.labels[at])], given.classes[int(likely[at])])
             for at in odds.argsort(stable=True).tolist()
-            if odds[at] < _SLIPS / (len(given.classes) - 1)
+            if odds[at] < 2 * _SLIPS / (len(given.classes) - 1)
         )

@@ -41,10 +41,11 @@ def gain(evidence: Evidence) -> Finding:
     """A model that learnt the opinion wins by it, so a gain counts only if every independent referee sees it too."""
     tally, name = evidence.tally, "no_gain"
     if tally.sigmas >= SIGMAS:
-        name = "disputed_gain" if evidence.independent else "unconfirmed_gain"
-        if evidence.independent and (least := min(evidence.independent, key=lambda one: one.lead)):
-            clear = least.sigmas >= 2 * SIGMAS and least.lead >= _CLEAR_GAIN * evidence.images
-            tally, name = least, "clear_gain" if clear else name
+        name = "unconfirmed_gain"
+        if evidence.independent:
+            tally = min(evidence.independent, key=lambda one: one.lead)
+            clear = tally.sigmas >= 2 * SIGMAS and tally.lead >= _CLEAR_GAIN * evidence.images
+            name = "clear_gain" if clear else "disputed_gain"
     return Finding(name, tally.lead / evidence.images, tally._asdict())
 
 

@@ -121,8 +121,7 @@ class Sitting:
         if (count := int(np.count_nonzero(weights))) < FEWEST_LABELS:
             return Standing(count, None, None, "label more", FEWEST_LABELS - count, checks)
         referee = LabelReferee(heard, weights, heard.unlabelled.cross_fitted(heard.labels))
-        right = (referee.unseen.argmax(1) == heard.labels.indices).numpy()
-        accuracy, effective = referee.accuracy(right, heard.opinion.probabilities.argmax(1)), referee.effective_labels
+        accuracy, effective = referee.opinion_accuracy, referee.effective_labels
         low, high = span = interval(accuracy, effective, WATCHED)
         if self.goal is not None:
             return Standing(
@@ -160,7 +159,9 @@ class Sitting:
         labels = self._labels(answers)
         places = labels.places.tolist()
         weights = torch.tensor([answers[place].weight for place in places], dtype=torch.double)
-        given = replace(self.hearing.given, labels=labels.indices, rounds=0 * labels.indices, weights=weights)
+        given = replace(
+            self.hearing.given, labels=labels.indices, rounds=0 * labels.indices, weights=weights, scenes=None
+        )
         heard = replace(self.hearing, given=given, stale=torch.tensor([at in self._stale for at in places]).bool())
         vars(heard).update(unlabelled=self.hearing.unlabelled, labels=labels)
         return heard

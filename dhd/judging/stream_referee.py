@@ -13,6 +13,8 @@ from dhd.scores.outputs import Outputs
 # Counts fade over about this many images, so that a late collapse shows.
 _WINDOW = 1000
 _CONFIDENT = 0.8
+# In variances between the source's classes. Images that have moved further may be of none of them.
+_FAR = 2.0
 
 
 class StreamReferee(nn.Module):
@@ -55,14 +57,26 @@ class StreamReferee(nn.Module):
         """Whether the original has lately thought most of its own answers wrong."""
         return bool(2 * self.recent[1] < self.recent[0])
 
+    @property
+    def near_source(self) -> bool:
+        """Whether recent images are known to lie near their classes. The small net sees any new style as far."""
+        statistics, counts = self._original.source.statistics, self.earlier.counts
+        if not (pretrained := self._original.encoder.pretrained) or not (statistics.known and counts.any()):
+            return not pretrained
+        standardise = statistics.standardiser(self._original.encoder.emphasis(statistics.mean.shape[1]))
+        means, found = standardise(statistics.mean), self.earlier.sums[:, len(counts) :].sum(0) / counts.sum()
+        moved = standardise(found) - counts @ means / counts.sum()
+        return bool(moved.square().sum() < _FAR * means.var(0, correction=0).sum())
+
     def evidence(self, result: Model) -> Evidence:
         """For the stream's `result` so far."""
+        doubt = "unknown_shares" if self._shares is None else "misleading_clusters"
         return Evidence(
             classes=result.classes,
             images=int(self.images),
             check_images=int(result.source.memory.check.sum()),
             check_correct=Change(self._correct_at_first, check_correct(result)),
-            doubt="unknown_shares" if 2 * self.recent[2] > self.recent[0] else None,
+            doubt=doubt if 2 * self.recent[2] > self.recent[0] else None,
             anchors=self.anchors.tolist(),
             kept=self.kept.tolist(),
         )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from dhd.errors import DhdError
 from dhd.judging.referee import Candidate
 from dhd.judging.verdict import Change, Finding, Measured, Outcome, Ruling, Verdict
+from dhd.scores.paired import Z_95
 from dhd.scores.weighted import ONCE, WATCHED, interval, labels_to_decide
 
 _HELPED = "clear_gain", "measured_gain"
@@ -56,8 +57,8 @@ def _intervals(measured: Measured) -> Change[tuple[float, float]]:
     return Change(*(interval(share, measured.effective_labels, _sigmas(measured)) for share in shares))
 
 
-def _sigmas(measured: Measured | None) -> float:
-    return WATCHED if measured and measured.watched else ONCE
+def _sigmas(measured: Measured) -> float:
+    return WATCHED if measured.watched else ONCE
 
 
 def check_goal(goal: float | None) -> None:
@@ -71,15 +72,14 @@ def decided(verdict: Verdict, goal: float | None) -> Verdict:
     if goal is None:
         return verdict
     if verdict.labelled:
-        scores = verdict.labelled.after
-        accuracy, span, labels, worth = scores.accuracy, scores.accuracy_interval, scores.n, float(scores.n)
+        scores, sigmas = verdict.labelled.after, Z_95
+        accuracy, span, labels, worth = scores.accuracy, scores.accuracy_interval, scores.n, float(scores.effective_n)
     elif verdict.measured and verdict.accuracy_interval:
         accuracy, span = verdict.measured.accuracy.after, verdict.accuracy_interval.after
-        labels, worth = verdict.measured.labels, verdict.measured.effective_labels
+        labels, worth, sigmas = verdict.measured.labels, verdict.measured.effective_labels, _sigmas(verdict.measured)
     else:
         return replace(verdict, goal=goal, decision="label more", labels_needed=_USUAL_LABELS)
     wanted = goal + (verdict.measured.shortfall if verdict.measured else 0)
-    sigmas = _sigmas(None if verdict.labelled else verdict.measured)
     decision, needed = ruling(accuracy, span, wanted, labels, worth, sigmas)
     return replace(verdict, goal=goal, decision=decision, labels_needed=needed)
 

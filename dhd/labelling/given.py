@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dhd.data import Data, ImageSet, LabelledImages, open_labelled
 from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
+from dhd.data.images.scenes import scenes
 from dhd.errors import DhdError
 from dhd.labelling.rows import Answered, read_rows
 
@@ -25,6 +27,7 @@ class GivenLabels:
     `rounds` says which of the sets that were given each image first came in. `weights` are those of the images
     that `dhd label` drew, and NaN for others. `aside` are the digests of images whose answers do not teach.
     If any come from its file they are `watched`: its user sees what they show, and stops at will.
+    `scenes` has, for each image, the first of which its pixels are a near copy.
     """
 
     images: ImageSet
@@ -35,6 +38,7 @@ class GivenLabels:
     weights: Tensor | None = None
     aside: frozenset[bytes] = frozenset()
     watched: bool = False
+    scenes: np.ndarray | None = None
 
 
 def open_given(sets: Sequence[Data], target: ImageSet, known: list[str], new_classes: bool) -> GivenLabels:
@@ -65,10 +69,18 @@ def open_given(sets: Sequence[Data], target: ImageSet, known: list[str], new_cla
     labels = torch.tensor([classes.index(names[index]) for index in kept]).long()
     rows = {digest: row for part in parts for digest, row in part[2].items()}
     aside = frozenset(digest for digest, row in rows.items() if not row.teaches)
+    learnt = images.subset(kept)
     return GivenLabels(
-        images.subset(kept), labels, torch.tensor(rounds).long()[kept], classes, classes[len(known) :],
+        learnt, labels, torch.tensor(rounds).long()[kept], classes, classes[len(known) :],
         torch.tensor(weights, dtype=torch.double)[kept], aside, any(row.watched for row in rows.values()),
+        _scenes(learnt, labels.numpy()) if kept else None,
     )  # fmt: skip
+
+
+def _scenes(images: ImageSet, labels: np.ndarray) -> np.ndarray:
+    """One with most of a class's labels is how that class looks, as on a production line, and is no scene."""
+    found = scenes(images, labels)
+    return np.where(2 * np.bincount(found)[found] > np.bincount(labels)[labels], np.arange(len(found)), found)
 
 
 def _opened(data: Data, target: ImageSet) -> tuple[LabelledImages, list[float], dict[bytes, Answered]]:

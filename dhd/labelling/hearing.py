@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dhd.data import ImageSet
 from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
+from dhd.data.images.scenes import components
 from dhd.devices import resolve_device
 from dhd.labelling.given import GivenLabels
 from dhd.labelling.overlap import has_taught
@@ -77,15 +79,22 @@ class Hearing:
         return Labels(torch.arange(images - len(indices), images), indices, len(self.given.classes))
 
     @cached_property
+    def groups(self) -> np.ndarray:
+        """For each label, the first of those whose images are its near copies, to the witnesses or by their pixels."""
+        alike, scenes = self.unlabelled.company.groups[self.labels.places].numpy(), self.given.scenes
+        _, firsts, places = np.unique(alike, return_index=True, return_inverse=True)
+        links = [[np.arange(len(alike)), one] for one in (firsts[places], scenes) if one is not None]
+        return components(np.concatenate(links, 1), len(alike))
+
+    @cached_property
     def opinion(self) -> Opinion:
         """With the labels."""
         return self.unlabelled.given(self.labels)
 
     def without_labels(self) -> "Hearing":
         """The same probe, as if none of its images were labelled."""
-        return (
-            replace(self, given=replace(self.given, labels=self.given.labels[:0])) if len(self.given.labels) else self
-        )
+        given = self.given
+        return replace(self, given=replace(given, labels=given.labels[:0])) if len(given.labels) else self
 
     def after(self, outputs: Outputs) -> "Hearing":
         """With the model's view as it is now that it has learnt."""

@@ -64,6 +64,8 @@ class DoubleHead(DoubleHeadPaper):
         setup.network.classifier.requires_grad_(setup.new_classes)
         self.statistics, self._opinion = setup.statistics, setup.opinion
         self.original = copy.deepcopy(setup.network).requires_grad_(False)
+        # The original never gives a new class, which is not to be kept.
+        self._kept = setup.statistics.counts.nonzero()[:, 0].tolist() if setup.new_classes else slice(None)
         self.register_buffer("shares", None)
         self.register_buffer("votes", None)
 
@@ -117,5 +119,5 @@ class DoubleHead(DoubleHeadPaper):
         if len(samples):
             embeddings = torch.cat([self.original.encoder(samples), embeddings])
         taught = self.original.classifier(self.original.neck(embeddings))
-        student, teacher = ((part / _TEMPERATURE).log_softmax(1) for part in (logits, taught))
+        student, teacher = ((part[:, self._kept] / _TEMPERATURE).log_softmax(1) for part in (logits, taught))
         return _TEMPERATURE**2 * kl_div(student, teacher, reduction="batchmean", log_target=True)

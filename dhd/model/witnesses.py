@@ -12,7 +12,7 @@ from dhd.devices import private_draws
 from dhd.errors import DhdError
 from dhd.model import foreign
 from dhd.model.attached import wrap
-from dhd.model.backbones import DEFAULT_PRETRAINED, LARGEST_SMALL_SIDE, pretrained_backbone
+from dhd.model.backbones import DEFAULT_PRETRAINED, LARGEST_SMALL_SIDE, pretrained_backbone, recorded_name
 from dhd.model.embedder import Embedder
 from dhd.model.encoder import Encoder
 from dhd.model.foreign.inputs import Inputs
@@ -63,12 +63,16 @@ class Adviser:
 
 
 def open_adviser(
-    name: str | None, own: Encoder | None, classes: list[str], conversion: Conversion, device: torch.device
-) -> Adviser | None:
-    """The backbone `name`, or the usual one, unless that is "none" or a model's `own`. Failing to load only warns."""
+    name: str | None, own: Encoder | None, classes: list[str], conversion: Conversion, device: torch.device,
+    needed: bool = False,
+) -> Adviser | None:  # fmt: skip
+    """The backbone `name`, or the usual one, unless that is "none" or a model's `own`.
+
+    Failing to load only warns, unless it is `needed`.
+    """
     # On MNIST-M's 32 pixels the usual one sees little but the background, and it misled the opinion.
     name = name or (NONE if own and max(own.preprocessing.shape) <= LARGEST_SMALL_SIDE else USUAL_WITNESS)
-    if name in (NONE, own and own.architecture.name):
+    if name == NONE or (own and recorded_name(name) == own.architecture.name):
         return None
     try:
         with private_draws():
@@ -80,6 +84,8 @@ def open_adviser(
                 return Adviser(name, network.encoder, network.on_embeddings())
             backbone, architecture, inputs = pretrained_backbone(name, None, patches=True)
     except DhdError as error:
+        if needed:
+            raise
         warnings.warn(f"{str(error).rstrip('.')}. The run goes on without this witness.", stacklevel=1)
         return None
     return Adviser(name, Encoder(backbone, architecture, replace(inputs, **vars(conversion))).to(device))

@@ -44,9 +44,10 @@ class Opinion:
         scores = corrected(torch.stack([self.scored, self.settled]), self.company.directions, labels, self.constants)
         return replace(self, probabilities=settle(scores, self.company, self.constants), doubt=None)
 
-    def cross_fitted(self, labels: Labels) -> Tensor:
-        """Each labelled image's probabilities from an opinion that has neither its label nor a near-duplicate's."""
-        folds = self.company.groups[labels.places].unique(return_inverse=True)[1] % _FOLDS
+    def cross_fitted(self, labels: Labels, groups: Tensor | None = None) -> Tensor:
+        """Each labelled image's probabilities from an opinion that has no label of its group of near-duplicates."""
+        groups = self.company.groups[labels.places] if groups is None else groups
+        folds = groups.unique(return_inverse=True)[1] % _FOLDS
         probabilities = torch.zeros(len(folds), labels.classes)
         for held in (folds == fold for fold in folds.unique()):
             unseen = replace(self, probabilities=self.settled).given(labels.only(~held)).probabilities

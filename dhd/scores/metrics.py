@@ -1,6 +1,5 @@
 """Scores against true labels. Nothing here trains or selects a model."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ import numpy as np
 
 from dhd.scores.evidence import worth
 from dhd.scores.paired import Z_95, Paired
+from dhd.scores.weighted import interval
 
 _CALIBRATION_BINS = 15
 # A whole matrix grows with the square of the classes.
@@ -90,7 +90,7 @@ def evaluate_probabilities(
     surest = np.argsort(-confidence, kind="stable")
     return Evaluation(
         accuracy=float(correct.mean()),
-        accuracy_interval=wilson_interval(int(correct.sum()) * trials / len(labels), trials),
+        accuracy_interval=interval(float(correct.mean()), trials, Z_95),
         mean_class_accuracy=mean_recall,
         calibration_error=float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(labels)),
         n=len(labels),
@@ -127,11 +127,3 @@ def class_scores(
         for name, n, claims, hit in zip(classes, present.tolist(), claimed.tolist(), hits.tolist(), strict=True)
     }
     return scores, float(np.mean([one.recall for one in scores.values() if one.recall is not None]))
-
-
-def wilson_interval(successes: float, trials: int) -> tuple[float, float]:
-    """The 95% interval of a proportion (Wilson, 1927), which stays useful near 0 and 1."""
-    centre = successes + Z_95**2 / 2
-    spread = Z_95 * math.sqrt(successes * (trials - successes) / trials + Z_95**2 / 4)
-    scale = trials + Z_95**2
-    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)

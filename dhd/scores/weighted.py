@@ -14,7 +14,7 @@ def effective_count(weights: np.ndarray) -> float:
 
 
 def interval(share: float, count: float, sigmas: float = ONCE) -> tuple[float, float]:
-    """Wilson's, for a `share` of an effective `count`."""
+    """Wilson's (1927), for a `share` of an effective `count`. It stays useful near 0 and 1."""
     centre, scale = share * count + sigmas**2 / 2, count + sigmas**2
     spread = sigmas * math.sqrt(share * (1 - share) * count + sigmas**2 / 4)
     return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
@@ -33,7 +33,10 @@ def labels_to_decide(share: float, goal: float, sigmas: float = ONCE) -> float:
     return sigmas**2 * goal * (1 - goal) / max((share - goal) ** 2, 1e-12)
 
 
-def sigmas(differences: np.ndarray, weights: np.ndarray) -> float:
-    """The weighted sum of paired `differences`, in standard deviations of one between two equally good models."""
-    terms = weights * differences
-    return float(terms.sum() / math.sqrt(max(float(np.square(terms).sum()), 1e-12)))
+def sigmas(differences: np.ndarray, weights: np.ndarray, groups: np.ndarray, less: float = 0.0) -> float:
+    """The weighted sum of paired `differences`, in standard deviations of one between two equally good models.
+
+    Those in one of the `groups` are one piece of evidence. Their mean is taken to be so much `less`.
+    """
+    terms = np.bincount(groups, weights * differences)
+    return float((terms.sum() - less * weights.sum()) / math.sqrt(max(float(np.square(terms).sum()), 1.0)))

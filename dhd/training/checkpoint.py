@@ -152,12 +152,11 @@ def _from_version_2(state: State) -> None:
 def _to_one_opinion(identity: State, state: State) -> None:
     """A run had no witness and no shares, and kept what its own vote or teacher needed. That is formed again."""
     if identity.get("verb") == "adapt":
-        identity.update(witness="none", shares=None, labels=identity.get("labels"))
+        identity |= {"witness": "none", "shares": None, "new backbone": None, "labels": identity.get("labels")}
         if identity["labels"]:
-            del identity["target"]  # The labelled images have moved to its end.
             state["fits"] = []
         for saved in filter(None, state["fits"]):
-            saved["batches"]["target"] = saved["batches"]["target"][:0]
+            saved["batches"]["target"] = saved["batches"]["target"][:0]  # It may now draw from fewer images.
     elif "referee" in state:
         identity["shares"], weights = None, state["trainer"]["method"]["state"]
         for name in [name for name in weights if name.startswith(("earlier.", "running_vote."))]:

@@ -44,18 +44,20 @@ _MOST_PASSES, _PASSES_IF_FROZEN, _FEWEST_STEPS = 30, 20, 200
 # An advised backbone learns if an image costs no more than with a ResNet-18 at 224 pixels. It then gets a few passes
 # of two views each, or as many as two cores make in about three minutes.
 _AFFORDABLE, _PARTIAL_PASSES, _PARTIAL_BUDGET, _FEWEST_PARTIAL_STEPS = 4e9, 3, 16e12, 100
-_GLIMPSED_IMAGES = 128
+GLIMPSED_IMAGES = 128
 
 
 class OfflineSession(Session):
     """`images` are the target's, in the order of their content. The witnesses see the first of them, the `probe`.
 
     `given` are any labels that it may learn from, whose images end the probe. `first` are the original's outputs.
+    `glimpse` has the first few images' embeddings, by the backbone as it was when the present lesson began.
     """
 
     target: Prepared
     probe: Prepared
     first: Outputs
+    glimpse: Tensor
     hearing: Hearing
     losses: Curves
 
@@ -72,7 +74,8 @@ class OfflineSession(Session):
             self.sources = [untaught(source, given.images) for source in self.sources]
         self.recipe.Settings.defaults(self.tuning).updated(request.changes)  # Refused before any download.
         own, wanted = original.encoder, request.witness or request.backbone
-        self.adviser = open_adviser(wanted, own, original.classes, original.conversion, runtime.device)
+        needed = bool(wanted) and wanted == request.backbone
+        self.adviser = open_adviser(wanted, own, original.classes, original.conversion, runtime.device, needed=needed)
         free = request.fine_tune is None and self.recipe is DoubleHead and not request.backbone
         if free and self.adviser and self.tuning is Tuning.FROZEN and forward_cost(original.encoder) <= _AFFORDABLE:
             self.tuning = Tuning.PARTIAL
@@ -80,9 +83,11 @@ class OfflineSession(Session):
         images = images.subset(content_order(images))
         probe = probe_of(images, given)
         self.settings = settings = self._settings(len(images), len(probe))
-        self.taught = bool(getattr(settings, "vote", 0))
+        self.taught = bool(getattr(settings, "vote", 0) or request.backbone)
         # Images that no batch would reach are left out, so that a huge target costs no more.
-        rest = range(len(images))[probe_size(len(given.classes)) : settings.steps * settings.target_batch]
+        heard = probe_size(len(given.classes))
+        self._reached = images.subset(range(len(images))[: max(heard, settings.steps * settings.target_batch)])
+        rest = range(heard, len(self._reached))
         self.images, self._probed = Joined([probe, images.subset(() if self.taught else rest)]), len(probe)
         self.images.origin = images.origin
         # A frozen backbone reads them all first in any case.
@@ -106,7 +111,7 @@ class OfflineSession(Session):
             given, source = self.given, next(iter(self.sources), None)
             identity = {
                 **self.identity(),
-                **{"target": data_identity(self.images), "source": labelled_identity(source)},
+                **{"target": data_identity(self._reached), "source": labelled_identity(source)},
                 **{"fine-tuning": self.tuning.value, "select": self.selects, "new backbone": self.request.backbone},
                 "labels": data_identity(given.images, given.labels, given.classes) if len(given.labels) else None,
                 "witness": self.adviser.name if self.adviser else NONE,
@@ -121,9 +126,9 @@ class OfflineSession(Session):
         self.probe = self.target.first(self._probed)
         moves = self.tuning.moves_backbone
         embedded = Embedder(model.encoder, precision=precision).prepare(self.probe.images) if moves else self.probe
-        self._glimpse = embedded.first(_GLIMPSED_IMAGES).embeddings()
+        self.glimpse = embedded.first(GLIMPSED_IMAGES).embeddings()
         if not model.source.statistics.known:
-            suit_adapters(model.network.modules(), self._glimpse)
+            suit_adapters(model.network.modules(), self.glimpse)
         self.first = model.observe(embedded)
         self.hearing = Hearing.of(model, self.first, embedded.images, self.adviser, self.shares, self.given, precision)
 
@@ -131,14 +136,16 @@ class OfflineSession(Session):
         """Without a source, views stay near the target. Wilder ones would overwrite the answers far from it."""
         if self.model.source.statistics.known or tuning.moves_backbone:
             return super().views(tuning)
-        return EmbeddingViews(self.runtime.device, self._glimpse.mean(0).to(self.runtime.device))
+        return EmbeddingViews(self.runtime.device, self.glimpse.mean(0).to(self.runtime.device))
 
     def setup(self, frozen: bool, images: int) -> Setup:
         """Where no source is known, one is imagined from the classifier and the target."""
         setup = super().setup(frozen, images)
         if setup.statistics.known:
             return setup
-        return replace(setup, statistics=imagined_source(self.model.network, self._glimpse))
+        imagined = imagined_source(self.model.network, self.glimpse)
+        imagined.counts[len(self.parent.classes) :] = 0  # The classifier cannot tell where a new class lies.
+        return replace(setup, statistics=imagined)
 
     def referee(self, hearing: Hearing) -> Referee:
         """For the original as it is now, before any step."""

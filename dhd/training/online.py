@@ -111,7 +111,8 @@ class OnlineSession(Session):
         if self.tally.images:
             evidence = self._referee.evidence(model)
             self.findings = judge(evidence, STREAM)
-            model.source.profile = self._domains.result(trusted(self.findings) and not self._paused)
+            familiar = trusted(self.findings) and self._referee.near_source and not self._paused
+            model.source.profile = self._domains.result(familiar)
             if self.trainer.guard and (judge(evidence, HARM) or not step):
                 with torch.inference_mode(False):
                     model, step = self.parent.copy_to(self.runtime.device), 0

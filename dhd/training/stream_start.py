@@ -32,4 +32,5 @@ def starting_model(
 
 
 def _streamed_from(result: Model, first: Model) -> bool:
-    return result.history[:-1] == first.history and result.history[-1].get("parent", first.id) == first.id
+    *earlier, last = result.history
+    return earlier == first.history and last["verb"] == "stream" and last.get("parent", first.id) == first.id

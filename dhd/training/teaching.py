@@ -16,7 +16,7 @@ from dhd.methods.double_head import DoubleHead, DoubleHeadSettings
 from dhd.model.growing import describe_new_classes
 from dhd.model.tuning import Tuning, milliseconds
 from dhd.training.loop import fit
-from dhd.training.offline import OfflineSession
+from dhd.training.offline import GLIMPSED_IMAGES, OfflineSession
 
 # At least this part of the probe teaches a network before it is tried on the labelled images.
 _FIRST_LESSON = 0.8
@@ -41,7 +41,10 @@ def teach(session: OfflineSession) -> Change[Candidate]:
         count = max(len(probabilities) - len(given.labels), int(_FIRST_LESSON * len(probabilities)), 1)
         done = _learn(session, tuning, probabilities[:count], new, done)
         embeddings = session.probe.embeddings()
-        shortfall, sigmas = referee.shortfall(session.look([embeddings]).predicted[count:])
+        answers = model.observe([embeddings]).predicted
+        shortfall, sigmas = referee.shortfall(answers[count:])
+        if tuning.moves_backbone and model.encoder.pretrained:
+            model.source.follow(session.embedder, (replace(session.probe, kept=embeddings), answers))
     else:
         embeddings = session.probe.embeddings()
     done = _learn(session, Tuning.FROZEN, probabilities, new, done, embeddings)
@@ -55,12 +58,13 @@ def teach(session: OfflineSession) -> Change[Candidate]:
     seen = referee.examine_both(Change(replace(original, outputs=original.outputs.among(len(given.classes))), after))
     if not (measured := seen.after.evidence.measured):
         return seen
-    better = None
+    better, unseen = None, max(0.0, referee.opinion_accuracy - max(0.0, shortfall))
     if session.adviser and sigmas >= SIGMAS:
-        accuracies = Change(max(0.0, measured.accuracy.after - shortfall), measured.accuracy.after)
+        accuracies = Change(unseen, referee.opinion_accuracy)
         times = Change(milliseconds(model.encoder), milliseconds(session.adviser.encoder))
         better = Alternative(session.adviser.name, accuracies, times)
-    measured = replace(measured, shortfall=max(0.0, shortfall), alternative=better)
+    # What the network could not learn even of the images that it saw is out of its accuracy already.
+    measured = replace(measured, shortfall=max(0.0, measured.accuracy.after - unseen), alternative=better)
     return replace(seen, after=replace(seen.after, evidence=replace(seen.after.evidence, measured=measured)))
 
 
@@ -94,6 +98,7 @@ def _learn(
     if session.tuning.moves_backbone and not tuning.moves_backbone:
         samples = target.embeddings() if embeddings is None else embeddings
         source = session.embedder.embed(source) if len(replayed.labels) else samples[:0]
+        session.glimpse = samples[:GLIMPSED_IMAGES]
     session.model.network.requires_grad_()
     tuning.freeze(session.model.network)
     setup = session.setup(not tuning.moves_backbone, len(target))

@@ -19,7 +19,7 @@ from dhd.model.provenance import verdict_record
 from dhd.report.pages.adaptation import report_adaptation
 from dhd.report.words.findings import reason
 from dhd.source.carrying import carry_over, confident_images, keep_original, mean_drift
-from dhd.source.distilling.moving import move
+from dhd.source.distilling.moving import check_move, move
 from dhd.training.checkpoint import stopped_identity
 from dhd.training.loop import Curves
 from dhd.training.offline import OfflineSession
@@ -91,6 +91,9 @@ def adapt(
     # Open. Every check that can refuse comes before the work.
     check_range("remember", remember, 0)
     check_goal(goal)
+    if backbone:
+        unheeded = {"--method": method != "double-head", "--set": settings, "--steps": steps is not None}
+        check_move(backbone, unheeded | {"--source": source is not None, "--fine-tune": fine_tune})
     check_paths(model=model, data=[target, source, learn_from, labelled], new_model=out, files=[report, checkpoint])
     # A stopped run keeps what was chosen for it, whatever can be downloaded now.
     stopped = stopped_identity(checkpoint, resume)

@@ -65,7 +65,7 @@ def attach(
             module. Or a module that maps normalised images [N, 3, H, W] to features, for `classifier`.
         classifier: Maps those to one logit a class, or to a single logit for the second of two classes.
         source: Labelled images of the kind that it was trained on. Without them the model has no memory and no source
-            head, and its verdicts neither measure forgetting nor estimate accuracy.
+            head, and its verdicts do not measure forgetting.
         weights: A safetensors, `torch.save` or TorchScript file for a whole classifier.
         weights_key: The part of that file to use, such as "model_ema" or "state_dict.net".
         classes: The names of its outputs, in order: a list, "A,B,C" or a file. A model for images and text, such as
@@ -80,7 +80,7 @@ def attach(
         mean: Subtracted from pixels on the scale 0 to 1. One number means a network of one grey channel.
         std: What they are then divided by.
         validation: Labelled source images that it was not trained on. Without them the verdict has no
-            accuracy estimate and no measure of forgetting.
+            measure of forgetting.
         memory: Images a class to keep in the model. With 0 it holds none.
         augment: As in `train`.
         source_heads: As in `train`.

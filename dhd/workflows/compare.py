@@ -1,6 +1,7 @@
 """Run several methods and seeds from one model."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def compare(
     labelled: Data | None = None,
     source: Data | None = None,
     source_test: Data | None = None,
+    witness: str | None = None,
     fine_tune: bool = False,
     keep: StrPath | None = None,
     resume: bool = True,
@@ -55,6 +57,7 @@ def compare(
             taught the model are left out.
         source: Labelled images that the methods with a memory replay in its place.
         source_test: Labelled source images, on which the forgetting is measured. The default is `source`.
+        witness: As in `adapt`. A stream has none.
         fine_tune: Train a pretrained backbone too.
         keep: The folder for the scores of finished runs. The default is in dhd's cache.
         resume: Take a run's scores from there if its model, data, settings and method's code are the same.
@@ -75,9 +78,9 @@ def compare(
         model._taught_by(tested.images)  # Kept runs are not scored again, and would not warn.
     contest = Contest(
         model.copy_to(runtime.device), images.subset(content_order(images)), replayed, scored, tested,
-        tuning, runtime, adapt, _stream,
+        tuning, runtime, partial(adapt, witness=witness), _stream,
     )  # fmt: skip
-    kept = KeptRuns(cache_folder() / "comparisons" if keep is None else keep, contest.identity())
+    kept = KeptRuns(cache_folder() / "comparisons" if keep is None else keep, contest.identity() | {"witness": witness})
 
     if not (unadapted := resume and kept.recall({"method": UNADAPTED})):
         kept.keep({"method": UNADAPTED}, unadapted := contest.scores(contest.model))

@@ -77,9 +77,13 @@ def pretrained_backbone(
         raise DhdError(f"{name}: cannot be loaded as a pretrained vision model{at_size} ({cause})") from error
     if patches and library == "transformers" and fetched.config["settings"]["model_type"] == "dinov2":
         fetched.module.patches = fetched.config["conventions"]["patches"] = True  # type: ignore[assignment]
-    # A folder's path is this machine's business, not the file's.
-    shown = Path(name).resolve().name if Path(name).is_dir() else name
-    return fetched.module.eval(), Architecture(library, shown, version(library), fetched.config), fetched.preprocessing
+    architecture = Architecture(library, recorded_name(name), version(library), fetched.config)
+    return fetched.module.eval(), architecture, fetched.preprocessing
+
+
+def recorded_name(name: str) -> str:
+    """What an `Architecture` calls that backbone. A folder's path is this machine's business, not the file's."""
+    return Path(name).resolve().name if Path(name).is_dir() else name.removeprefix("timm/")
 
 
 def _fetch_saved(name: str, size: tuple[int, int] | None) -> tuple[str, Fetched]:

@@ -13,8 +13,9 @@ from dhd.model.file.contents import Contents
 
 
 def spare_input(path: Path, history: Sequence[Mapping[str, Any]]) -> None:
-    """If `path` holds what went into a run of this `history` that changed weights without proof of a gain, copy it."""
-    inputs = {stage.get("parent") for stage in history if stage.get("step") and stage["outcome"] != "helped"}
+    """If `path` holds a model from before a run of this `history` that changed weights unproven, copy it."""
+    unproven = [at for at, stage in enumerate(history, 1) if stage.get("step") and stage["outcome"] != "helped"]
+    inputs = {stage.get("parent") for stage in history[: max(unproven, default=0)]}
     held = None
     with suppress(DhdError):  # Then it is no model.
         held = Contents.read(path).id() if inputs and path.is_file() else None

@@ -1,10 +1,13 @@
 """Gathering what an adaptation's report shows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 
 import torch
 
-from dhd.data import LabelledImages
+from dhd.data import Files, LabelledImages
 from dhd.drift.unknown import unknown_groups
 from dhd.files import StrPath
 from dhd.judging.referee import Candidate
@@ -50,8 +53,10 @@ def report_adaptation(
         unknown_groups(original.source.profile, before.signs(pixels)) if finds_unknown_images(session, result) else []
     )
     used = data_name(session.images.origin, len(session.images))
-    places = {"model": session.parent.origin, "target": session.images.origin, "out": out}
-    names = Names(**{role: place_name(str(place)) for role, place in places.items() if place})  # type: ignore[arg-type]
+    names = _names(session, out)
+    if verdict.measured and (other := verdict.measured.alternative):  # It may be a folder of this machine.
+        other = replace(other, backbone=place_name(other.backbone))
+        verdict = replace(verdict, measured=replace(verdict.measured, alternative=other))
     content = replace(
         verdict_summary(verdict, names),
         subject={"Model": model_name(session.parent), "Data used": used, **({"Result": names.out} if out else {})},
@@ -67,6 +72,25 @@ def report_adaptation(
     write_page(path, _with_scores(content, verdict, Album(labelled.images, thumbnails)) if labelled else content)
 
 
+def _names(session: OfflineSession, out: StrPath | None) -> Names:
+    """Placeholders stand for what was no file."""
+
+    def shown(place: object, placeholder: str) -> str:
+        place = place.path if isinstance(place, Files) else place
+        return place_name(str(place)) if isinstance(place, str | PathLike) and place else placeholder
+
+    request, usual, origin = session.request, Names(), session.images.origin
+    shares = request.shares
+    options = {
+        "shares": ",".join(f"{name}={one}" for name, one in shares.items()) if isinstance(shares, Mapping) else shares,
+        **{name: shown(getattr(request, name), "") for name in ("witness", "backbone")},
+        "new_classes": request.new_classes,
+    }
+    target = shown(Path(origin).exists() and origin, usual.target)
+    labels = tuple(shown(one, "LABELS") for one in request.learn_from)
+    return Names(shown(session.parent.origin, usual.model), target, shown(out, usual.out), labels, options=options)
+
+
 def _with_scores(content: Content, verdict: Verdict, album: Album) -> Content:
     """What labelled images show goes before the rest."""
     assert verdict.labelled is not None
@@ -78,7 +102,7 @@ def _with_scores(content: Content, verdict: Verdict, album: Album) -> Content:
     return replace(
         content,
         subject={**content.subject, "Labels": album.name},
-        worst=score_parts.worst_class(scores.per_class, scores.confusion, scores.mistakes, album),
+        worst=score_parts.worst_of(scores, album),
         galleries=[*galleries, *content.galleries],
         confusions=confusions,
         tables=[score_parts.class_table(scores.per_class, scores.confusion, {"before": paired} if paired else {})],

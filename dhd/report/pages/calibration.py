@@ -47,7 +47,7 @@ def report_calibration(
             "Data": album.name,
         },
         evidence=Number("Wrong answers", figure(wrong[~review].mean()), figure(wrong.mean()), seen),
-        worst=score_parts.worst_class(after.per_class, after.confusion, after.mistakes, album),
+        worst=score_parts.worst_of(after, album),
         advice=[f"{step}, and have a person check the images that it marks for review.", _RECALIBRATE],
         numbers=[
             *_caught({name: labels == classes.index(name) for name in rule.recall}, wrong, review),

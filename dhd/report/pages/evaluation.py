@@ -31,7 +31,7 @@ def report_evaluation(
         headline=f"{counted(wrong, 'mistake') if wrong else 'No mistake'} in {counted(scores.n, 'image')}",
         subject={"Model": model_name(model), "Data": album.name},
         evidence=score_parts.accuracy(scores, scores.against),
-        worst=score_parts.worst_class(scores.per_class, scores.confusion, scores.mistakes, album),
+        worst=score_parts.worst_of(scores, album),
         advice=[_IMPROVE, _HOLD_BACK] if wrong else ["If the interval's lower end is good enough, export the model."],
         numbers=score_parts.further_scores(scores, scores.against),
         remarks=remarks,

@@ -133,7 +133,7 @@ class Content:
         headline: The decision in a few words, in the colour of `tone`.
         summary: Why, in a sentence.
         subject: The names of the model and the data, by what they are.
-        evidence: The one figure that says most. Labels outrank estimates.
+        evidence: The one figure that says most.
         advice: What to do next, a sentence each and the most pressing first.
         numbers: Further figures.
         remarks: Further paragraphs, such as doubts.

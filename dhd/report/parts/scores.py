@@ -6,8 +6,9 @@ from dhd.report.parts.content import Example, Gallery, Group, Number, Table, Wor
 from dhd.report.parts.thumbnails import Album
 from dhd.report.words.scores import class_rows, commonest_mistakes, difference_sentence, worst_first
 from dhd.report.words.text import counted, figure, shortened, span
-from dhd.scores.metrics import ClassScores, Confusion, Evaluation, Mistake, wilson_interval
-from dhd.scores.paired import Paired
+from dhd.scores.metrics import ClassScores, Confusion, Evaluation, Mistake
+from dhd.scores.paired import Z_95, Paired
+from dhd.scores.weighted import interval
 
 ON_THE_FIRST_SCREEN = 4
 _MISTAKES, _EACH_FIXED, _CLASSES = 24, 12, 40
@@ -37,19 +38,26 @@ def worst_class(
     confusion: Confusion,
     mistakes: Sequence[Mistake] = (),
     album: Album | None = None,
+    worth: float = 1.0,
 ) -> WorstClass:
-    """The class with the lowest recall, and the first of its `mistakes`."""
+    """The class with the lowest recall, and the first of its `mistakes`. An image is `worth` so many distinct ones."""
     name = worst_first(per_class)[0]
     if not (confused := commonest_mistakes({name: confusion[name]})):
         return WorstClass("No class has a mistake", None, "Every labelled image is right.")
     right, images = confusion[name].get(name, 0), per_class[name].n
+    likely = interval(right / images, worth * images, Z_95)
     note = (
         f"{right:,} of its {counted(images, 'image')} {'is' if right == 1 else 'are'} right "
-        f"({right / images:.0%}, with a 95% interval of {span(wilson_interval(right, images), '.0%')}). "
+        f"({right / images:.0%}, with a 95% interval of {span(likely, '.0%')}). "
         f"It is most often taken for {shortened(confused[0][1])!r}."
     )
     own = [one for one in mistakes if one.label == name][:ON_THE_FIRST_SCREEN]
     return WorstClass("Worst class", name, note, _examples(own, album) if album else ())
+
+
+def worst_of(scores: Evaluation, album: Album) -> WorstClass:
+    """The same for an evaluation, whose near copies count once."""
+    return worst_class(scores.per_class, scores.confusion, scores.mistakes, album, scores.effective_n / scores.n)
 
 
 def mistakes_gallery(scores: Evaluation, album: Album) -> Gallery:

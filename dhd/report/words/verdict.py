@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dhd.report.words.scores import Decision, uneven
 from dhd.report.words.text import Tone, span
@@ -18,18 +18,24 @@ _FORGOT = "forgetting", "gain_but_forgot"
 _SHARPENED = "Adapting sharpens probabilities: refit any decision threshold on them, as dhd calibrate does."
 _HEADLINES = {"helped": "Adapting helped", "kept the original": "Kept the original model"}
 
+# What another command needs in order to read the same files, and to know as much.
+_KEPT = "root", "skip_bad", "image_column", "label_column", "new_classes", "shares", "witness", "goal"
+_OF_A_TEACHER = "classes", "mean", "std", "teacher_size", "crop", "interpolation", "window", "transparency"
+
 
 class Names(NamedTuple):
-    """The files of a run, as its commands name them."""
+    """The files of a run, as its commands name them, and the `options` that it had, by their names in Python."""
 
     model: str = "M.dhd"
     target: str = "TARGET"
     out: str = "N.dhd"
     labels: tuple[str, ...] = ()
     verb: str = "adapt"
+    options: Mapping[str, Any] = {}
 
-    def again(self, *flags: str) -> str:
-        """The command of the run, with further `flags`."""
+    def again(self, **changes: str) -> str:
+        """The command of the run, with `changes` to its options."""
+        flags = _flags({**self.options, **changes}, "module", *_KEPT, "backbone", *_OF_A_TEACHER)
         labels = [word for one in self.labels for word in ("--learn-from", one)]
         return shlex.join(["dhd", self.verb, self.model, self.target, "--out", self.out, *labels, *flags])
 
@@ -37,7 +43,14 @@ class Names(NamedTuple):
         """The command that asks for labels."""
         model, labels = self.model if self.verb == "adapt" else self.out, (*self.labels, "labels.csv")[0]
         labels = labels if labels.lower().endswith(".csv") else "labels.csv"
-        return shlex.join(["dhd", "label", model, self.target, "--labels", labels, "--out", self.out])
+        flags = _flags(self.options, *["module"] * (self.verb == "adapt"), *_KEPT)
+        return shlex.join(["dhd", "label", model, self.target, "--labels", labels, "--out", self.out, *flags])
+
+
+def _flags(options: Mapping[str, Any], *names: str) -> Iterator[str]:
+    for name in filter(options.get, names):
+        yield f"--{name.replace('_', '-')}"
+        yield from () if options[name] is True else [str(options[name])]
 
 
 def labelled_pair(verdict: Verdict) -> Paired | None:
@@ -47,7 +60,7 @@ def labelled_pair(verdict: Verdict) -> Paired | None:
 
 def decide(verdict: Verdict, names: Names) -> Decision:
     """What the best evidence says. Only a goal can make that "ship"."""
-    accuracy = _accuracy(verdict, names.out)
+    accuracy, told = _accuracy(verdict, names.out), _ask_for_shares(verdict, names)
     if verdict.decision:
         goal = f"your goal of {100 * (verdict.goal or 0):g}%"
         if verdict.decision == "ship":
@@ -55,7 +68,7 @@ def decide(verdict: Verdict, names: Names) -> Decision:
         if verdict.decision == "do not ship":
             step = f"{accuracy} That misses {goal}. More labels may raise it: {names.labelling()}"
             return Decision("Do not ship", "bad", step)
-        step = f"{accuracy} That does not yet tell whether it meets {goal}. To go on: {names.labelling()}"
+        step = f"{told}{accuracy} That does not yet tell whether it meets {goal}. To go on: {names.labelling()}"
         return Decision(f"Label about {verdict.labels_needed:,} more", "doubtful", step)
     if verdict.labelled or verdict.measured:
         headline, tone = _compared(verdict)
@@ -67,11 +80,16 @@ def decide(verdict: Verdict, names: Names) -> Decision:
         step = f"{accuracy} Give --goal the accuracy that you need, to be told whether to ship it."
         return Decision(f"{headline}: about {right:.0%} right", tone, step)
     headline = _HEADLINES.get(verdict.outcome, "Adapted, but the gain is not confirmed")
-    if verdict.findings and verdict.findings[0].name == "unknown_shares":
-        told = names.again("--shares", "equal")
-        step = f"If the classes are about equally common, or you can name their shares (good=0.98): {told}"
-        return Decision(headline, "doubtful", f"{step}\nOr settle it with ten labels: {names.labelling()}")
+    if told:
+        return Decision(headline, "doubtful", f"{told}Or settle it with ten labels: {names.labelling()}")
     return Decision(headline, "doubtful", f"{accuracy} Ten labels begin to tell: {names.labelling()}")
+
+
+def _ask_for_shares(verdict: Verdict, names: Names) -> str:
+    if not verdict.findings or verdict.findings[0].name != "unknown_shares":
+        return ""
+    command = names.again(shares="equal")
+    return f"If the classes are about equally common, or you can name their shares (good=0.98): {command}\n"
 
 
 def _accuracy(verdict: Verdict, out: str) -> str:
@@ -109,7 +127,7 @@ def further_advice(verdict: Verdict, names: Names) -> Iterator[str]:
             yield (
                 f"On new images {other.backbone} would be right on about {other.accuracy.after:.0%}, against this "
                 f"model's {other.accuracy.before:.0%}. It takes {other.milliseconds.after:.3g} ms an image here, "
-                f"against {other.milliseconds.before:.3g}. To move onto it: {names.again('--backbone', other.backbone)}"
+                f"against {other.milliseconds.before:.3g}. To move onto it: {names.again(backbone=other.backbone)}"
             )
         yield f"About {measured.labels_to_halve:,} more labels would halve the uncertainty."
         for one in measured.suspects[:_SUSPECTS_NAMED]:

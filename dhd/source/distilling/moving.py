@@ -1,5 +1,6 @@
 """Moving a classifier onto another backbone, which learns the opinion and the memory."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
@@ -17,6 +18,7 @@ from dhd.labelling.overlap import marks
 from dhd.model.backbones import SMALL
 from dhd.model.embedder import Embedder
 from dhd.model.model import Model
+from dhd.model.witnesses import NONE
 from dhd.source.distilling.lesson import Lesson
 from dhd.source.distilling.student import Course, train_student
 from dhd.source.split import Part, Split
@@ -24,10 +26,16 @@ from dhd.source.training import Blueprint
 from dhd.training.offline import OfflineSession
 
 
+def check_move(backbone: str, unheeded: Mapping[str, object]) -> None:
+    """Refuse the small net, and any of the `unheeded` flags that was given."""
+    if backbone in (SMALL, NONE):
+        raise DhdError("--backbone takes a pretrained one. For the small net, use dhd distil.")
+    if given := [flag for flag, value in unheeded.items() if value]:
+        raise DhdError(f"--backbone trains new heads in one way, and takes no {given[0]}. Adapt its result with that.")
+
+
 def move(session: OfflineSession, backbone: str) -> Change[Candidate]:
     """Make the session's `model` one behind that frozen `backbone`, and return how the original and it are seen."""
-    if backbone == SMALL:
-        raise DhdError("--backbone takes a pretrained one. For the small net, use dhd distil.")
     old, hearing, runtime, probe = session.model, session.hearing, session.runtime, session.probe.images
     referee = session.referee(hearing)
     session.add_new_classes()
