@@ -43,7 +43,7 @@ def test_a_target_becomes_familiar_without_its_unknown_images(source, target, ha
     known = source if has_source else KnownDomains.none(CLASSES, WIDTH)
     # A classifier that is right on the known images, and has to give the others some class.
     logits = target.embeddings[:, :CLASSES]
-    outputs = Outputs(target.embeddings, torch.eye(CLASSES, WIDTH), logits, logits[:, 0], target.embeddings)
+    outputs = Outputs(target.embeddings, logits, target.embeddings)
     signs = outputs.signs(target.pixels - 3 * target.predicted[:, None])
     after = known.joined(target_domain(known, outputs, signs.pixels, ~like_no_class(known, signs)))
     drift = after.drift(signs)

@@ -3,163 +3,101 @@
 from dataclasses import replace
 
 import pytest
-import torch
 
-from dhd.judging import meanings, rules
-from dhd.judging.evidence import Evidence
-from dhd.judging.summary import estimate
-from dhd.judging.verdict import Change
+from dhd.judging import rules
+from dhd.judging.evidence import Evidence, Tally
+from dhd.judging.summary import outcome, trusted
+from dhd.judging.verdict import Change, Measured
+from dhd.report.words.findings import reason, stream_outcome
 
-counts = torch.tensor
 SOUND = Evidence(
-    classes=["cat", "dog"], images=1000, needed=200, anchors=counts([500, 10]), kept=counts([500, 10]),
-    check_images=20, check_correct=Change(20, 20), counts=Change(counts([600, 400]), counts([500, 500])),
-    won=100, lost=10, shift=0.3, circular=True, overruled=0.1, confident=0.9, agreement=Change(0.85, 0.95),
-    source_shares=counts([0.5, 0.5]), source_accuracy=0.95,
+    classes=["cat", "dog"], images=1000, check_images=20, check_correct=Change(20, 20), tally=Tally(200, 10),
+    independent=[Tally(100, 10), Tally(150, 0)], anchors=[500, 10], kept=[500, 10],
 )  # fmt: skip
-
-
-def predicting(before, after):
-    return {"counts": Change(counts(before), counts(after))}
 
 
 @pytest.mark.parametrize(
     ("name", "innocent", "guilty"),
     [
-        ("too_few_images", {"needed": 1000}, {"needed": 1001}),
-        ("no_shift", {"shift": 0.051}, {"shift": 0.049}),
-        ("misleading_clusters", {"overruled": 0.169}, {"overruled": 0.171}),
-        ("misleading_clusters", {"overruled": 0.3, "strangeness": 0.69}, {"overruled": 0.3, "strangeness": 0.67}),
-        ("collapse", {"kept": counts([500, 7])}, {"kept": counts([500, 6])}),
-        (
-            "collapse",
-            {"anchors": counts([500, 1]), "kept": counts([500, 0])},
-            {"anchors": counts([500, 2]), "kept": counts([500, 0])},
-        ),
-        ("collapse", predicting([999, 1], [900, 100]), predicting([999, 1], [1000, 0])),
+        ("too_few_images", {"images": 50}, {"images": 49}),
+        ("unknown_shares", {}, {"doubt": "unknown_shares"}),
+        ("misleading_clusters", {}, {"doubt": "misleading_clusters"}),
         ("forgetting", {"check_correct": Change(20, 18)}, {"check_correct": Change(20, 17)}),
+        (
+            "forgetting",
+            {"check_images": 4, "check_correct": Change(4, 2)},
+            {"check_images": 4, "check_correct": Change(4, 1)},
+        ),
         (
             "forgetting",
             {"check_images": 60, "check_correct": Change(60, 54)},
             {"check_images": 60, "check_correct": Change(60, 53)},
         ),
-        ("unchecked_rare_class", predicting([900, 100], [950, 50]), predicting([900, 100], [951, 49])),
-        (
-            "unchecked_rare_class",
-            {"images": 400, **predicting([300, 100], [359, 41])},
-            {"images": 400, **predicting([300, 100], [360, 40])},
-        ),
+        ("no_gain", {"tally": Tally(59, 41)}, {"tally": Tally(58, 42)}),
+        ("no_gain", {"tally": Tally(3, 0)}, {"tally": Tally(2, 0)}),
     ],
 )
 def test_an_objection_starts_at_its_threshold(name, innocent, guilty):
     assert rules.judge(replace(SOUND, **innocent), rules.OFFLINE)[0].name == "clear_gain"
     findings = rules.judge(replace(SOUND, **guilty), rules.OFFLINE)
     assert findings[0].name == name
-    assert [meanings.outcome(findings, selects) for selects in (True, False)] == ["kept the original", "unsure"]
-    assert not meanings.trusted(findings)
-    assert meanings.reason(findings).endswith(".")
+    assert [outcome(findings, selects) for selects in (True, False)] == ["kept the original", "unsure"]
+    assert not trusted(findings)
+    assert reason(findings).endswith(".")
 
 
 @pytest.mark.parametrize(
-    ("won", "lost", "outcome", "trusted"),
+    ("independent", "expected", "words"),
     [
-        (20, 0, "helped", True),
-        (19, 0, "unsure", True),
-        (65, 35, "helped", True),
-        (64, 36, "unsure", False),
-        (55, 45, "unsure", False),
-        (54, 46, "kept the original", False),
-        (0, 100, "kept the original", False),
+        ([], "unsure", "nothing independent confirms"),
+        ([(50, 0)], "helped", "on 50 images"),
+        ([(49, 0)], "unsure", "in doubt"),
+        ([(233, 167)], "helped", "on 233 images"),
+        ([(232, 168)], "unsure", "in doubt"),
+        ([(300, 0), (4, 9), (200, 0)], "unsure", "on 4 images, and with the original on 9"),
     ],
 )
-def test_a_gain_has_to_be_large_and_sure(won, lost, outcome, trusted):
-    findings = rules.judge(replace(SOUND, won=won, lost=lost, circular=False), rules.OFFLINE)
-    assert (meanings.outcome(findings, selects=True), meanings.trusted(findings)) == (outcome, trusted)
+def test_a_gain_has_to_be_large_and_sure_for_every_independent_referee(independent, expected, words):
+    findings = rules.judge(replace(SOUND, independent=[Tally(*one) for one in independent]), rules.OFFLINE)
+    assert (outcome(findings, selects=True), trusted(findings)) == (expected, True)
+    assert words in reason(findings)
+
+
+@pytest.mark.parametrize(
+    ("sigmas", "after", "forgotten", "expected", "sound", "words"),
+    [
+        (1.7, 0.9, 2, "helped", True, "Of 50 labelled images"),
+        (1.7, 0.9, 3, "unsure", False, "forgot some of the source"),
+        (1.7, 0.74, 0, "unsure", True, "cannot tell"),
+        (1.6, 0.9, 0, "unsure", True, "cannot tell"),
+        (1.6, 0.9, 3, "kept the original", False, "forgot the source"),
+        (-1.6, 0.7, 0, "unsure", True, "cannot tell"),
+        (-1.7, 0.7, 0, "kept the original", False, "show a loss"),
+        (0, None, 2, "unsure", False, "none can judge"),
+        (0, None, 3, "kept the original", False, "forgot the source"),
+    ],
+)
+def test_labels_decide_alone(sigmas, after, forgotten, expected, sound, words):
+    measured = after and Measured(50, Change(0.75, after), 35.0, Change({}, {}), 140, ())
+    evidence = replace(SOUND, check_correct=Change(20, 20 - forgotten), measured=measured, measured_sigmas=sigmas)
+    findings = rules.judge(evidence, rules.WITH_LABELS)
+    assert (outcome(findings, selects=True), trusted(findings)) == (expected, sound)
+    assert words in reason(findings)
 
 
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({}, "no sign of harm"),
-        ({"images": 199}, "too few images to judge"),
-        ({"images": 199, "kept": counts([500, 0])}, "gave up much of the class 'dog'"),
+        ({"images": 50, "kept": [500, 7]}, "no sign of harm"),
+        ({"anchors": [500, 4], "kept": [500, 0]}, "no sign of harm"),
+        ({"anchors": [500, 5], "kept": [500, 0]}, "gave up much of the class 'dog'"),
+        ({"images": 49, "kept": [500, 6]}, "gave up much of the class 'dog'"),
+        ({"images": 49}, "too few images to judge"),
+        ({"doubt": "unknown_shares"}, "no sign of harm, but it learnt little without the class shares (--shares)"),
         ({"check_correct": Change(20, 5)}, "forgot the source, with 15 more of 20 check images wrong"),
     ],
 )
-def test_a_stream_has_the_same_rules_for_harm(changes, words):
-    findings = rules.judge(replace(SOUND, counts=None, **changes), rules.STREAM)
-    assert meanings.stream_outcome(findings) == words
-    assert meanings.trusted(findings) == (not changes)
-
-
-@pytest.mark.parametrize(("won", "outcome"), [(50, "helped"), (49, "unsure"), (4, "unsure"), (3, "kept the original")])
-def test_a_referee_that_the_method_learns_from_asks_for_more(won, outcome):
-    assert meanings.outcome(rules.judge(replace(SOUND, won=won, lost=0), rules.OFFLINE), selects=True) == outcome
-
-
-THREE = {"classes": ["cat", "dog", "owl"], "source_shares": counts([0.5, 0.49, 0.01])}
-
-
-@pytest.mark.parametrize(
-    ("name", "innocent", "guilty", "outcome", "words"),
-    [
-        ("far_shift", {"far": 0.49}, {"far": 0.5}, "unsure", "looks unreliable"),
-        (
-            "mostly_wrong",
-            {"confident": 0.6, "source_accuracy": 0.6, "agreement": Change(0.5, 1)},
-            {"confident": 0.6, "source_accuracy": 0.6, "agreement": Change(0.49, 1)},
-            "unsure",
-            "looks unreliable",
-        ),
-        (
-            "lost_confidence",
-            {"confident": 0.78, "source_accuracy": 0.99},
-            {"confident": 0.76, "source_accuracy": 0.99},
-            "helped",
-            "looks unreliable",
-        ),
-        (
-            "estimators_disagree",
-            {"confident": 0.99, "agreement": Change(0.8, 1)},
-            {"confident": 0.99, "overruled": 0, "agreement": Change(0.78, 1)},
-            "helped",
-            "looks unreliable",
-        ),
-        ("no_scale", {}, {"scaled": False, "confident": 0.1}, "helped", "too few held-out"),
-        ("often_wrong", {"agreement": Change(0.75, 1)}, {"agreement": Change(0.74, 1)}, "helped", "looks unreliable"),
-        ("assumed_shares", {"assumed": 0.25}, {"assumed": 0.26}, "unsure", "use the original"),
-        (
-            "missing_classes",
-            THREE | predicting([500, 500, 0], [500, 499, 1]),
-            THREE | predicting([500, 499, 1], [500, 500, 0]),
-            "unsure",
-            "'owl'",
-        ),
-        (
-            "other_shares",
-            predicting([500, 500], [849, 151]),
-            predicting([500, 500], [851, 149]),
-            "unsure",
-            "class shares",
-        ),
-        (
-            "small_target",
-            {"images": 200, "needed": 50, **predicting([100, 100], [100, 100])},
-            {"images": 199, "needed": 50, **predicting([100, 99], [100, 99])},
-            "unsure",
-            "too few to be sure",
-        ),
-    ],
-)
-def test_a_doubt_starts_at_its_threshold_and_is_put_in_words(name, innocent, guilty, outcome, words):
-    assert name not in [finding.name for finding in rules.judge(replace(SOUND, **innocent), rules.OFFLINE)]
-    findings = rules.judge(replace(SOUND, **guilty), rules.OFFLINE)
-    assert [finding.name for finding in findings] == ["clear_gain", name]
-    assert (meanings.outcome(findings, selects=True), meanings.trusted(findings)) == (outcome, outcome == "helped")
-    assert words in meanings.reason(findings)
-
-
-@pytest.mark.parametrize(("confident", "expected"), [(0.9, (0.85, 0.95)), (0.8, (0.8, 0.9))])
-def test_the_estimate_starts_from_the_lower_opinion_and_adds_the_gain(confident, expected):
-    estimated = estimate(replace(SOUND, confident=confident))
-    assert (estimated.before, estimated.after) == pytest.approx(expected)
+def test_a_stream_can_show_only_harm(changes, words):
+    findings = rules.judge(replace(SOUND, **changes), rules.STREAM)
+    assert stream_outcome(findings) == words
+    assert trusted(findings) == (words == "no sign of harm")

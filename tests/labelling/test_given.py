@@ -1,19 +1,16 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import dhd
 from dhd.data import open_images
-from dhd.data.images.conversion import PLAIN
 from dhd.labelling.given import open_given
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 8, 8), np.uint8)
-MODEL = SimpleNamespace(classes=["zero", "Zero", "cafe\u0301", "hair line", "straße"], conversion=PLAIN)
+CLASSES = ["zero", "Zero", "cafe\u0301", "hair line", "straße"]
 
 
 def new_classes(*labels):
-    return open_given([(IMAGES, labels)], open_images(IMAGES), MODEL, new_classes=True).new_classes
+    return open_given([(IMAGES, labels)], open_images(IMAGES), CLASSES, new_classes=True).new_classes
 
 
 @pytest.mark.parametrize(

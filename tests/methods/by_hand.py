@@ -53,7 +53,7 @@ def build(name, setup, **changes):
 
 def random_outputs(images=TARGET):
     features = torch.randn(images, FEATURES)
-    return Outputs(features, features[:CLASSES], 2 * torch.randn(images, CLASSES), torch.zeros(images), features)
+    return Outputs(features, 2 * torch.randn(images, CLASSES), features)
 
 
 def twin_of(method):

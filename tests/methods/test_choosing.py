@@ -60,7 +60,7 @@ def test_the_list_says_what_each_method_needs(run):
     assert listed["hrn-cdan"]["needs"] == ["the memory or --source", "a model trained with --source-heads cdan"]
     assert listed["mdd"]["settings"]["margin"] == {
         "type": "float",
-        "defaults": {"small": 4.0, "frozen": 4.0, "fine-tuned": 4.0},
+        "defaults": {"small": 4.0, "frozen": 4.0, "partial": 4.0, "fine-tuned": 4.0},
         "verbs": ["adapt", "stream"],
     }
     assert [listed["mdd"]["settings"][name]["verbs"] for name in ("steps", "repeats")] == [["adapt"], ["stream"]]
@@ -70,8 +70,8 @@ def test_the_list_says_what_each_method_needs(run):
 
 def test_one_method_shows_its_defaults(run):
     text = run("methods double-head-paper").out
-    assert re.search(r"setting +type +small +frozen +fine-tuned", text)
-    assert re.search(r"as_printed +bool +false +false +false", text)
+    assert re.search(r"setting +type +small +frozen +partial +fine-tuned", text)
+    assert re.search(r"as_printed +bool +false +false +false +false", text)
     assert "hrn" not in text
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from dhd.opinion.vote import vote
 
 from dhd_kernels import _backend
 from tests.methods.by_hand import (
@@ -13,7 +12,6 @@ from tests.methods.by_hand import (
     LR,
     SOURCE,
     TARGET,
-    WIDTH,
     assert_same_update,
     build,
     distillation_by_hand,
@@ -44,9 +42,7 @@ def disparity(twin, head, source, target, shift):
 
 def game_by_hand(twin, source, target):
     """The target head's loss, and the adversarial loss of the features."""
-    _, fooled = disparity(
-        twin, lambda z: twin.target_head(z) + GAMMA * twin.source.source_head(z), source, target, 1e-5
-    )
+    _, fooled = disparity(twin, lambda z: twin.target_head(z) + GAMMA * twin.source_head(z), source, target, 1e-5)
     return sum(disparity(twin, twin.target_head, source, target, 1e-5)), -BETA * fooled
 
 
@@ -67,7 +63,7 @@ def test_algorithm_1_as_printed(setup, batch):
     twin = twin_of(method)
     source, target = features_of(twin, batch)
     head = sum(disparity(twin, twin.target_head, source, target, 0))
-    fooled = sum(disparity(twin, lambda z: twin.source.source_head(z) + GAMMA * twin.target_head(z), source, target, 0))
+    fooled = sum(disparity(twin, lambda z: twin.source_head(z) + GAMMA * twin.target_head(z), source, target, 0))
     task = task_loss(twin, source, batch.labels)
     assert_same_update(method, twin, batch, {"network": task - BETA * fooled, "target_head": head})
 
@@ -106,7 +102,7 @@ def test_algorithm_2(setup, batch, kind):
     def binary(head):
         return -head(condition(source)).sigmoid().log().mean() - (1 - head(condition(target)).sigmoid()).log().mean()
 
-    fooled = binary(lambda z: twin.target_head.layers(z) + GAMMA * twin.source.source_head.layers(z))
+    fooled = binary(lambda z: twin.target_head.layers(z) + GAMMA * twin.source_head.layers(z))
     losses = {"network": task_loss(twin, source, batch.labels) - BETA * fooled}
     assert_same_update(method, twin, batch, losses | {"target_head": binary(twin.target_head.layers)})
 
@@ -115,9 +111,9 @@ def test_algorithm_2(setup, batch, kind):
 def test_the_default_step(setup, batch, remembered):
     batch = replace(batch, source=batch.source[:remembered], labels=batch.labels[:remembered])
     weights = {"information": 0.4, "consistency": 0.7, "threshold": 0.8, "vote": 0.8, "distillation": 1.5}
-    method = build("double-head", setup, imagined=5, **weights, **GAME)
-    outputs = replace(random_outputs(), points=torch.randn(TARGET, WIDTH), landmarks=setup.statistics.mean)
-    method.refresh(outputs)
+    opinion = torch.randn(TARGET, CLASSES).softmax(1)
+    method = build("double-head", replace(setup, opinion=lambda _: opinion), imagined=5, **weights, **GAME)
+    method.refresh(random_outputs())
     # As after earlier steps, the network differs from the original that it distils.
     original = copy.deepcopy(setup.network).double()
     setup.network.classifier.bias.data += torch.randn(CLASSES)
@@ -137,7 +133,7 @@ def test_the_default_step(setup, batch, remembered):
     target = network.features(weak_target(batch))
     weak, strong = network.classifier(target).softmax(1), network(batch.target.flip(1).double()).softmax(1)
     task = task_loss(twin, source, torch.cat([imagined_labels, batch.labels]), smoothing=0.1)
-    votes = vote(outputs).probabilities.double()
+    votes = opinion.double()
     information = entropy(weak).mean() + divergence(weak.mean(0, keepdim=True), votes.mean(0))
     confident = weak.amax(1) >= 0.8
     assert 0 < confident.sum() < TARGET

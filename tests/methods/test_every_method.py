@@ -48,7 +48,9 @@ def test_it_adapts(name, kind, request, handwritten, monkeypatch):
     assert flat(adapted.encoder).equal(flat(model.encoder)) == (kind == "frozen_model")
     assert adapted.source.scalar_heads.keys() == model.source.scalar_heads.keys()
     for heads in "source_head", "scalar_heads":
-        assert flat(getattr(adapted, heads)).equal(flat(getattr(model, heads))) == (name not in NEW_NETWORK)
+        assert flat(getattr(adapted.source, heads)).equal(flat(getattr(model.source, heads))) == (
+            name not in NEW_NETWORK
+        )
 
 
 def test_a_new_network_keeps_a_pretrained_backbone_that_it_fine_tunes(frozen_model):
@@ -123,4 +125,5 @@ def test_no_method_holds_a_training_loop():
     for file in files:
         nodes = list(ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
         names = {getattr(node, field, None) for node in nodes for field in ("attr", "id", "name", "module")}
-        assert not forbidden & {part for name in names if name for part in name.split(".")}, file.name
+        names = {name for name in names if name and not name.startswith("dhd.data.batches.")}  # That is a package.
+        assert not forbidden & {part for name in names for part in name.split(".")}, file.name

@@ -1,16 +1,16 @@
 """The methods that only a stream runs, each against its step by hand."""
 
-import math
+from dataclasses import replace
 
 import pytest
 import torch
-from dhd.methods.streaming.running_vote import RecentClasses, RunningVote
 from torch import nn
 from torch.nn.functional import one_hot
 
 from dhd.data.batches.batch import Batch
 from dhd.errors import DhdError
 from dhd.methods.shot import cluster_labels
+from dhd.methods.streaming.recent_classes import RecentClasses
 from dhd.training.online_trainer import ForgetfulTrainer
 from dhd.training.trainer import Trainer
 from tests.methods.by_hand import (
@@ -110,10 +110,12 @@ def test_crodobo_as_published_steps_on_the_source_and_then_on_the_target(setup, 
 @pytest.mark.parametrize("learners", [1, 2, 3])
 @pytest.mark.parametrize("balance", [0, 0.5])
 def test_crodobo(setup, batch, learners, balance):
+    opinion = torch.randn(TARGET, CLASSES).softmax(1)
+    setup = replace(setup, opinion=lambda _: opinion)
     method = disagreeing("crodobo", setup, learners=learners, imagined=5, vote=0.8, **WEIGHTS)
     batch = with_lots(batch, learners)
     meet(method, batch)
-    method.balance, method.votes = balance, torch.randn(TARGET, CLASSES).softmax(1)
+    method.balance = balance
     twin, losses = twin_of(method), []
     torch.manual_seed(1)
     lots = zip(twin.learners, batch.source.flip(1).double().chunk(learners), batch.labels.chunk(learners), strict=True)
@@ -124,7 +126,7 @@ def test_crodobo(setup, batch, learners, balance):
         teachers = [peer for peer in twin.learners if peer is not own] or [own]
         loss = loss + TEACHING * sum(taught_by(peer, own, batch) for peer in teachers) / len(teachers)
         for view in weak_target(batch), batch.target.flip(1).double():
-            loss = loss - 0.8 * (method.votes * own(view).log_softmax(1)).sum(1).mean()
+            loss = loss - 0.8 * (opinion * own(view).log_softmax(1)).sum(1).mean()
         losses.append(loss + self_terms(own, batch, diversity=balance * DIVERSITY))
     assert_same_update(method, twin, batch, below_the_classifiers(losses))
 
@@ -231,14 +233,7 @@ def test_balance_needs_recent_images_of_many_classes():
     assert (one_by_one[0], one_by_one[-1]) == (1, 0)
 
 
-def test_the_running_vote_corrects_a_classifier_from_the_clusters():
+def test_a_small_sample_of_many_classes_is_not_taken_for_skew():
     torch.manual_seed(0)
-    landmarks, shift = torch.randn(4, 32), torch.randn(32)
-    vote, hits = RunningVote(landmarks), torch.zeros(2)
-    for _ in range(5):
-        labels = torch.arange(40) % 4
-        logits = math.sqrt(2) * one_hot(labels) + torch.randn(40, 4)
-        votes = vote(landmarks[labels] + shift + 0.5 * torch.randn(40, 32), logits, balance=1.0)
-        hits += torch.stack([(one.argmax(1) == labels).sum() for one in (logits, votes)])
-    assert hits[0] < 160
-    assert hits[1] > 195
+    assert RecentClasses(31).balance(torch.randint(31, (40,))) == 1
+    assert RecentClasses(31).balance(torch.randint(10, (400,))) == 0

@@ -47,6 +47,4 @@ def verdict():
         drift=Change(0.93, 0.51),
         source_accuracy=Change(1.0, 0.75),
         check_images=4,
-        estimated_accuracy=Change(0.62, 0.81),
-        estimate_error=0.04,
     )

@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import timm
 import torch
 from torch import nn
 
@@ -27,6 +28,7 @@ _IMAGES, _LABELS = printed_digits(400, seed=0)
 SOURCE, TARGET = ((_IMAGES[rows], _LABELS[rows]) for rows in np.array_split(np.flatnonzero(_LABELS < 3), 2))
 QUICK = {"steps": 2, "head_epochs": 1, "source_batch": 6}
 STUDENT = {"backbone": "small", "size": 8, "steps": 2, "correct": False, "timing": False}
+TINY, _CREATE = "test_vit", timm.create_model
 
 
 def own_modules():
@@ -113,6 +115,13 @@ def adapts_without_a_source():
     assert np.isfinite(adapted.predict(TARGET[0][:4], device=DEVICE).probabilities).all()
 
 
+def is_advised(**options):
+    with patch("timm.create_model", lambda name, pretrained, **more: _CREATE(name, **more)):
+        result = dhd.adapt(model("frozen"), TARGET[0][:16], select=False, device=DEVICE, **options)
+    assert result.history[-1]["witness"] == TINY
+    assert np.isfinite(result.predict(TARGET[0][:4], device=DEVICE).probabilities).all()
+
+
 def trials():
     few = tuple(part[:12] for part in TARGET)
     for kind in "small", "frozen":
@@ -125,6 +134,9 @@ def trials():
         yield f"{kind}: resume", partial(resumes, kind, "dine" if kind == "small" else "double-head")
         yield f"{kind}: learn from labels", partial(adapt, kind, learn_from=few)
     yield "fine-tune", partial(adapt, "frozen", fine_tune=True)
+    yield "witness", partial(is_advised, witness=TINY, learn_from=few, steps=2)
+    yield "another backbone", partial(is_advised, backbone=TINY)
+    yield "shares", partial(adapt, "small", shares="source", select=False)
     yield "accept", lambda: model("small").accept(TARGET[0], device=DEVICE).drift(TARGET[0], device=DEVICE)
     yield "calibrate", lambda: dhd.calibrate(model("small"), TARGET, device=DEVICE).evaluate(TARGET, device=DEVICE)
     yield "suggest", lambda: dhd.suggest(model("frozen"), TARGET[0], 5, device=DEVICE)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import numpy as np
 import pytest
 import torch
 
@@ -109,6 +110,8 @@ def test_train(printed, stop_every, same_weights, tmp_path):
         ({"settings": {"gamma": 0.7}}, "gamma"),
         ({"method": "double-head-paper"}, "method"),
         ({"target": slice(1, 21)}, "target"),
+        ({"shares": "equal"}, "shares"),
+        ({"learn_from": (np.zeros((1, 8, 8), np.uint8), [0])}, "labels"),
     ],
 )
 def test_another_run_is_refused(change, named, model, handwritten, tmp_path):

@@ -2,33 +2,42 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
-from dhd.judging.meanings import outcome as outcome_of
-from dhd.judging.meanings import reason as reason_of
-from dhd.judging.vote_referee import VoteReferee
 
 from dhd.data import open_images
 from dhd.judging import rules
+from dhd.judging.evidence import Tally, check_correct
+from dhd.judging.referee import Referee
+from dhd.judging.summary import outcome as outcome_of
 from dhd.judging.verdict import Change
 from dhd.model.embedder import Embedder
 from dhd.model.tuning import Tuning
+from dhd.model.witnesses import own_witness
+from dhd.report.words.findings import reason as reason_of
 from dhd.training.selection import Selection
+from tests.worlds import heard
 
 CPU = torch.device("cpu")
+
+
+def selection_for(model, images, selects):
+    probe = Embedder(model.encoder, Tuning.SMALL).prepare(open_images(images))
+    first, checks = model.observe(probe), int(model.source.memory.check.sum())
+    hearing = heard([own_witness(model.encoder, first)], classes=4, shares=torch.ones(4) / 4)
+    referee = Referee(hearing, first, checks, check_correct(model), taught=False, moves=True)
+    return Selection(model, Tuning.SMALL, referee, lambda: model.observe(probe), selects)
 
 
 @pytest.fixture
 def judge(model, handwritten):
     def judge(*checkpoints, images=handwritten[0], selects=True):
         trained = model.copy_to(CPU)
-        probe = Embedder(trained.encoder, Tuning.SMALL).prepare(open_images(images))
-        selection = Selection(trained, Tuning.SMALL, lambda _: trained.observe(probe), selects)
+        selection = selection_for(trained, images, selects)
         for step, checkpoint in enumerate(checkpoints, start=1):
             trained.network.load_state_dict(checkpoint.network.state_dict())
             selection.consider(step)
-        selection.restore_best()
+        selection.finish()
         findings = rules.judge(selection.best.evidence, rules.OFFLINE)
         return outcome_of(findings, selects), reason_of(findings).lower(), selection.best.step, trained
 
@@ -61,7 +70,7 @@ def test_a_good_checkpoint_beats_a_later_collapse(judge, adapted):
 def test_a_damaged_model_never_helped(judge, adapted, change, selects, expected):
     outcome, reason, _, _ = judge(damaged(adapted, change), selects=selects)
     assert outcome == expected
-    assert "collapsed" in reason
+    assert "nothing was better" in reason or "forgot the source" in reason
 
 
 def test_no_change_keeps_the_original(judge, model):
@@ -87,28 +96,19 @@ def test_forgetting_a_class_that_the_target_lacks_is_noticed(judge, model, print
     assert "forgot the source" in reason
 
 
-def test_a_gain_on_the_common_class_does_not_vouch_for_a_rare_one(judge, adapted, handwritten):
-    images, labels = handwritten
-    lopsided = np.concatenate([images[labels == 3], images[labels == 0][:3]])
-    outcome, reason, _, _ = judge(adapted, images=lopsided)
-    assert outcome == "kept the original"
-    assert "seem to be of the class '3'" in reason
-
-
 @pytest.mark.parametrize(
     ("second", "chosen"),
-    [({"won": 91}, 2), ({"won": 89}, 1), ({"won": 200, "check_correct": Change(8, 0)}, 1)],
+    [({"tally": Tally(91)}, 2), ({"tally": Tally(89)}, 1), ({"tally": Tally(200), "check_correct": Change(8, 0)}, 1)],
     ids=["nearly as good", "a point worse", "better but forgetful"],
 )
 def test_a_later_checkpoint_wins_unless_it_is_clearly_worse_or_harmed(second, chosen, model, handwritten, monkeypatch):
-    outputs = model.observe(Embedder(model.encoder).batches(open_images(handwritten[0])))
-    selection = Selection(model, Tuning.SMALL, lambda _: outputs, selects=True)
-    original, tallies = selection.original, {1: {"won": 100}, 2: second}
+    selection = selection_for(model, handwritten[0][:20], selects=True)
+    original, tallies = selection.original, {1: {"tally": Tally(100)}, 2: second}
 
-    def examine(_, step, __):
+    def examine(_, step, *__):
         return replace(original, step=step, evidence=replace(original.evidence, images=1000, **tallies[step]))
 
-    monkeypatch.setattr(VoteReferee, "examine", examine)
+    monkeypatch.setattr(Referee, "examine", examine)
     for step in tallies:
         selection.consider(step)
     assert selection.best.step == chosen

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 import dhd
-from dhd.cli.verdict_text import verdict_text
 from dhd.data.demo_digits import printed_digits
 from dhd.methods.double_head import DoubleHead
 from dhd.model.embedder import Embedder
@@ -26,7 +25,7 @@ def test_it_helps_says_so_and_keeps_the_source(model, adapted, handwritten, prin
     assert verdict.drift.after == pytest.approx(adapted.predict(handwritten[0]).drift.mean(), abs=1e-4)
     assert verdict.drift.after < verdict.drift.before
     assert verdict.check_images == 8
-    assert verdict.estimated_accuracy.after > verdict.estimated_accuracy.before
+    assert (verdict.estimated_accuracy, adapted.info()["last_verdict"]["estimated_accuracy"]) == (None, None)
 
 
 @pytest.mark.parametrize("kind", ["model", "frozen_model"])
@@ -65,7 +64,7 @@ def test_more_of_the_source_keeps_the_original(own_modules, printed):
     images, labels = printed_digits(800, seed=1)
     verdict = dhd.adapt(model, images[labels < 4], steps=20).verdict
     assert verdict.outcome == "kept the original"
-    assert "has not shifted" in verdict.reason
+    assert verdict.findings[0].name == "no_gain"
 
 
 def test_a_refusal_comes_before_the_work(frozen_model, handwritten, monkeypatch):
@@ -79,14 +78,15 @@ def test_batch_norm_keeps_the_sources_statistics(model, adapted):
     assert all(map(torch.equal, model.network.buffers(), adapted.network.buffers()))
 
 
-def test_classes_that_are_never_predicted_are_named_and_leave_the_alarm_on(model, handwritten):
+def test_a_model_that_never_gives_a_class_has_helped_only_if_it_gained(model, handwritten):
     blind = model.copy_to(CPU)
     blind.network.classifier[-1].bias.data[2] = -100
     result = dhd.adapt(blind, handwritten[0], steps=30)
-    assert result.verdict.outcome != "helped"
-    assert result.verdict.estimated_accuracy is None
-    assert "No image is given the class '2'" in "\n".join(verdict_text(result.verdict))
-    assert result.drift(handwritten[0]).drifted
+    assert (
+        result.verdict.outcome != "helped"
+        or result.evaluate(handwritten).accuracy > blind.evaluate(handwritten).accuracy
+    )
+    assert result.verdict.class_shares.after["2"] == 0
 
 
 def test_a_loss_that_turns_non_finite_is_an_error(model, handwritten):
@@ -122,7 +122,6 @@ def test_remembered_images_join_the_memory_and_the_model_adapts_again(adapted, h
     first.save(tmp_path / "m.dhd")
     second = dhd.adapt(dhd.load(tmp_path / "m.dhd"), 255 - handwritten[0], **QUICK)
     assert (second.info()["images"], second.info()["target_images"]) == (52, 12)
-    assert second.verdict.estimated_accuracy is None
 
 
 @pytest.mark.parametrize("kind", ["model", "frozen_model"])

@@ -118,7 +118,7 @@ def test_accepting_a_domain_drops_the_promises_that_do_not_cover_it(calibrated, 
 
 def test_adapting_or_streaming_drops_the_rule(calibrated, blended):
     with pytest.warns(UserWarning, match="loses the model's calibration"):
-        results = [dhd.adapt(calibrated, blended[0][:20], steps=1), dhd.Stream(calibrated).result()]
+        results = [dhd.adapt(calibrated, blended[0][:20], steps=1, select=False), dhd.Stream(calibrated).result()]
     assert [result.predict(blended[0][:2]).review for result in results] == [None, None]
 
 

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import dhd
 from dhd.cli import app
 from dhd.methods.registry import METHODS
+from dhd.scores.im_score import im_score
 
 pytestmark = pytest.mark.slow
 
@@ -83,14 +85,17 @@ def test_each_run_is_adapts_and_each_row_their_summary(compare, model, target, p
     ]
     accuracies = [one.evaluate(target).accuracy for one in adapted]
     forgotten = [model.evaluate(printed).accuracy - one.evaluate(printed).accuracy for one in adapted]
-    assert forgotten[0] != forgotten[1]
+    # Two seeds may get the same number of images right, and never the same probabilities.
+    information = [im_score(torch.from_numpy(one.predict(target[0]).probabilities)) for one in adapted]
+    assert information[0] != information[1]
     assert [run["accuracy"] for run in found.runs] == accuracies
     assert [run["changed"] for run in found.runs] == [one.verdict.changed for one in adapted]
     unadapted, row = found.rows
     assert unadapted["accuracy"] == model.evaluate(target).accuracy
-    assert unadapted["estimated_accuracy"] == adapted[0].verdict.estimated_accuracy.before
+    assert unadapted["estimated_accuracy"] is None
     assert (row["seeds"], row["accuracy"]) == (2, pytest.approx(np.mean(accuracies)))
     assert (row["forgetting"], row["forgetting_std"]) == pytest.approx((np.mean(forgotten), np.std(forgotten, ddof=1)))
+    assert (row["im"], row["im_std"]) == pytest.approx((np.mean(information), np.std(information, ddof=1)), abs=1e-5)
 
 
 def test_settings_and_the_source_reach_the_methods_that_take_them(compare, started, frozen_model, printed):

@@ -10,6 +10,7 @@ from dhd.model.backbones import pretrained_backbone
 from dhd.source.distilling.lesson import Lesson
 from dhd.source.heads import HeadPlan
 from tests.shell import run_script
+from tests.worlds import CLASSES, as_images, attached, drawn
 
 pytestmark = pytest.mark.slow
 
@@ -89,10 +90,11 @@ def test_a_student_overrules_a_table(hub_folder, save_folders, tmp_path, monkeyp
     assert dhd.adapt(dhd.load("s.dhd"), images, steps=2).evaluate((images, truth)).accuracy > 0.97
 
 
-def test_an_exported_student_teaches_in_its_turn(student, printed, save_folders, tmp_path, monkeypatch):
+def test_an_exported_student_teaches_in_its_turn(student, handwritten, save_folders, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("dhd.source.distilling.speed._TURN_SECONDS", 0.001)
-    save_folders(tmp_path / "field", *(part[:40] for part in printed))
+    # On its own domain it gives every class. On another, that is chance.
+    save_folders(tmp_path / "field", *(part[:40] for part in handwritten))
     exported = dhd.export(student, "deploy")
     monkeypatch.setattr("dhd.workflows.distil.export", lambda *_: exported)  # A second export would take seconds.
     printed = run_script("dhd distil deploy/model.onnx field --out s.dhd --steps 2 --memory 1")
@@ -114,7 +116,7 @@ def test_the_teachers_file_is_not_overwritten(model, tmp_path):
         ({"teacher": 3}, "A teacher is a Model"),
         ({"teacher": __file__}, "A teacher is a .dhd file"),
         ({"target": np.zeros((9, 16, 16), np.uint8)}, "the teacher calls every image"),
-        ({"correct": True}, "Only a pretrained backbone"),
+        ({"correct": False, "shares": "equal"}, "Leave them out to copy it"),
         ({"steps": 0}, "steps must be at least 1"),
     ],
 )
@@ -126,3 +128,40 @@ def test_a_mistake_is_named(model, printed, options, message):
 def test_a_student_reads_images_as_its_teacher_does(model, handwritten):
     with pytest.raises(dhd.DhdError, match="Only a table takes another window or transparency"):
         dhd.distil(model, handwritten[0], transparency="black")
+
+
+@pytest.fixture
+def biased_teacher():
+    points, truth = drawn([50] * 3)
+    return attached(3.0), as_images(points + 7 * CLASSES[0]), truth.numpy()
+
+
+def test_a_student_gets_a_verdict_and_shares_settle_its_doubt(biased_teacher, hub_folder):
+    teacher, images, _ = biased_teacher
+    options = {"backbone": str(hub_folder), "fine_tune": False, "steps": 2, **QUICK}
+    assert dhd.distil(teacher, images, **options).verdict is None
+    doubted, told = (dhd.distil(teacher, images, correct=True, shares=one, **options) for one in (None, "equal"))
+    assert (doubted.verdict.findings[0].name, doubted.distillation.corrected) == ("unknown_shares", 0)
+    assert told.distillation.corrected > 0.2
+    assert told.verdict.findings[0].name != "unknown_shares"
+    assert told.info()["last_verdict"]["outcome"] == told.verdict.outcome == "unsure"
+
+
+def test_labels_teach_and_measure_a_student(biased_teacher, hub_folder):
+    teacher, images, truth = biased_teacher
+    options = {"backbone": str(hub_folder), "fine_tune": False, "steps": 60, **QUICK}
+    student = dhd.distil(teacher, images, learn_from=(images[:40], truth[:40]), **options)
+    verdict, rest = student.verdict, (images[40:], truth[40:])
+    assert (verdict.measured.labels, student.info()["labels_learnt"]) == (40, 40)
+    for (low, high), one in zip(vars(verdict.accuracy_interval).values(), (teacher, student), strict=True):
+        assert low < one.evaluate(rest).accuracy < high
+    with pytest.raises(dhd.DhdError, match="cannot measure it"):
+        dhd.calibrate(student, (images[:40], truth[:40]))
+    with pytest.raises(dhd.DhdError, match="is not among the images"):
+        dhd.distil(teacher, images, learn_from=(images[:3] ^ 1, truth[:3]), **options)
+
+
+def test_a_small_student_with_no_witness_takes_shares_and_labels(biased_teacher):
+    teacher, images, truth = biased_teacher
+    student = dhd.distil(teacher, images, shares="equal", learn_from=(images[:9], truth[:9]), steps=2, **QUICK)
+    assert (student.info()["backbone"], student.verdict.measured.labels) == ("small", 9)

@@ -11,8 +11,12 @@ from dhd.data.demo_digits import printed_digits
 from dhd.training.offline import OfflineSession
 from dhd.training.runtime import Runtime
 from dhd.training.session import Request
+from tests import worlds
+from tests.worlds import as_images, drawn
 
 pytestmark = pytest.mark.slow
+
+BRIEF = {"steps": 2, "head_epochs": 1}
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +45,11 @@ def test_labels_teach_and_measure_and_the_source_is_kept(attached, taught, handw
     before, after = (one.evaluate(part(handwritten, ~asked)) for one in (attached, taught))
     assert after.accuracy > max(0.85, before.accuracy + 0.1)
     assert (verdict.outcome, verdict.labelled.after) == ("helped", after)
-    for (low, high), truth in (verdict.accuracy_interval.before, before), (verdict.accuracy_interval.after, after):
-        assert low <= truth.accuracy <= high < low + 0.35
+    # One 90% interval in ten misses, so how often they hold is counted in tests/judging.
+    for side, truth in ("before", before), ("after", after):
+        (low, high), found = getattr(verdict.accuracy_interval, side), getattr(verdict.measured.accuracy, side)
+        assert low <= found <= high < low + 0.35
+        assert abs(found - truth.accuracy) < high - low
     assert taught.evaluate(printed).accuracy > attached.evaluate(printed).accuracy - 0.03
     assert (verdict.measured.labels, list(verdict.measured.recall.after)) == (40, attached.classes)
 
@@ -136,3 +143,30 @@ def test_labels_in_the_source_too_are_not_replayed(attached, handwritten):
     )
     assert len(session.sources[0].labels) == 30
     assert session.selects
+
+
+def test_labels_that_trained_a_model_measure_nothing(handwritten):
+    labels = part(handwritten, slice(40))
+    model = dhd.train(labels, validation=part(handwritten, slice(40, 60)), size=8, augment="none", settings=BRIEF)
+    verdict = dhd.adapt(model, handwritten[0], learn_from=labels, steps=2, goal=0.5).verdict
+    assert (verdict.measured, verdict.accuracy_interval, verdict.decision) == (None, None, "label more")
+    assert (verdict.outcome, verdict.findings[0].name) == ("unsure", "nothing_to_measure")
+
+
+def test_the_frames_of_a_scene_count_once_and_do_not_teach_each_other():
+    """The classes are random, so only a frame's own scene could tell its label."""
+    scenes, random = 3 * drawn([5] * 3, 0.0)[0], np.random.default_rng(0)
+    frames = as_images(scenes.repeat_interleave(12, 0) + 0.2 * drawn([60] * 3, 0.0, 1)[0])
+    labels = frames, random.permutation(np.arange(15) % 3).repeat(12)
+    verdict = dhd.adapt(worlds.attached(), frames, learn_from=labels, steps=2, select=False).verdict
+    assert verdict.measured.labels == 180
+    assert verdict.measured.effective_labels == pytest.approx(15)
+    low, high = verdict.accuracy_interval.after
+    assert (verdict.outcome, low < 0.4, high - low > 0.25) == ("unsure", True, True)
+
+
+@pytest.mark.parametrize("method", ["dine", "double-head-kd", "hrn-dann"])
+def test_labels_follow_any_method(method, model, handwritten):
+    labels = part(handwritten, slice(10))
+    result = dhd.adapt(model, handwritten[0][:30], method=method, learn_from=labels, steps=3, select=False)
+    assert (result.verdict.step, result.verdict.measured.labels) == (6, 10)

@@ -29,7 +29,6 @@ def test_what_cannot_be_known_is_unavailable(bare, own_modules, handwritten, tmp
     verdict = adapted.verdict
     assert (verdict.source_accuracy, verdict.estimated_accuracy, verdict.check_images) == (None, None, 0)
     assert math.isnan(verdict.drift.before)
-    assert "seen no source" in verdict.reason
     assert "unavailable" in (tmp_path / "r.html").read_text()
     assert adapted.evaluate(handwritten).accuracy > bare.evaluate(handwritten).accuracy + 0.03
     adapted.save(tmp_path / "m.dhd")
@@ -77,7 +76,8 @@ def test_labels_teach_it_and_add_classes(bare, handwritten, save_folders, tmp_pa
     labels = np.concatenate([labels, [4] * 30])
     taught = dhd.adapt(bare, images, learn_from=(images[::5], labels[::5]), new_classes=True)
     unseen = tuple(np.delete(part, np.s_[::5], 0) for part in (images, labels))
-    assert taught.evaluate(unseen).accuracy > 0.85
+    scores = taught.evaluate(unseen)
+    assert (scores.accuracy > 0.85, scores.per_class["4"].recall > 0.5) == (True, True)
     assert not taught.source.statistics.known
 
 
@@ -86,8 +86,9 @@ def test_the_scale_of_the_embeddings_does_not_matter(own_modules, handwritten):
     larger, smaller = nn.Linear(32, 32, bias=False), nn.Linear(32, 4)
     larger.load_state_dict({"weight": 64 * torch.eye(32)})
     smaller.load_state_dict({"weight": classifier.weight / 64, "bias": classifier.bias})
+    images, exact = handwritten[0], {"precision": "fp32"}  # A faster arithmetic would round the added layer.
     usual, scaled = (
-        dhd.adapt(dhd.attach(*modules, **INPUT), handwritten[0], steps=20, select=False).predict(handwritten[0])
+        dhd.adapt(dhd.attach(*modules, **INPUT), images, steps=20, select=False, **exact).predict(images, **exact)
         for modules in (own_modules, (nn.Sequential(features, larger), smaller))
     )
     np.testing.assert_allclose(usual.probabilities, scaled.probabilities, atol=1e-3)
@@ -105,5 +106,4 @@ def test_an_imagined_class_is_that_class_to_the_classifier(bare, handwritten):
 
 def test_lopsided_predictions_are_never_said_to_have_helped(bare, handwritten):
     verdict = dhd.adapt(bare, handwritten[0][handwritten[1] == 1], steps=5).verdict
-    assert "lopsided" in [finding.name for finding in verdict.findings]
-    assert verdict.outcome != "helped"
+    assert verdict.outcome == "kept the original"

@@ -38,7 +38,7 @@ def test_a_model_that_is_unsure_of_nearly_everything_does_not_learn_from_itself(
         weight.data /= 10
     result = streamed(unsure, handwritten[0][:64]).result()
     assert same_weights(result, unsure)
-    assert "looks unreliable" in result.history[-1]["outcome"]
+    assert result.history[-1]["step"] == 0
 
 
 def coloured(count, seed, cast=0, foreign=0):
@@ -59,13 +59,11 @@ def test_foreign_images_do_not_become_familiar(foreign, size, familiar):
     later = coloured(200, 3, 12, 200 * bool(foreign))[0]
     assert model.drift(later).drifted
     assert result.drift(later).drifted != familiar
-    assert ("unreliable" in result.history[-1]["outcome"]) == (foreign > 0 and size > 4)
 
 
 def test_a_model_that_was_adapted_before_still_doubts_foreign_images(model, handwritten):
     noise = np.random.default_rng(0).integers(0, 256, (400, 8, 8), np.uint8)
     result = streamed(streamed(model, handwritten[0][:64]).result(), noise[:210]).result()
-    assert "looks unreliable" in result.history[-1]["outcome"]
     assert result.drift(noise[210:]).drifted
 
 
@@ -76,10 +74,11 @@ def test_a_checkpoints_sums_show_no_single_image(frozen_model, handwritten, tmp_
     stream = dhd.Stream(frozen_model, settings={"lr": 0, "guard": False}, device="cpu")
     for _ in "before", "after":
         stream.save(tmp_path / "state")
-        states.append(torch.load(tmp_path / "state")["state"]["trainer"]["method"]["state"])
+        state = torch.load(tmp_path / "state")["state"]
+        states.append(state["trainer"]["method"]["state"] | {"sums": state["referee"]["earlier.sums"][:, -width:]})
         stream.step(handwritten[0][:count])
     wide = [name for name, tensor in states[0].items() if tensor.shape[-1:] == (width,)]
-    added = torch.cat([(states[1][name] - states[0][name]).view(-1, width) for name in wide])
+    added = torch.cat([(states[1][name] - states[0][name]).reshape(-1, width) for name in wide])
     rank = int(torch.linalg.matrix_rank(added, atol=1e-3))
     assert bool(rank) == (count >= 3)
     assert rank <= count // 3

@@ -28,7 +28,7 @@ def accept_guesses(path):
 
 
 def read_back(path, target, model):
-    labels = open_given([path], target, model, new_classes=True)
+    labels = open_given([path], target, model.classes, new_classes=True)
     return {labels.images.name(at): labels.classes[label] for at, label in enumerate(labels.labels.tolist())}
 
 
@@ -79,12 +79,12 @@ def test_a_name_beside_the_table_and_in_the_target_has_to_be_spelt_out(model, sa
     beside = open_images(save_folders(tmp_path / "other", printed[0][1:2], "0"))
     (tmp_path / "other" / "l.csv").write_text("image,label\n0/0.png,1\n")
     with pytest.raises(dhd.DhdError, match="one image beside the table, and another in"):
-        open_given([tmp_path / "other" / "l.csv"], target, model, False)
+        open_given([tmp_path / "other" / "l.csv"], target, model.classes, False)
     (tmp_path / "other" / "l.csv").write_text(f"image,label\n{tmp_path}/other/0/0.png,1\n")
-    assert open_given([tmp_path / "other" / "l.csv"], target, model, False).images.digest(0) == beside.digest(0)
+    assert open_given([tmp_path / "other" / "l.csv"], target, model.classes, False).images.digest(0) == beside.digest(0)
     (tmp_path / "l.csv").write_text("image,label\n0/0.png,1\n0/9.png,1\n")
     with pytest.raises(dhd.DhdError, match=r"line 3: .* has no image 0/9\.png"):
-        open_given([tmp_path / "l.csv"], target, model, False)
+        open_given([tmp_path / "l.csv"], target, model.classes, False)
 
 
 def test_too_few_images_and_bad_arguments(model, handwritten, tmp_path):

@@ -31,7 +31,7 @@ def check_accuracy(model):
 @pytest.mark.slow
 def test_it_gains_and_keeps_the_source(pretrained, handwritten, printed, fine_tune):
     adapted = dhd.adapt(pretrained, handwritten[0], fine_tune=fine_tune, steps=100)
-    assert adapted.verdict.outcome == "helped"
+    assert adapted.verdict.findings[0].name == "unconfirmed_gain"  # Its one witness has taught it.
     assert adapted.evaluate(handwritten).accuracy > pretrained.evaluate(handwritten).accuracy + 0.03
     assert adapted.evaluate(printed).accuracy > 0.97
 
@@ -53,8 +53,9 @@ def test_no_embedding_outlives_the_weights_that_made_it(kind, verb, request, han
     if verb == "adapt":
         result = dhd.adapt(model, handwritten[0], steps=10, select=False, remember=0, **options)
     else:
-        stream = dhd.Stream(model, **options)
-        stream.step(handwritten[0][:128])
+        # The guard may take back every step at this rate, and the result is then the original.
+        stream = dhd.Stream(model, fine_tune=True, settings={**options["settings"], "guard": False})
+        stream.step(handwritten[0][:64])
         result = stream.result()
     memory = result.source.memory.replayed
     embeddings = Embedder(result.encoder).embed(memory.images)

@@ -80,7 +80,6 @@ def written(model, adapted, frozen_model, tmp_path):
     return paths
 
 
-@pytest.mark.skipif(not NEWEST, reason="This version has no sample files yet")
 def test_nothing_is_written_that_these_files_lack(written):
     assert fields(written) <= fields(NEWEST), "The format has changed, which takes a new version."
 

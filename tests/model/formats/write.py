@@ -1,9 +1,11 @@
-"""Write a file of each kind in today's format: python -m tests.model.formats.write. Only a new version needs it."""
+"""Write a file of each kind in today's format: python -m tests.model.formats.write. Only a new version needs it.
+
+tests/model/libraries has a file with a timm backbone.
+"""
 
 import json
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from torch import nn
 import dhd
 from dhd.data.demo_digits import printed_digits
 from dhd.model.file.container import FORMAT_VERSION
+from tests.saved_models import save_classifier
 
 FOLDER = Path(__file__).parent
 
@@ -32,34 +35,20 @@ def streamed(model, images):
 
 
 def small(source, target):
-    """A window, remembered target images, several familiar domains, and peers with a backbone each."""
+    """A window, remembered target images, several familiar domains, and a rule for review."""
     model = dhd.train(source, size=4, epochs=30, memory=5, augment="affine", window="0,4095")
-    model = dhd.adapt(model, target, steps=5, select=False, remember=1)
-    return streamed(model.accept(255 - target), target).accept(source[0])
-
-
-def timm(source, target):
-    """No memory, a class that came from labels, and a target head."""
-    import timm
-
-    create = timm.create_model
-    with mock.patch.object(timm, "create_model", lambda name, pretrained, **options: create(name, **options)):
-        model = dhd.train(source, backbone="test_efficientnet", size=16, epochs=10, memory=0)
-    model = dhd.adapt(model, target, learn_from=(target[:3], ["0", "1", "new"]), new_classes=True, select=False)
-    return dhd.adapt(model, target, steps=5, select=False)
+    # Each further head would add a quarter of a megabyte, and this method has none.
+    model = dhd.adapt(model, target, method="replay", steps=5, remember=1).accept(255 - target).accept(source[0])
+    return dhd.calibrate(model, three_classes(*printed_digits(1000, seed=2)), error=0.4, recall={"0": 0.5})
 
 
 def transformers(source, target):
-    """The memory's embeddings, peers that share the backbone, and a rule for review."""
-    from transformers import BitImageProcessor, Dinov2Config, Dinov2Model
-
+    """The memory's embeddings, shares, a class that came from labels, and peers that share the backbone."""
     with tempfile.TemporaryDirectory() as parent:
-        folder = Path(parent, "tiny-dino")
-        config = Dinov2Config(hidden_size=12, num_hidden_layers=1, num_attention_heads=2, image_size=12, patch_size=6)
-        Dinov2Model(config).save_pretrained(folder)
-        BitImageProcessor(crop_size={"height": 12, "width": 12}).save_pretrained(folder)
-        model = streamed(dhd.train(source, backbone=str(folder), epochs=10, memory=5), target)
-    return dhd.calibrate(model, three_classes(*printed_digits(1000, seed=2)), error=0.2, recall={"0": 0.9})
+        save_classifier("dinov2", folder := Path(parent, "tiny-dino"))
+        model = dhd.attach(folder, source=source, classes=[0, 1, 2], size=8, memory=2)
+    labels = {"learn_from": (target[2:5], ["0", "1", "new"]), "new_classes": True}
+    return streamed(dhd.adapt(model, target, shares="equal", steps=5, select=False, **labels), target)
 
 
 def attached(source, target):
@@ -74,8 +63,8 @@ def main():
         three_classes(*printed_digits(1000, seed=0)),
         three_classes(*printed_digits(750, seed=1))[0] // 2 + 40,
     )
-    images = [*source[0][:3], *target[:2], 255 - target[2]]
-    for build in small, timm, transformers, attached:
+    images = [*three_classes(*printed_digits(20, seed=4))[0][:3], *target[:2], 255 - target[2]]
+    for build in small, transformers, attached:
         torch.manual_seed(0)
         model, path = build(source, target), FOLDER / f"version-{FORMAT_VERSION}-{build.__name__}.dhd"
         # Short mantissas halve what the files add to the repository.

@@ -1,6 +1,10 @@
-"""Write each verb's checkpoint in today's format: python -m tests.training.formats.write. For a new version only."""
+"""Write checkpoints in today's format: python -m tests.training.formats.write VERB...
+
+Only a new version needs it, and only for the verbs whose state it changes.
+"""
 
 import json
+import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
@@ -32,9 +36,9 @@ def train(checkpoint, settings):
     return dhd.train((IMAGES, LABELS), settings=settings, checkpoint=checkpoint, resume=True, **options)
 
 
-def adapt(checkpoint, settings):
+def adapt(checkpoint, settings, **added):
     settings = {"steps": STEPS, "anneal": False, "lr": 0.01, **settings}
-    options = {"select": False, "device": "cpu"}
+    options = {"select": False, "witness": "none", "device": "cpu", **added}
     return dhd.adapt(source_model(), IMAGES, settings=settings, checkpoint=checkpoint, resume=True, **options)
 
 
@@ -69,10 +73,10 @@ def stopping():
         yield
 
 
-def main():
+def main(verbs):
     """Beside each goes what the finished run predicts, and its settings, since a default may change."""
-    for verb, run in RUNS.items():
-        path = FOLDER / f"version-{CHECKPOINT_VERSION}-{verb}.checkpoint"
+    for verb in verbs:
+        run, path = RUNS[verb], FOLDER / f"version-{CHECKPOINT_VERSION}-{verb}.checkpoint"
         model = run(path, {})
         path.unlink()
         with stopping():
@@ -83,4 +87,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
