@@ -92,6 +92,7 @@ class Method(nn.Module):
 
 
 def _own_probabilities(outputs: Outputs | None) -> Tensor:
+    """The network's own, where no witness was heard."""
     assert outputs is not None
     return outputs.logits.softmax(1)
 

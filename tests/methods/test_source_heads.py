@@ -17,7 +17,7 @@ def test_the_margin_head_learns_the_predictions(setup, batch):
     features = twin.network.features(batch.source.double())
     predicted = twin.network.classifier(features).argmax(1)
     assert not torch.equal(predicted, batch.labels)
-    loss = -pick(twin.source.source_head(features).softmax(1), predicted).log().mean()
+    loss = -pick(twin.source_head(features).softmax(1), predicted).log().mean()
     assert_same_update(method, twin, batch, {"source_head": loss})
 
 
@@ -29,11 +29,11 @@ def test_a_scalar_head_learns_equation_29(setup, batch, kind):
     inputs = twin.network.features(batch.source.double())
     if kind == "cdan":
         inputs = torch.einsum("nd,nc->ndc", inputs, twin.network.classifier(inputs).softmax(1)).flatten(1)
-    hidden, _, last = twin.source.source_head.layers
+    hidden, _, last = twin.source_head.layers
     slopes = ((hidden(inputs) > 0) * last.weight) @ hidden.weight
     penalty = 0.1 * slopes.norm(dim=1).pow(6).mean()
     assert penalty > 0.01
-    familiar = -twin.source.source_head.layers(inputs).sigmoid().log().mean()
+    familiar = -twin.source_head.layers(inputs).sigmoid().log().mean()
     assert_same_update(method, twin, batch, {"source_head": familiar + penalty})
 
 
