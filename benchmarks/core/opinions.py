@@ -91,7 +91,7 @@ def cases(data: Path, seeds: int, blocks: Blocks, starts: tuple[str, ...] = STAR
                 # Long tails do most of the harm and vary most, so the choice sees two more draws.
                 for shape in SHAPES[:1] if office else (*SHAPES, "second tail", "third tail"):
                     rows = shaped(task, labels, shape, seed)
-                    seen = [_of(one, rows) for one in whole]
+                    seen = [seen_as(one, rows) for one in whole]
                     logits = seen[0].scores
                     if start == "table":  # The checkpoint's labels alone.
                         said = (torch.nn.functional.one_hot(logits.argmax(1), logits.shape[1]) + 0.002).log()
@@ -100,5 +100,6 @@ def cases(data: Path, seeds: int, blocks: Blocks, starts: tuple[str, ...] = STAR
                     yield Case(task, start, shape, seed, seen, labels[rows], logits.argmax(1), shares)
 
 
-def _of(witness: Witness, rows: object) -> Witness:
+def seen_as(witness: Witness, rows: object) -> Witness:
+    """Its view of some `rows`."""
     return Witness(*(None if part is None else part[rows] for part in (witness.scores, witness.space)), witness.weights)

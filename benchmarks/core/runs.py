@@ -11,16 +11,19 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
+from sklearn.linear_model import LogisticRegression
 
 import dhd
 from benchmarks import results
 from benchmarks.accuracy.domains import domain
+from benchmarks.core import labels
 from benchmarks.core.tasks import (
     OFFICE_TASKS,
     SHAPES,
     TASKS,
     Task,
     checkpoint,
+    dino,
     fit_last_layer,
     halves,
     labels_of,
@@ -38,8 +41,8 @@ DIGITS = [Task("digits", *sides) for sides in (("mnist", "usps"), ("usps", "mnis
 
 def _score(model: dhd.Model, images: LabelledImages) -> list[float]:
     found = dhd.predict(model, images.images)
-    right, labels = np.equal(found.labels, images.labels), np.array(images.labels)
-    return [round(100 * right.mean(), 1), round(100 * np.mean([right[labels == one].mean() for one in set(labels)]), 1)]
+    right, names = np.equal(found.labels, images.labels), np.array(images.labels)
+    return [round(100 * right.mean(), 1), round(100 * np.mean([right[names == one].mean() for one in set(names)]), 1)]
 
 
 def _compared(model: dhd.Model, adapted: dhd.Model, images: LabelledImages, **more: Any) -> Run:
@@ -148,6 +151,21 @@ def _resnet50(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
     yield _compared(model, dhd.adapt(model, target.images, seed=seed), target, shape="whole")
 
 
+def _taught(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
+    """Fifty suggested labels, for a trained model, and for a checkpoint that moves onto DINOv2 as its verdict advises."""
+    target, moved = task.open(data, task.target), checkpoint(task.open(data, task.source), seed)
+    moved.predicts_exactly = False
+    for start, model, backbone in ("trained", _trained(data, task, seed), None), ("moved", moved, DEFAULT_PRETRAINED):
+        asked = set(dhd.suggest(model, target.images, 50, seed=seed))
+        picked = np.array([target.images.name(index) in asked for index in range(len(target.labels))])
+        given, others = target.subset(np.flatnonzero(picked)), target.subset(np.flatnonzero(~picked))
+        adapted = dhd.adapt(model, target.images, learn_from=given, backbone=backbone, seed=seed)
+        tokens = Embedder(dino()).embed(target.images)[:, :384].numpy()
+        plain = LogisticRegression(max_iter=300).fit(tokens[picked], given.labels).score(tokens[~picked], others.labels)
+        interval = np.round(adapted.verdict.accuracy_interval.after, 3).tolist()
+        yield _compared(model, adapted, others, start=start, interval=interval, regression=round(100 * plain, 1))
+
+
 def _digits(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
     model = _digit_model(data, task.source, seed)
     adapted = dhd.adapt(model, domain(data, task.target).images, seed=seed)
@@ -169,6 +187,10 @@ STUDIES: dict[str, tuple[list[Task], Callable[..., Iterator[Run]]]] = {
     "unseen": (TASKS, _unseen),
     "resnet50": (OFFICE_TASKS, _resnet50),
     "digits": (DIGITS, _digits),
+    "labels": (TASKS, labels.with_labels),
+    "sittings": (TASKS, labels.sittings),
+    "rare-class": (TASKS, labels.rare_class),
+    "taught": (TASKS, _taught),
 }
 
 
