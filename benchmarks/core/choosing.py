@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from benchmarks.core.opinions import Case, cases
 from benchmarks.core.tasks import OFFICE, PAIRS, SHAPES, scores
@@ -29,8 +30,10 @@ RIVALS: dict[str, tuple[Any, ...]] = {
     "crowd": (0.0, 0.9),
     "slack": (0.0, 0.25),
 }
-_GATE = ("most_risk", "few_changed")
-_GATES = np.array([*itertools.product(np.arange(0, 0.7, 0.01), (0, 0.03, 0.06))])
+_GATE = ("by_explained", "by_changed", "by_agreement", "most_risk")
+_GATES = np.array([*itertools.product((0, 0.5, 0.75), (0, 0.15), (0, 0.6, 0.8), np.arange(0, 0.9, 0.01))])
+# A gate is valued as if each risk could be off by about this much, so that none is chosen at the edge of a cliff.
+_BLUR = 0.015
 # A rival replaces a value only if it is worth this many points more, so that noise decides nothing.
 _MARGIN = 0.5
 
@@ -69,7 +72,7 @@ def choose(data: Path, seeds: int) -> dict[str, Any]:
 
     def gate_and_worth(rows: np.ndarray, among: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, float]:
         rows, is_whole = rows[seen[among]], whole[among & seen]
-        worths = _passes(rows, _GATES) @ _worth(rows[:, 2:4] - rows[:, :2], is_whole)
+        worths = _passes(rows, _GATES, _BLUR) @ _worth(rows[:, 2:4] - rows[:, :2], is_whole)
         told = np.where(is_whole, 1, 0.25) @ (rows[:, 4:6] - rows[:, :2]).mean(1)
         return _GATES[worths.argmax()], float(worths.max() + told / 2) / is_whole.sum()
 
@@ -95,7 +98,7 @@ def choose(data: Path, seeds: int) -> dict[str, Any]:
         chosen[pair] = asdict(constants) | dict(zip(_GATE, gate.round(2).tolist(), strict=True)) | {"blocks": blocks}
         for case, row, passes in zip(found, rows, _passes(rows, gate[None])[0], strict=True):
             if case.task.pair == pair and case.shape in SHAPES:
-                figures = [*row[:2], *(row[2:4] if passes else row[:2]), *row[4:6]]
+                figures = [*row[:2], *(row[2:4] if passes > 0.5 else row[:2]), *row[4:6]]
                 runs.append([str(case.task), case.start, case.shape, case.seed, *np.round(figures, 1).tolist()])
     return {"constants": chosen, "rivals": worths, "runs": runs}
 
@@ -103,17 +106,17 @@ def choose(data: Path, seeds: int) -> dict[str, Any]:
 _again: dict[object, np.ndarray] = {}
 
 
-def _passes(rows: np.ndarray, gates: np.ndarray) -> np.ndarray:
-    """[gates, cases]: `dhd.opinion.doubting.Signs.doubt`, for many constants at once."""
-    most_risk, few_changed = gates.T[:, :, None]
+def _passes(rows: np.ndarray, gates: np.ndarray, blur: float = 1e-9) -> np.ndarray:
+    """[gates, cases], from 0 to 1: `dhd.opinion.doubting.Signs.doubt`, for many constants at once."""
+    by_explained, by_changed, by_agreement, most_risk = gates.T[:, :, None]
     changed, crowding, explained, agreement, foreign = rows[:, 6:].T
-    risks = crowding + explained - agreement
-    return ((risks <= most_risk) | (changed <= few_changed)) & (foreign <= USUAL.most_foreign)
+    risks = crowding + by_explained * explained + by_changed * changed - by_agreement * agreement
+    return np.maximum(expit((most_risk - risks) / blur), changed <= USUAL.few_changed) * (foreign <= USUAL.most_foreign)
 
 
 def _worth(gains: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """Of letting each run through. A loss counts several times, since safety comes first."""
     accuracy, mean_class = gains.T
     return (
-        np.where(whole, mean_class, (accuracy + mean_class) / 8) - np.clip(-accuracy - 1, 0, 20) - 20 * (accuracy < -8)
+        np.where(whole, mean_class, (accuracy + mean_class) / 8) - np.clip(-accuracy - 1, 0, 20) - 30 * (accuracy < -8)
     )

@@ -21,7 +21,10 @@ class Constants:
     # What a table's own answer for an image counts for, beside that of the others.
     own_answer: float = 0.3
     # Doubting.
-    most_risk: float = 0.35
+    by_explained: float = 0.75
+    by_changed: float = 0.15
+    by_agreement: float = 0.6
+    most_risk: float = 0.48
     few_changed: float = 0.03
     most_foreign: float = 0.25
     # Correcting: each first guess's weight and how firm that is, the kernel's constant, a label's noise, the sharpness.

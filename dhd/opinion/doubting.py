@@ -18,7 +18,7 @@ class Signs(NamedTuple):
 
     Attributes:
         changed: The share of the answers that it changes, which is the most that it can lose.
-        crowding: The share of the commonest class among those answers.
+        crowding: The share of the commonest class, as the mean of that among those answers and among its own.
         explained: The share of the scores' variance that lies between those answers' classes.
         agreement: The correlation of an image's scores with its neighbours'.
         foreign: How much more of the space's variance its plain clusters explain than of the scores'.
@@ -36,7 +36,7 @@ class Signs(NamedTuple):
         counts, classes, points = company.counts, scores.shape[1], company.directions
         changed = mean_of((answers != settled)[:, None], counts)
         first, members = (one_hot(one, classes) * counts for one in (answers, settled))
-        crowding = first.sum(0).max() / counts.sum()
+        crowding = (first.sum(0).max() + members.sum(0).max()) / counts.sum() / 2
         variance = scores.square().mean() + _TINY
         linked = company.nearest(torch.ones_like(counts)).mean() + _TINY
         agreement = (scores * company.nearest(scores)).mean() / linked / variance
@@ -52,9 +52,10 @@ class Signs(NamedTuple):
 
         Settling takes most of a class's lead for the classifier's bias, which is wrong where the class really is
         common. That risk is worth taking only if neighbours share much more of the scores than the answers have used,
-        and the more so the more the answers crowd into one class. Being `told` the shares ends that doubt.
+        and the more so the more the answers crowd or change. Being `told` the shares ends that doubt.
         """
-        risk = self.crowding + self.explained - self.agreement
+        risk = self.crowding + constants.by_explained * self.explained + constants.by_changed * self.changed
+        risk -= constants.by_agreement * self.agreement
         if not told and self.changed > constants.few_changed and risk > constants.most_risk:
             return "unknown_shares"
         return "misleading_clusters" if self.foreign > constants.most_foreign else None
