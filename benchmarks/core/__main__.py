@@ -14,7 +14,9 @@ def main(
     data: Annotated[Path, typer.Argument(help="The folder that holds shifts/, office31/ and digits/.")],
     studies: Annotated[list[str] | None, typer.Argument(help=f"opinion, or any of {', '.join(STUDIES)}.")] = None,
     seeds: Annotated[int, typer.Option(help="Seeds 0 to N - 1.")] = 3,
-    precision: Annotated[str, typer.Option(help="As in adapt.")] = "auto",
+    precision: Annotated[
+        str, typer.Option(help="bf16 for the steps in which a checkpoint's backbone learns.")
+    ] = "auto",
     work: Annotated[Path, typer.Option(help="Finished runs stay here, so that a stopped study goes on.")] = Path(
         "build"
     ),

@@ -1,7 +1,6 @@
 """The whole product on the real shifts. Each pair runs with the constants that the other pairs chose."""
 
 import json
-import time
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -34,6 +33,7 @@ from dhd.data import LabelledImages
 from dhd.model.backbones import DEFAULT_PRETRAINED, pretrained_backbone
 from dhd.model.embedder import Embedder
 from dhd.opinion.constants import Constants
+from dhd.training.runtime import Runtime
 
 Run = dict[str, Any]
 DIGITS = [Task("digits", *sides) for sides in (("mnist", "usps"), ("usps", "mnist"), ("mnist", "mnistm"))]
@@ -123,21 +123,26 @@ def _blank(count: int) -> torch.Tensor:
     return torch.zeros(count, 8, 8, 3, dtype=torch.uint8)
 
 
+def _tuned(model: dhd.Model, target: LabelledImages, seed: int, precision: str) -> dhd.Model:
+    """With "bf16" only the steps run in that, so that the witness's stored embeddings still serve."""
+    with patch.object(Runtime, "autocast", lambda _: torch.autocast("cpu", enabled=precision == "bf16")):
+        return dhd.adapt(model, target.images, seed=seed)
+
+
 def _checkpoints(shapes: tuple[str, ...], data: Path, task: Task, seed: int, precision: str) -> Iterator[Run]:
     source = task.open(data, task.source)
     model, held = checkpoint(source, seed), source.subset(halves(len(source.labels), seed)[1])
     model.predicts_exactly = False
     for shape, target in _shapes(data, task, seed, shapes):
-        started, adapted = time.process_time(), dhd.adapt(model, target.images, seed=seed, precision=precision)
-        seconds = round(time.process_time() - started)
-        yield _compared(model, adapted, target, shape=shape, seconds=seconds, source=_compared(model, adapted, held))
+        adapted = _tuned(model, target, seed, precision)
+        yield _compared(model, adapted, target, shape=shape, source=_compared(model, adapted, held))
 
 
 def _unseen(data: Path, task: Task, seed: int, precision: str) -> Iterator[Run]:
     source, target = task.open(data, task.source), task.open(data, task.target)
     model, (seen, unseen) = checkpoint(source, seed), map(target.subset, halves(len(target.labels), seed))
     model.predicts_exactly = False
-    adapted = dhd.adapt(model, seen.images, seed=seed, precision=precision)
+    adapted = _tuned(model, seen, seed, precision)
     held = source.subset(halves(len(source.labels), seed)[1])
     yield _compared(model, adapted, unseen, shape="unseen half", source=_compared(model, adapted, held))
 
@@ -183,7 +188,7 @@ STUDIES: dict[str, tuple[list[Task], Callable[..., Iterator[Run]]]] = {
     "no-source": (TASKS, partial(_adapting, _linear)),
     "twice": (TASKS, partial(_adapting, _twice)),
     "streams": ([*TASKS, *OFFICE_TASKS], _streams),
-    "checkpoints": (TASKS, partial(_checkpoints, SHAPES)),
+    "checkpoints": (TASKS, partial(_checkpoints, SHAPES[:1])),
     "unseen": (TASKS, _unseen),
     "resnet50": (OFFICE_TASKS, _resnet50),
     "digits": (DIGITS, _digits),

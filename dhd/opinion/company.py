@@ -41,13 +41,13 @@ class Company:
 
     def centres(self, classes: Tensor) -> Tensor:
         """[n, classes], as are the `classes`' probabilities."""
-        sums = self._units.T @ (self.counts * classes)
+        sums = ((self.counts * classes).T @ self._units).T
         dots, own = self._units @ sums, classes * (self._leverage > 0)
         return (dots - own) / ((sums.square().sum(0) - 2 * own * dots + own.square()).relu() + 1).sqrt()
 
     def regression(self, offsets: Tensor) -> Tensor:
         """For `offsets` [n, classes] from a mean."""
-        return (self._whitened @ (self._whitened.T @ offsets) - self._leverage * offsets) / (1 - self._leverage)
+        return (self._whitened @ (offsets.T @ self._whitened).T - self._leverage * offsets) / (1 - self._leverage)
 
     def nearest(self, values: Tensor) -> Tensor:
         """For any `values` [n, k]. It is less than their mean for an image with few mutual neighbours."""
