@@ -31,7 +31,7 @@ RIVALS: dict[str, tuple[Any, ...]] = {
     "slack": (0.0, 0.25),
 }
 _GATE = ("by_explained", "by_changed", "by_agreement", "most_risk")
-_GATES = np.array([*itertools.product((0, 0.5, 0.75), (0, 0.15), (0, 0.6, 0.8), np.arange(0, 0.9, 0.01))])
+_GATES = np.array([*itertools.product((0, 0.5, 0.75, 1), (0, 0.15, 0.3), (0, 0.6, 0.8, 1), np.arange(0, 0.9, 0.01))])
 # A gate is valued as if each risk could be off by about this much, so that none is chosen at the edge of a cliff.
 _BLUR = 0.015
 # A rival replaces a value only if it is worth this many points more, so that noise decides nothing.
@@ -98,9 +98,15 @@ def choose(data: Path, seeds: int) -> dict[str, Any]:
         chosen[pair] = asdict(constants) | dict(zip(_GATE, gate.round(2).tolist(), strict=True)) | {"blocks": blocks}
         for case, row, passes in zip(found, rows, _passes(rows, gate[None])[0], strict=True):
             if case.task.pair == pair and case.shape in SHAPES:
-                figures = [*row[:2], *(row[2:4] if passes > 0.5 else row[:2]), *row[4:6]]
-                runs.append([str(case.task), case.start, case.shape, case.seed, *np.round(figures, 1).tolist()])
-    return {"constants": chosen, "rivals": worths, "runs": runs}
+                runs.append(_run(case, row, passes))
+    shipped = _passes(usual, np.array([[getattr(USUAL, name) for name in _GATE]]))[0]
+    fitted = [_run(*one) for one in zip(found, usual, shipped, strict=True) if one[0].shape in SHAPES]
+    return {"constants": chosen, "rivals": worths, "runs": runs, "runs as shipped": fitted}
+
+
+def _run(case: Case, row: np.ndarray, passes: float) -> list[Any]:
+    figures = [*row[:2], *(row[2:4] if passes > 0.5 else row[:2]), *row[4:6]]
+    return [str(case.task), case.start, case.shape, case.seed, *np.round(figures, 1).tolist()]
 
 
 _again: dict[object, np.ndarray] = {}

@@ -1,4 +1,4 @@
-"""Every tuned number behind an opinion. `python -m benchmarks.core` chooses them with the scored pair left out."""
+"""Every tuned number behind an opinion. docs/benchmarks.md says how they were chosen."""
 
 from dataclasses import dataclass
 
@@ -22,9 +22,9 @@ class Constants:
     own_answer: float = 0.3
     # Doubting.
     by_explained: float = 0.75
-    by_changed: float = 0.15
-    by_agreement: float = 0.6
-    most_risk: float = 0.48
+    by_changed: float = 0.3
+    by_agreement: float = 0.8
+    most_risk: float = 0.38
     few_changed: float = 0.03
     most_foreign: float = 0.25
     # Correcting: each first guess's weight and how firm that is, the kernel's constant, a label's noise, the sharpness.
