@@ -28,7 +28,7 @@ from dhd.opinion.witness import Witness
 from dhd.scores.outputs import Outputs
 
 BUDGETS, GOALS, DRAWS = (10, 20, 50), (0.7, 0.8, 0.9, 0.95), 5
-_MOST_IN_A_SITTING, _LOOK_EVERY = 100, 2
+_MOST_IN_A_SITTING, _LOOK_EVERY = 80, 5
 
 
 class Target:
