@@ -1,6 +1,6 @@
-"""Write a benchmark's tables into docs/benchmarks.md: python -m benchmarks.accuracy ... | python -m benchmarks.page
+"""Write a benchmark's tables into the manual: python -m benchmarks.core.tables | python -m benchmarks.page
 
-A table on the page follows a comment `<!-- benchmark: title -->`. It is replaced by the printed table that has that
+A table on a page follows a comment `<!-- benchmark: title -->`. It is replaced by the printed table that has that
 title and the same first two headings, less the rows and columns that no run filled.
 """
 
@@ -10,7 +10,8 @@ from pathlib import Path
 
 import typer
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+_ROOT = Path(__file__).parents[1]
+PAGES = [_ROOT / "README.md", *sorted(_ROOT.glob("docs/*.md"))]
 _TABLE = r"((?:\|.*\n)+)"
 
 
@@ -41,10 +42,11 @@ def _without_gaps(table: str) -> str:
 
 
 def main() -> None:
-    """Read tables on standard input, print them, and write those that the page has into it."""
+    """Read tables on standard input, print them, and write those that a page has into it."""
     printed = sys.stdin.read()
     typer.echo(printed)
-    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8"), printed), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(filled(page.read_text(encoding="utf-8"), printed), encoding="utf-8")
 
 
 if __name__ == "__main__":

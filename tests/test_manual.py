@@ -14,6 +14,8 @@ from PIL import Image
 from typer.main import get_command
 
 import dhd
+from benchmarks.core import tables
+from benchmarks.page import filled
 from dhd.cli import app
 from dhd.methods.registry import METHODS
 from dhd.training import loop
@@ -142,4 +144,11 @@ def test_the_index_has_every_page():
 
 
 def test_the_manual_can_be_read_in_an_evening():
-    assert sum(len(text.split()) for text in PAGES.values()) < MOST_WORDS
+    prose = re.sub(r"(?m)^\|.*", "", "".join(PAGES.values()))
+    assert len(prose.split()) < MOST_WORDS
+
+
+def test_the_figures_are_those_of_the_stored_runs():
+    made = "\n".join(tables.printed())
+    assert {page: filled(text, made) for page, text in PAGES.items()} == PAGES
+    assert {*re.findall(r"<!-- core: (.*) -->", "".join(PAGES.values()))} == set(tables.TABLES)

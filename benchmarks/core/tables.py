@@ -70,7 +70,12 @@ def real_shifts() -> Rows:
 
 def safety() -> Rows:
     yield "Start", "Seeds", "Mean class accuracy before", "After", "Harmed", "Worst", "Helped", "Helped, but lost"
-    names = {"trained": "Trained here", "no-source": "No source", "twice": "Adapted twice before", "streams": "A stream"}
+    names = {
+        "trained": "Trained here",
+        "no-source": "No source",
+        "twice": "Adapted twice before",
+        "streams": "A stream",
+    }
     for study, name in (names | {"checkpoints": "A checkpoint, whole targets"}).items():
         some = runs(study)
         helped = only(some, outcome="helped")
@@ -115,7 +120,11 @@ def office() -> Rows:
     yield "Office-31", *("→".join(side[0].upper() for side in task.split()[1].split("→")) for task in tasks), "Mean"
     before, after, online = (lambda run: run["before"][0]), (lambda run: run["after"][0]), (lambda run: run["online"])
     lines = {"DINOv2-small": ("trained", before), "adapted": ("trained", after), "streamed": ("streams", after)}
-    lines |= {"online": ("streams", online), "ResNet-50, no source": ("resnet50", before), "advised": ("resnet50", after)}
+    lines |= {
+        "online": ("streams", online),
+        "ResNet-50, no source": ("resnet50", before),
+        "advised": ("resnet50", after),
+    }
     for name, (study, figure) in lines.items():
         some = runs(study, office=True)
         yield name, *(mean(only(some, task=task), figure, False) for task in tasks), mean(some, figure)
@@ -127,7 +136,18 @@ def digits() -> Rows:
 
 
 def budgets() -> Rows:
-    yield "Start", "Shape", "Labels", "Before", "After", "Suggested", "Random", "Worst task", "Interval holds", "Half-width"
+    yield (
+        "Start",
+        "Shape",
+        "Labels",
+        "Before",
+        "After",
+        "Suggested",
+        "Random",
+        "Worst task",
+        "Interval holds",
+        "Half-width",
+    )
     some = runs("labels")
     for start, shape, count in Counter((run["start"], run["shape"], run["labels"]) for run in some):
         own = only(some, start=start, shape=shape, labels=count)
@@ -140,7 +160,10 @@ def taught() -> Rows:
     yield "Start", "Before", "After", "Regression", "Worst task against it", "Interval holds", "Half-width"
     for start, name in ("trained", "Trained here"), ("moved", "A checkpoint, with `--backbone`"):
         some = runs("taught", start=start)
-        least, plain = min(run["after"][0] - run["regression"] for run in some), mean(some, lambda run: run["regression"])
+        least, plain = (
+            min(run["after"][0] - run["regression"] for run in some),
+            mean(some, lambda run: run["regression"]),
+        )
         yield name, *change(some)[:2], plain, f"{least:+.1f}", *holds(some, lambda run: run["after"][0])
 
 
@@ -148,10 +171,24 @@ def decisions() -> Rows:
     yield "Decided by", "Runs", "Mean labels", "Interval holds", "Said ship", "Wrongly"
     some = runs("labels", shape="whole")
     shipped = [run["after"] / 100 < goal for run in some for goal in run["shipped"]]
-    yield "`adapt`, at four goals", 4 * len(some), mean(some, lambda run: run["labels"]), holds(some)[0], len(shipped), sum(shipped)
+    yield (
+        "`adapt`, at four goals",
+        4 * len(some),
+        mean(some, lambda run: run["labels"]),
+        holds(some)[0],
+        len(shipped),
+        sum(shipped),
+    )
     some = runs("sittings")
     shipped = [run["after"] / 100 < run["goal"] for run in only(some, decision="ship")]
-    yield "`label`, stopped when it decides", len(some), mean(some, lambda run: run["labels"]), holds(some)[0], len(shipped), sum(shipped)
+    yield (
+        "`label`, stopped when it decides",
+        len(some),
+        mean(some, lambda run: run["labels"]),
+        holds(some)[0],
+        len(shipped),
+        sum(shipped),
+    )
 
 
 def rare() -> Rows:

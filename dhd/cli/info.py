@@ -96,6 +96,9 @@ def _evidence_text(facts: dict[str, Any]) -> Iterator[str]:
 
 def _installation_text(facts: dict[str, Any]) -> Iterator[str]:
     yield ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
+    if facts["threads"] is None:
+        yield "Kernels: none, since this installation only serves exported files."
+        return
     cpu, cuda = facts["backends"]["cpu"], facts["backends"]["cuda"]
     threads = f"{facts['threads']} OpenMP threads" if cpu["openmp"] else "no OpenMP"
     yield f"CPU kernels: {cpu['instruction_set']}, {threads}. {_check_text(facts, 'cpu')}"

@@ -27,8 +27,8 @@ class Candidate:
 class Referee:
     """Judges what becomes of an original that had those `outputs`, and was right on `correct` of some `checks`.
 
-    A model that is not `taught` the opinion and whose space `moves` is heard again, beside its first view. The scores
-    stay the original's, so that a run gone wrong cannot vouch for itself.
+    A model whose space `moves` of its own accord is heard again, beside its first view. The scores stay the
+    original's, so that a run gone wrong cannot vouch for itself. `taught` is whether it learns from the opinion.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Referee:
         taught: bool,
         moves: bool = False,
     ) -> None:
-        self._hearing, self._taught, self._heard_again = hearing, taught, moves and not taught
+        self._hearing, self._taught, self._heard_again = hearing, taught, moves
         opinion, votes = hearing.opinion, hearing.opinion.probabilities.argmax(1)
         evidence = Evidence(hearing.given.classes, len(votes), checks, Change(correct, correct), opinion.doubt)
         self.original = Candidate(0, outputs, votes, evidence)

@@ -28,7 +28,7 @@ _TEMPERATURE = 2.0
 @dataclass(frozen=True)
 class DoubleHeadSettings(HeadSettings):
     """A weight of 0 turns its term off. docs/methods.md explains each.
-    On a stream the small net's `lr` is 0.0003, since nothing anneals it."""
+    On a stream the small net's `lr` is 0.0003, since nothing anneals it, and its `vote` is 0."""
 
     lr: float = setting(2e-3, frozen=5e-4, fine_tuned=5e-4)
     backbone_rate: float = setting(1.0, fine_tuned=0.01, partial=1.0)
@@ -38,12 +38,12 @@ class DoubleHeadSettings(HeadSettings):
     information: float = setting(1.0, frozen=0.1, fine_tuned=0.3, partial=0.1)
     consistency: float = setting(1.0, frozen=0.2, partial=0.2)
     threshold: float = setting(0.6, frozen=0.8, fine_tuned=0.8, within=(0, 1))
-    vote: float = setting(0.0, frozen=1.0, fine_tuned=1.0)
+    vote: float = setting(0.3, frozen=1.0, fine_tuned=1.0)
     refreshes: int = setting(3, frozen=1, fine_tuned=1, within=(1, 1000))
     distillation: float = setting(2.0, frozen=6.0)
 
     def for_a_stream(self, regime: Tuning) -> Self:
-        return replace(self, lr=3e-4) if regime is Tuning.SMALL else self
+        return replace(self, lr=3e-4, vote=0.0) if regime is Tuning.SMALL else self
 
 
 @register("double-head")
@@ -110,7 +110,9 @@ class DoubleHead(DoubleHeadPaper):
                 "distillation": weights.distillation * self._distil(between, mixed, mixed_synthetic),
             }
         if weights.vote:
-            votes = self.votes[batch.indices]
+            # Images beyond those that the opinion was formed on learn from the other terms alone.
+            heard = batch.indices < len(self.votes)
+            votes = self.votes[batch.indices * heard] * heard[:, None]
             losses["vote"] = weights.vote * (cross_entropy(weak, votes) + cross_entropy(strong, votes))
         return losses
 

@@ -54,11 +54,12 @@ class Signs(NamedTuple):
         common. That risk is worth taking only if neighbours share much more of the scores than the answers have used,
         and the more so the more the answers crowd or change. Being `told` the shares ends that doubt.
         """
+        if self.foreign > constants.most_foreign:
+            return "misleading_clusters"
         risk = self.crowding + constants.by_explained * self.explained + constants.by_changed * self.changed
         risk -= constants.by_agreement * self.agreement
-        if not told and self.changed > constants.few_changed and risk > constants.most_risk:
-            return "unknown_shares"
-        return "misleading_clusters" if self.foreign > constants.most_foreign else None
+        risky = self.changed > constants.few_changed and risk > constants.most_risk
+        return "unknown_shares" if risky and not told else None
 
 
 def _explained(rows: Tensor, members: Tensor) -> Tensor:

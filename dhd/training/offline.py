@@ -83,7 +83,9 @@ class OfflineSession(Session):
         images = images.subset(content_order(images))
         probe = probe_of(images, given)
         self.settings = settings = self._settings(len(images), len(probe))
-        self.taught = bool(getattr(settings, "vote", 0) or request.backbone)
+        self._votes = getattr(settings, "vote", 0)
+        # Whether the opinion leads the run, or only steadies what the model learns by itself.
+        self.taught = self._votes > getattr(settings, "information", 0) or bool(request.backbone)
         # Images that no batch would reach are left out, so that a huge target costs no more.
         heard = probe_size(len(given.classes))
         self._reached = images.subset(range(len(images))[: max(heard, settings.steps * settings.target_batch)])
@@ -149,8 +151,9 @@ class OfflineSession(Session):
 
     def referee(self, hearing: Hearing) -> Referee:
         """For the original as it is now, before any step."""
-        checks, moves = int(self.model.source.memory.check.sum()), self.tuning.moves_backbone
-        return Referee(hearing, self.first, checks, check_correct(self.model), taught=self.taught, moves=moves)
+        checks, moves = int(self.model.source.memory.check.sum()), self.tuning.moves_backbone and not self.taught
+        taught = self.taught or bool(self._votes)
+        return Referee(hearing, self.first, checks, check_correct(self.model), taught=taught, moves=moves)
 
     def train(self) -> Selection:
         """Run the method without labels, and leave its best checkpoint in `model`. A hopeless run is not started."""

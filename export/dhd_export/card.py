@@ -69,8 +69,8 @@ def _table(graph: Graph, differences: Mapping[str, float]) -> Iterator[str]:
 
 def _entry(item: tuple[str, str]) -> str:
     key, value = item
-    # That one is tables of numbers, which no person reads.
-    return f"{key}: {len(value):,} characters of JSON" if key == DRIFT else f"{key}: {value}"
+    # Those are tables of numbers, which no person reads.
+    return f"{key}: {len(value):,} characters of JSON" if key in (DRIFT, "learnt_from") else f"{key}: {value}"
 
 
 def _kind(tensor: torch.Tensor, free_axes: Mapping[int, str]) -> str:
