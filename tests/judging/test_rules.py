@@ -93,7 +93,7 @@ def test_labels_decide_alone(sigmas, after, forgotten, expected, sound, words):
         ({"anchors": [500, 5], "kept": [500, 0]}, "gave up much of the class 'dog'"),
         ({"images": 49, "kept": [500, 6]}, "gave up much of the class 'dog'"),
         ({"images": 49}, "too few images to judge"),
-        ({"doubt": "unknown_shares"}, "no sign of harm, but it learnt little without the class shares (--shares)"),
+        ({"doubt": "unknown_shares"}, "in doubt without the class shares (--shares)"),
         ({"check_correct": Change(20, 5)}, "forgot the source, with 15 more of 20 check images wrong"),
     ],
 )

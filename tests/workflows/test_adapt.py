@@ -13,11 +13,11 @@ CPU = torch.device("cpu")
 QUICK = {"steps": 4, "select": False, "device": "cpu"}
 
 
-def test_it_helps_says_so_and_keeps_the_source(model, adapted, handwritten, printed):
+def test_it_helps_keeps_the_source_and_does_not_vouch_for_itself(model, adapted, handwritten, printed):
     assert adapted.evaluate(handwritten).accuracy > model.evaluate(handwritten).accuracy + 0.05
     assert adapted.evaluate(printed).accuracy > 0.97
     verdict = adapted.verdict
-    assert verdict.outcome == "helped"
+    assert (verdict.outcome, verdict.findings[0].name) == ("unsure", "unconfirmed_gain")
     before, after = (np.array(one.predict(handwritten[0]).labels) for one in (model, adapted))
     assert verdict.changed == pytest.approx(np.mean(before != after))
     assert verdict.class_shares.after["1"] == pytest.approx(np.mean(after == "1"))

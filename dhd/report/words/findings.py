@@ -28,8 +28,8 @@ _REASONS = {
 }
 _ON_A_STREAM = {
     "too_few_images": "too few images to judge",
-    "unknown_shares": "no sign of harm, but it learnt little without the class shares (--shares)",
-    "misleading_clusters": "no sign of harm, but the images seem to cluster by something other than their class",
+    "unknown_shares": "in doubt without the class shares (--shares)",
+    "misleading_clusters": "in doubt, since the images seem to cluster by something other than their class",
     "collapse": "gave up much of the class {class!r}",
     "forgetting": "forgot the source, with {score} more of {check_images} check images wrong",
     "no_harm": "no sign of harm",
