@@ -84,12 +84,12 @@ def test_a_page_runs(page, workplace, model):
         save_classifier("vit", "saved-model")
         # A folder of that name takes the place of the download.
         save_matcher("google/siglip-base-patch16-224")
+    if page == "docs/tutorial.md":
+        save_classifier("vit", "facebook/dinov2-small")
     for language, code in blocks(PAGES[page]):
         if language == "sh":
             # Models that have hardly been trained can promise nothing.
-            code = code.replace("checked --error 0.1 --out ready.dhd\n", "checked --out ready.dhd\n").replace(
-                "--error 0.1", "--error 0.9"
-            )
+            code = re.sub(r"--error [\d.]+", "--error 0.9", re.sub(r"checked --error [\d.]+", "checked", code))
             run_script(code.replace("tutorial.py prepare", "tutorial.py prepare --steps 1 --every 5"))
         elif named := language == "python" and re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code)

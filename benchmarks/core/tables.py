@@ -62,6 +62,16 @@ def by_task(some: list[Run], cells: Callable[[list[Run]], list[str]]) -> Rows:
 CHANGE = "Accuracy before", "After", "Mean class accuracy before", "After"
 
 
+def headline() -> Rows:
+    yield "Start", "Given", "Before", "After"
+    trained, checkpoint = "`dhd train`", "A ResNet-18 checkpoint, with no source image"
+    yield trained, "nothing", *change(runs("trained", shape="whole"))[:2]
+    yield trained, "rough class shares", *change(runs("shares", shape="whole"))[:2]
+    yield trained, "50 labels", *change(runs("taught", start="trained"))[:2]
+    yield checkpoint, "nothing", *change(runs("checkpoints"))[:2]
+    yield checkpoint, "50 labels and `--backbone`", *change(runs("taught", start="moved"))[:2]
+
+
 def real_shifts() -> Rows:
     yield "Task", *CHANGE, "Kept the original"
     kept = lambda some: f"{len(only(some, outcome='kept the original'))} of {len(some)}"  # noqa: E731
@@ -198,7 +208,7 @@ def rare() -> Rows:
 
 TABLES: dict[str, Callable[[], Rows]] = {
     **{"Real shifts": real_shifts, "Safety": safety, "The opinion": opinion_alone, "Shares": with_shares},
-    **{"Rivals": rivals, "Checkpoints": checkpoints, "Office-31": office, "Digits": digits},
+    **{"Results": headline, "Rivals": rivals, "Checkpoints": checkpoints, "Office-31": office, "Digits": digits},
     **{"Budgets": budgets, "Taught": taught, "Decisions": decisions, "Rare": rare},
 }
 

@@ -153,6 +153,7 @@ def _to_one_opinion(identity: State, state: State) -> None:
     """A run had no witness and no shares, and kept what its own vote or teacher needed. That is formed again."""
     if identity.get("verb") == "adapt":
         identity |= {"witness": "none", "shares": None, "new backbone": None, "labels": identity.get("labels")}
+        identity.pop("vote", None)  # The small net's default is another now.
         if identity["labels"]:
             state["fits"] = []
         for saved in filter(None, state["fits"]):

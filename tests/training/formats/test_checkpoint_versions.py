@@ -43,3 +43,11 @@ def test_what_a_stopped_run_of_any_version_lacked_is_refused(path, added, tmp_pa
     settings = json.loads(path.with_suffix(".json").read_text())["settings"]
     with pytest.raises(dhd.DhdError, match=r"differs in (labels|shares)\. Repeat"):
         RUNS["adapt"](shutil.copy(path, tmp_path), settings, **added)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("version-[12]-adapt.checkpoint")), ids=lambda path: path.stem)
+def test_an_older_run_goes_on_though_the_opinion_weighs_otherwise(path, tmp_path):
+    settings = json.loads(path.with_suffix(".json").read_text())["settings"] | {"vote": 0.3}
+    with mock.patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as step:
+        RUNS["adapt"](shutil.copy(path, tmp_path), settings)
+    assert step.call_count == STEPS - STEPS_KEPT
