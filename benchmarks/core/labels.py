@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from dhd.judging.sitting import Sitting
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
@@ -17,6 +16,7 @@ from dhd.data import ImageSet
 from dhd.judging.label_referee import LabelReferee
 from dhd.judging.referee import Referee
 from dhd.judging.rules import WITH_LABELS, judge
+from dhd.judging.sitting import Sitting
 from dhd.judging.summary import decided, outcome, summarise
 from dhd.judging.verdict import Change
 from dhd.labelling.drawing import draw, worth

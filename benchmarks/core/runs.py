@@ -157,7 +157,7 @@ def _resnet50(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
 
 
 def _taught(data: Path, task: Task, seed: int, _: str) -> Iterator[Run]:
-    """Fifty suggested labels, for a trained model, and for a checkpoint that moves onto DINOv2 as its verdict advises."""
+    """Fifty suggested labels, for a trained model, and for a checkpoint that moves onto DINOv2."""
     target, moved = task.open(data, task.target), checkpoint(task.open(data, task.source), seed)
     moved.predicts_exactly = False
     for start, model, backbone in ("trained", _trained(data, task, seed), None), ("moved", moved, DEFAULT_PRETRAINED):

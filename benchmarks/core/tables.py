@@ -23,7 +23,15 @@ def runs(study: str, office: bool = False, **wanted: object) -> list[Run]:
 
 def opinions(key: str = "runs") -> list[Run]:
     return [
-        dict(task=task, start=start, shape=shape, seed=seed, before=figures[:2], after=figures[2:4], told=figures[4:])
+        {
+            "task": task,
+            "start": start,
+            "shape": shape,
+            "seed": seed,
+            "before": figures[:2],
+            "after": figures[2:4],
+            "told": figures[4:],
+        }
         for task, start, shape, seed, *figures in results.kept("opinion")[key]
     ]
 
