@@ -11,7 +11,7 @@ from dhd.data import ImageSet
 from dhd.drift.pixel_statistics import pixel_statistics
 from dhd.drift.updating import RunningDomainUpdate
 from dhd.errors import DhdError
-from dhd.judging.rules import HARM, STREAM, doubted, judge
+from dhd.judging.rules import HARM, STREAM, judge
 from dhd.judging.stream_referee import StreamReferee
 from dhd.judging.summary import trusted
 from dhd.judging.verdict import Finding
@@ -113,7 +113,8 @@ class OnlineSession(Session):
             self.findings = judge(evidence, STREAM)
             familiar = trusted(self.findings) and self._referee.near_source and not self._paused
             model.source.profile = self._domains.result(familiar)
-            if self.trainer.guard and (judge(evidence, (*HARM, doubted)) or not step):
+            in_doubt = self.findings[0].name == evidence.doubt
+            if self.trainer.guard and (judge(evidence, HARM) or in_doubt or not step):
                 with torch.inference_mode(False):
                     model, step = self.parent.copy_to(self.runtime.device), 0
         if not model.calibration:
