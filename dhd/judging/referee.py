@@ -7,8 +7,9 @@ from torch import Tensor
 from dhd.judging.evidence import Evidence, Tally
 from dhd.judging.verdict import Change
 from dhd.labelling.hearing import Hearing
+from dhd.opinion.company import alike
 from dhd.opinion.infer import infer
-from dhd.opinion.witness import Witness
+from dhd.opinion.witness import Witness, directions
 from dhd.scores.outputs import Outputs
 
 _NEAR_FACE_VALUE = 0.75
@@ -62,6 +63,7 @@ class Referee:
         """
         hearing, answers = self._hearing, Change(self.original.outputs.predicted, candidate.outputs.predicted)
         own, *advisers = hearing.witnesses
+        advisers = [one for one in advisers if not self._echoes(one)]
         views = [[own, *self._moved(candidate.outputs)], *([Witness(own.scores), one] for one in advisers)]
         views = [view for view in views if any(one.space is not None for one in view)]
         if not candidate.step or len(views) <= self._taught:
@@ -70,6 +72,14 @@ class Referee:
         alone = (infer(view, shares=hearing.shares, constants=constants).settled.argmax(1) for view in views)
         tallies = [Tally.of(answers, votes) for votes in alone]
         return replace(candidate, evidence=replace(candidate.evidence, independent=tallies))
+
+    def _echoes(self, adviser: Witness) -> bool:
+        """Whether it sees what the model sees, as the same backbone does under another name."""
+        own, opinion = self._hearing.witnesses[0], self._hearing.opinion
+        if own.space is None or adviser.space is None:
+            return False
+        ours, theirs = (directions([one], opinion.company.counts) for one in (own, adviser))
+        return alike(ours, theirs, opinion.constants.neighbours)
 
     def _moved(self, outputs: Outputs) -> list[Witness]:
         return [replace(self._hearing.witnesses[0], scores=None, space=outputs.points)] * self._heard_again

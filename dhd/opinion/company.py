@@ -66,6 +66,12 @@ class Company:
         return groups
 
 
+def alike(first: Tensor, second: Tensor, neighbours: int) -> bool:
+    """Whether two spaces' unit directions give the images mostly the same nearest neighbours."""
+    ours, theirs = _nearest(first, neighbours), _nearest(second, neighbours)
+    return bool(2 * (ours[:, :, None] == theirs[:, None]).sum() > ours.numel())
+
+
 def _nearest(units: Tensor, count: int) -> Tensor:
     blocks = torch.arange(len(units)).tensor_split(-(-len(units) // _BLOCK))
     count = max(1, min(count, len(units) - 1))

@@ -30,6 +30,7 @@ def outputs_of(scores):
         (None, False, "clear_gain"),
         ("sees the classes", True, "clear_gain"),
         ("sees noise", True, "disputed_gain"),
+        ("sees the same", True, "unconfirmed_gain"),
     ],
 )
 def test_a_perfect_model_has_helped_only_by_a_witness_that_did_not_teach_it_alone(adviser, taught, finding):
@@ -37,6 +38,7 @@ def test_a_perfect_model_has_helped_only_by_a_witness_that_did_not_teach_it_alon
     noise = torch.randn(300, 48, generator=torch.Generator().manual_seed(5))
     advisers = [Witness(space=noise + 5 * CLASSES[truth] * (adviser == "sees the classes"))] * bool(adviser)
     own = witness(points, 3)
+    advisers = [Witness(space=3 * own.space.flip(1) + noise / 100)] if adviser == "sees the same" else advisers
     referee = Referee(heard([own, *advisers], shares=EQUAL), outputs_of(own.scores), taught=taught)
     candidate = referee.confirm(referee.examine(1, outputs_of(one_hot(truth).float())))
     assert judge(candidate.evidence, OFFLINE)[0].name == finding
