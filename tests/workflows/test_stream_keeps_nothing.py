@@ -104,7 +104,7 @@ def test_a_single_image_stays_in_the_optimiser_only_with_momentum(method, moment
 
 
 def test_the_object_does_not_grow(frozen_model, handwritten):
-    """`python -m benchmarks.streams.memory` watches the whole process over 5,000 batches."""
+    """`python -m benchmarks.stream_memory` watches the whole process over 5,000 batches."""
     stream = dhd.Stream(frozen_model, settings={"repeats": 1}, device="cpu")
 
     def size_after(batches):

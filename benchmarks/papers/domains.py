@@ -1,20 +1,23 @@
-"""The paper's data sets, of which a data folder may hold any."""
+"""The papers' data sets, of which a data folder may hold any."""
 
 from functools import cache
 from itertools import permutations
 from pathlib import Path
 
-from benchmarks.accuracy.studies import OFFICE_TASKS
 from dhd.data import LabelledImages, open_labelled
 
-Task = tuple[str, str]
+Task = tuple[str, ...]
+"""A source, and each target in turn."""
 
 DIGITS = {"mnist": "MNIST", "mnistm": "MNIST-M", "usps": "USPS", "svhn": "SVHN"}
 OFFICE_31 = {"amazon": "A", "dslr": "D", "webcam": "W"}
 OFFICE_HOME = {"Art": "Ar", "Clipart": "Cl", "Product": "Pr", "Real World": "Re"}
 
 DIGIT_TASKS: tuple[Task, ...] = (("mnist", "mnistm"), ("mnist", "usps"), ("mnist", "svhn"))
-OFFICE_31_TASKS: tuple[Task, ...] = OFFICE_TASKS
+OFFICE_31_TASKS: tuple[Task, ...] = (
+    *(("amazon", "webcam"), ("dslr", "webcam"), ("webcam", "dslr")),
+    *(("amazon", "dslr"), ("dslr", "amazon"), ("webcam", "amazon")),
+)
 OFFICE_HOME_TASKS: tuple[Task, ...] = tuple(permutations(OFFICE_HOME, 2))
 
 
@@ -27,7 +30,7 @@ def place(folder: Path, name: str, split: str = "train") -> Path:
 
 def places(folder: Path, task: Task) -> set[Path]:
     """All that a task reads."""
-    return {place(folder, task[0]), place(folder, task[1]), place(folder, task[1], "test")}
+    return {place(folder, name, split) for name in task for split in ("train", "test")}
 
 
 def domain(folder: Path, name: str, split: str = "train") -> LabelledImages:

@@ -1,4 +1,4 @@
-"""The process's memory over a long stream, on Linux: python -m benchmarks.streams.memory MODEL.dhd IMAGES"""
+"""The process's memory over a long stream, on Linux: python -m benchmarks.stream_memory MODEL.dhd IMAGES"""
 
 import resource
 from pathlib import Path
@@ -27,4 +27,5 @@ def main(
             typer.echo(f"{done:,} batches: {pages * resource.getpagesize() / 2**20:.1f} MB")
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)
