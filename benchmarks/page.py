@@ -1,52 +1,46 @@
-"""Write a benchmark's tables into the manual: python -m benchmarks.core.tables | python -m benchmarks.page
+"""Write every table of the manual from the stored results: python -m benchmarks.page
 
-A table on a page follows a comment `<!-- benchmark: title -->`. It is replaced by the printed table that has that
-title and the same first two headings, less the rows and columns that no run filled.
+A table on a page follows a comment `<!-- benchmark: title -->`. It is `TABLES[title]` of that benchmark's module
+`tables`, or of the benchmark itself if that is one file: a function that gives the header and then each row.
 """
 
 import re
-import sys
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
 
 import typer
 
-_ROOT = Path(__file__).parents[1]
-PAGES = [_ROOT / "README.md", *sorted(_ROOT.glob("docs/*.md"))]
-_TABLE = r"((?:\|.*\n)+)"
+Rows = Iterable[Iterable[object]]
+
+_FOLDER = Path(__file__).parent
+PAGES = [_FOLDER.parent / "README.md", *sorted(_FOLDER.parent.glob("docs/*.md"))]
+MARKED = re.compile(r"(<!-- (\w+): (.*) -->\n)(?:\|.*\n)*")
 
 
-def filled(page: str, printed: str) -> str:
-    """`page` with each of its marked tables that `printed` has anew."""
-    tables = {(title, _start(table)): table for title, table in re.findall(rf"### (.*)\n\n{_TABLE}", printed)}
-
-    def replace(marked: re.Match[str]) -> str:
-        comment, title, old = marked.groups()
-        return comment + (_without_gaps(tables.get((title, _start(old)), "")) or old)
-
-    return re.sub(rf"(<!-- \w+: (.*) -->\n){_TABLE}", replace, page)
+def tables_of(benchmark: str) -> Mapping[str, Callable[[], Rows]]:
+    """By their titles."""
+    return import_module(f"benchmarks.{benchmark}" + ".tables" * (_FOLDER / benchmark).is_dir()).TABLES
 
 
-def _rows(table: str) -> list[list[str]]:
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+def markdown(rows: Rows) -> str:
+    """The first row is the header."""
+    header, *body = (list(map(str, row)) for row in rows)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *body))
 
 
-def _start(table: str) -> tuple[str, ...]:
-    return tuple(_rows(table)[0][:2])
-
-
-def _without_gaps(table: str) -> str:
-    rows = _rows(table)
-    body = [row for row in rows[2:] if any(row[1:])]
-    kept = [index for index, column in enumerate(zip(*body, strict=True)) if any(column)]
-    return "".join(f"| {' | '.join(row[index] for index in kept)} |\n" for row in [*rows[:2], *body] if body)
+def filled(page: str) -> str:
+    """`page` with each of its marked tables made anew."""
+    return MARKED.sub(lambda marked: marked[1] + markdown(tables_of(marked[2])[marked[3]]()), page)
 
 
 def main() -> None:
-    """Read tables on standard input, print them, and write those that a page has into it."""
-    printed = sys.stdin.read()
-    typer.echo(printed)
+    """Write every marked table, and name the pages that changed."""
     for page in PAGES:
-        page.write_text(filled(page.read_text(encoding="utf-8"), printed), encoding="utf-8")
+        text = page.read_text("utf-8")
+        if (new := filled(text)) != text:
+            page.write_text(new, "utf-8")
+            typer.echo(page.name)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """What `--precision auto` does to accuracy: python -m benchmarks.precision DATA FP32_CACHE AUTO_CACHE
 
 Each task is trained, adapted and scored in both precisions, with a feature cache for each, since `auto` would take
-exact features that it found. DATA is laid out as for benchmarks.accuracy.
+exact features that it found. DATA is laid out as for benchmarks.core.
 """
 
 import os
@@ -13,8 +13,7 @@ import numpy as np
 import typer
 
 import dhd
-from benchmarks.accuracy.domains import domain
-from benchmarks.accuracy.studies import OFFICE_TASKS, REAL_TASKS
+from benchmarks.core.tasks import OFFICE_TASKS, TASKS
 from dhd.data import LabelledImages
 
 
@@ -49,16 +48,16 @@ def main(
     fp32_cache: Path,
     auto_cache: Path,
     seeds: int = 1,
-    task: Annotated[list[str] | None, typer.Option(help="Such as amazon,webcam. Repeatable.")] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Such as 'office31 amazon→webcam'. Repeatable.")] = None,
 ) -> None:
-    tasks = [one.split(",") for one in task] if task else [*REAL_TASKS, *OFFICE_TASKS]
+    tasks = [one for one in (*TASKS[:8], *OFFICE_TASKS) if not task or str(one) in task]
     rows = []
     for seed in range(seeds):
-        for names in tasks:
+        for one in tasks:
             rows.append(
-                changes(*(domain(data, name) for name in names), {"fp32": fp32_cache, "auto": auto_cache}, seed)
+                changes(*(one.open(data, side) for side in one[1:]), {"fp32": fp32_cache, "auto": auto_cache}, seed)
             )
-            print(*names, seed, *(f"{key} {value:+.3f}" for key, value in rows[-1].items()), sep=" | ", flush=True)
+            print(one, seed, *(f"{key} {value:+.3f}" for key, value in rows[-1].items()), sep=" | ", flush=True)
     for key in rows[0]:
         values = [row[key] for row in rows]
         print(f"{key}: {statistics.mean(values):+.3f} ± {np.std(values):.3f}, {min(values):+.3f} to {max(values):+.3f}")

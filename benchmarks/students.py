@@ -15,8 +15,8 @@ import numpy as np
 import typer
 
 import dhd
-from benchmarks.accuracy.domains import domain, split_fifth
-from benchmarks.accuracy.studies import DINO, OFFICE_TASKS, REAL_TASKS
+from benchmarks.domains import domain, split_fifth
+from benchmarks.papers.domains import OFFICE_31_TASKS
 from dhd.data import LabelledImages
 
 RESNET = "resnet50.a1_in1k"
@@ -40,8 +40,8 @@ def fast(model: dhd.Model, target: LabelledImages, work: Path, seed: int) -> lis
 
 
 _STUDIES: dict[str, tuple[Callable[..., list[float]], str, dict[str, list[tuple[str, str]]]]] = {
-    "black-box": (black_box, RESNET, {"Office-31": OFFICE_TASKS, "Real shifts": REAL_TASKS}),
-    "fast": (fast, DINO, {"Both": _FAST_TASKS}),
+    "black-box": (black_box, RESNET, {"Office-31": OFFICE_31_TASKS}),
+    "fast": (fast, "facebook/dinov2-small", {"Both": _FAST_TASKS}),
 }
 
 

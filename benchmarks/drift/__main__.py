@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy.studies import DINO, SMALL
 from benchmarks.drift.cameras import new_cameras
 from benchmarks.drift.service import FOREIGN, in_service
 from benchmarks.drift.unknown import open_set
+from dhd.model.backbones import DEFAULT_PRETRAINED, SMALL
 
 OFFICE = ("amazon", "webcam", "dslr")
 # A function, the backbone, and the domains that it is given.
 STUDIES = [
-    *((in_service, DINO, (source,)) for source in FOREIGN),
-    *((open_set, DINO, pair) for pair in (*permutations(OFFICE, 2), ("waste/bench", "waste/web"))),
-    (new_cameras, DINO, OFFICE),
+    *((in_service, DEFAULT_PRETRAINED, (source,)) for source in FOREIGN),
+    *((open_set, DEFAULT_PRETRAINED, pair) for pair in (*permutations(OFFICE, 2), ("waste/bench", "waste/web"))),
+    (new_cameras, DEFAULT_PRETRAINED, OFFICE),
     (new_cameras, SMALL, ("usps", "mnist", "mnistm")),
 ]
 

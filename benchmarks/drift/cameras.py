@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import dhd
-from benchmarks.accuracy.domains import DIGITS, domain, shuffled, split_fifth
+from benchmarks.domains import DIGITS, domain, shuffled, split_fifth
 from benchmarks.drift.service import SET, Pool, alarms
 from dhd.data import LabelledImages
 from dhd.data.batches.augment import SMALL_KINDS

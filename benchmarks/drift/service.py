@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import dhd
-from benchmarks.accuracy.domains import domain, shuffled
+from benchmarks.domains import domain, shuffled
 from benchmarks.drift.spoiling import STRENGTHS, set_aside, spoilt
 from dhd.data import LabelledImages
 from dhd.drift.alarm import OTHER_SHARES, Watched, judge

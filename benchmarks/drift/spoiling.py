@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from benchmarks.accuracy.domains import shuffled
+from benchmarks.domains import shuffled
 from dhd.data import LabelledImages, open_labelled
 
 _SPOILT = 150

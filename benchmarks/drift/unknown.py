@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import dhd
-from benchmarks.accuracy.domains import domain, of_classes
+from benchmarks.domains import domain, of_classes
 from dhd.data import LabelledImages
 
 _KNOWN = [

@@ -11,7 +11,7 @@ import torch
 from filelock import FileLock
 
 import dhd
-from benchmarks.accuracy.domains import split_fifth
+from benchmarks.domains import split_fifth
 from benchmarks.papers.domains import Task, domain
 from benchmarks.papers.protocols import Protocol
 from dhd.data import LabelledImages

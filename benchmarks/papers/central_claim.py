@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import dhd
-from benchmarks.accuracy.domains import shuffled
+from benchmarks.domains import shuffled
 from dhd.comparing.bounds import read_theory, source_features, target_features
 from dhd.comparing.discrepancy_head import STEPS, DiscrepancyHead, Sides, fit_discrepancy_head
 from dhd.data import ImageSet, LabelledImages

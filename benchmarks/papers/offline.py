@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 import dhd
-from benchmarks.accuracy.domains import shuffled
+from benchmarks.domains import shuffled
 from benchmarks.papers.bench import DEFAULT, UNADAPTED, WHOLE, Bench, Figures, Run, without_checks
 from benchmarks.papers.central_claim import discrepancies
 from benchmarks.papers.domains import domain

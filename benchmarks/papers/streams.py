@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 import dhd
-from benchmarks.accuracy.domains import shuffled
+from benchmarks.domains import shuffled
 from benchmarks.papers.bench import Bench, Figures, Run
 from benchmarks.papers.domains import domain
 from dhd.data import ImageSet, LabelledImages
