@@ -12,8 +12,10 @@ from dhd.cli.output import saved, show
 _NAME = "A Hugging Face id or folder, or a timm or torchvision name. timm/NAME and torchvision/NAME say which."
 
 
+@options.with_reading_flags
 def attach(
     context: typer.Context,
+    files: options.Reader,
     out: Annotated[Path, typer.Option(metavar="M.dhd", help="The model file to write.")],
     name: Annotated[str | None, typer.Argument(metavar="[NAME|FOLDER]", help=_NAME)] = None,
     weights: Annotated[
@@ -39,10 +41,10 @@ def attach(
     ] = None,
     module: options.Module = None,
     source: Annotated[
-        Path | None, typer.Option(metavar="DATA", help="Labelled images of the kind that it was trained on.")
+        str | None, typer.Option(metavar="DATA", help="Labelled images of the kind that it was trained on.")
     ] = None,
     validation: Annotated[
-        Path | None, typer.Option(metavar="DATA", help="More of those, which it was not trained on.")
+        str | None, typer.Option(metavar="DATA", help="More of those, which it was not trained on.")
     ] = None,
     size: Annotated[
         str | None, typer.Option(metavar="HxW", help="What images are resized to. With --crop, N is the shorter side.")
@@ -57,16 +59,11 @@ def attach(
     window: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="As in train.")] = None,
     transparency: Annotated[str | None, typer.Option(help="As in train. Default: ignore, as torchvision does.")] = None,
     seed: Seed = 0,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Start from a classifier that was made elsewhere, or from class names alone. It needs no images."""
-    files = options.reader(root, skip_bad, image_column, label_column)
     data = source and files(source), validation and files(validation)
     folder = [*Path(name).iterdir()] if name and Path(name).is_dir() else []
     options.claim(context, data=[*data, weights, classes, *folder], files=[out])

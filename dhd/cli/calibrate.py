@@ -13,10 +13,12 @@ from dhd.report.words.rule import offer_sentences, rule_sentences
 from dhd.report.words.scores import copies_sentences
 
 
+@options.with_reading_flags
 def calibrate(
     context: typer.Context,
+    files: options.Reader,
     model: ModelFile,
-    labels: Annotated[Path, typer.Argument(help=f"Random labelled images that it has not learnt from: {DATA_FORMS}.")],
+    labels: Annotated[str, typer.Argument(help=f"Random labelled images that it has not learnt from: {DATA_FORMS}.")],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     error: Annotated[
         float | None, typer.Option(metavar="RATE", help="The share of its answers that may be wrong, such as 0.05.")
@@ -30,17 +32,13 @@ def calibrate(
     independent: Independent = False,
     report: options.Report = None,
     thumbnails: options.Thumbnails = True,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Calibrate a model's probabilities, and give it a rule for which images to send to review."""
-    data, recalls = options.reader(root, skip_bad, image_column, label_column)(labels), _parse_recalls(recall or [])
+    data, recalls = files(labels), _parse_recalls(recall or [])
     options.claim(context, model=model, data=[data], new_model=out, files=[report])
     calibrated = dhd.calibrate(
         options.open_model(model, module), data, error=error, recall=recalls, confidence=confidence,

@@ -22,21 +22,23 @@ _COLUMNS = {
 _WITH_SPREAD = ("accuracy", "forgetting")
 
 
+@options.with_reading_flags
 def compare(
     context: typer.Context,
+    files: options.Reader,
     model: ModelFile,
-    target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
+    target: Annotated[str, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
     methods: Annotated[
         str,
         typer.Option(metavar="A,B,C", help="Any of `dhd methods`. Settings may follow a name: mdd:margin=2."),
     ],
     labelled: Annotated[
-        Path | None, typer.Option(help="Labelled target images, for the accuracy. They decide nothing.")
+        str | None, typer.Option(help="Labelled target images, for the accuracy. They decide nothing.")
     ] = None,
     seeds: Annotated[int, typer.Option(help="Run each method with the seeds from 0 to N - 1.")] = 3,
-    source: Annotated[Path | None, typer.Option(help="Labelled images to replay in place of the memory.")] = None,
+    source: Annotated[str | None, typer.Option(help="Labelled images to replay in place of the memory.")] = None,
     source_test: Annotated[
-        Path | None, typer.Option(help="Labelled source images, for the forgetting. Default: --source.")
+        str | None, typer.Option(help="Labelled source images, for the forgetting. Default: --source.")
     ] = None,
     settings: options.Changes = None,
     steps: Annotated[int | None, typer.Option(help="The number of updates of every method.")] = None,
@@ -47,10 +49,6 @@ def compare(
         Path | None, typer.Option(metavar="DIR", help="Where finished runs are kept. Default: in dhd's cache.")
     ] = None,
     resume: Annotated[bool, typer.Option(help="Whether to reuse the finished runs.")] = True,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
@@ -60,7 +58,6 @@ def compare(
     """Run several methods and seeds from one model, and print a table of their scores."""
     from dhd import processes
 
-    files = options.reader(root, skip_bad, image_column, label_column)
     scored, replayed, tested = (path and files(path) for path in (labelled, source, source_test))
     options.claim(context, model=model, data=[files(target), scored, replayed, tested], files=[csv], folders=[keep])
     options.import_plugins(plugins)

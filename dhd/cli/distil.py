@@ -15,12 +15,14 @@ from dhd.report.words.provenance import agreement_sentence
 from dhd.report.words.verdict import Names
 
 
+@options.with_reading_flags
 def distil(
     context: typer.Context,
+    files: options.Reader,
     teacher: Annotated[
-        Path, typer.Argument(help="A .dhd file, any classifier's .onnx file, or a table of any model's predictions.")
+        str, typer.Argument(help="A .dhd file, any classifier's .onnx file, or a table of any model's predictions.")
     ],
-    target: Annotated[Path, typer.Argument(help=f"The images to learn on, whose labels are not read: {DATA_FORMS}.")],
+    target: Annotated[str, typer.Argument(help=f"The images to learn on, whose labels are not read: {DATA_FORMS}.")],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     backbone: Annotated[
         str | None,
@@ -53,24 +55,19 @@ def distil(
     crop: Annotated[str | None, typer.Option(metavar="HxW", help="As in attach, for that file.")] = None,
     interpolation: Annotated[str | None, typer.Option(help="The same.")] = None,
     timing: Annotated[bool, typer.Option(help="Whether to export both models and time them in ONNX Runtime.")] = True,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Train another backbone on unlabelled images, from a model or from a table of its predictions."""
-    files = options.reader(root, skip_bad, image_column, label_column)
     # The student does not take its teacher's place, since it cannot give the teacher back.
     labels = list(map(files, learn_from or []))
     options.claim(context, model=teacher, data=[files(target), *labels, classes], files=[out])
     student = dhd.distil(
-        options.open_model(teacher, module) if module else files(teacher), files(target), backbone=backbone, size=size,
-        seed=seed, fine_tune=fine_tune, correct=correct, steps=steps, memory=memory, augment=augment, window=window,
-        shares=shares, learn_from=labels or None, witness=witness,
+        options.open_model(Path(teacher), module) if module else files(teacher), files(target),
+        backbone=backbone, size=size, seed=seed, fine_tune=fine_tune, correct=correct, steps=steps, memory=memory,
+        augment=augment, window=window, shares=shares, learn_from=labels or None, witness=witness,
         classes=classes, mean=mean, std=std, teacher_size=teacher_size, crop=crop, interpolation=interpolation,
         transparency=transparency, timing=timing, device=device, precision=precision,
     )  # fmt: skip

@@ -5,31 +5,28 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Json, ModelFile, Module, Root, SkipBad, open_model
+from dhd.cli.options import DATA_FORMS, Json, ModelFile, Module, open_model
 from dhd.cli.output import show
 
 
+@options.with_reading_flags
 def export(
+    files: options.Reader,
     model: ModelFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     format: Annotated[str, typer.Option(help="onnx, torchscript or pt2.")] = "onnx",
     int8: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="DATA", help=f"Quantise model.onnx, calibrated on these images: {DATA_FORMS}."),
     ] = None,
     input_size: Annotated[
         str | None,
         typer.Option(metavar="HxW", help="Fix every shape, for one image. At the network's size, nothing is resized."),
     ] = None,
-    root: Root = None,
-    skip_bad: SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     module: Module = None,
     as_json: Json = False,
 ) -> None:
     """Export the task model and the discriminators, each checked against torch."""
-    files = options.reader(root, skip_bad, image_column, label_column)
     images = None if int8 is None else files(int8)
     exported = dhd.export(open_model(model, module), out, format=format, int8=images, input_size=input_size)
     text = [

@@ -12,10 +12,12 @@ from dhd.report.words.rule import rule_sentences
 from dhd.report.words.verdict import Names
 
 
+@options.with_reading_flags
 def label(
     context: typer.Context,
+    files: options.Reader,
     model: ModelFile,
-    target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
+    target: Annotated[str, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
     labels: Annotated[Path, typer.Option(metavar="L.csv", help="The file of answers, to begin or to go on with.")],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     goal: options.Goal = None,
@@ -27,21 +29,17 @@ def label(
     shares: options.Shares = None,
     witness: options.Witness = None,
     seed: Seed = 0,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Label images in a browser until the accuracy is known, and adapt the model with them."""
-    files = options.reader(root, skip_bad, image_column, label_column)
     options.claim(context, model=model, data=[files(target)], new_model=out)
     result = dhd.label(
-        options.open_model(model, module), files(target), files(labels), out=out, goal=goal, error=error, port=port,
-        new_classes=new_classes, shares=shares, witness=witness, seed=seed, device=device, precision=precision,
+        options.open_model(model, module), files(target), files(str(labels)), out=out, goal=goal, error=error,
+        port=port, new_classes=new_classes, shares=shares, witness=witness, seed=seed, device=device,
+        precision=precision,
     )  # fmt: skip
     assert result.verdict is not None
     info, names = result.info(), Names(str(model), str(target), str(out), (str(labels),), options=context.params)

@@ -1,10 +1,12 @@
 """The arguments that several commands share, and opening the models that they name."""
 
 import importlib
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from dhd.data import Files
     from dhd.model.predictions import Classifier
 
-DATA_FORMS = "a folder, a list file, a table or an .npz"
+DATA_FORMS = "a path or URL of a folder, a table, shards, a video or an .npz"
 
 ModelFile = Annotated[Path, typer.Argument(metavar="M.dhd", help="A model from train, attach or adapt.")]
 AnyModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .dhd file, or an exported model.onnx.")]
@@ -40,7 +42,7 @@ Resume = Annotated[
     bool, typer.Option("--resume", help="Go on from the checkpoint that a stopped run left beside --out.")
 ]
 LearnFrom = Annotated[
-    list[Path] | None,
+    list[str] | None,
     typer.Option(metavar="LABELS", help="Labelled target images to learn from. Repeatable."),
 ]
 NewClasses = Annotated[bool, typer.Option("--new-classes", help="Add those labels' classes that the model lacks.")]
@@ -64,9 +66,57 @@ Report = Annotated[Path | None, typer.Option(metavar="R.html", help="Write the r
 Thumbnails = Annotated[bool, typer.Option(help="Whether the report may show images.")]
 
 
+Reader = Callable[[str], "Files"]
+"""What joins a data argument to the flags that say how to read it. Such arguments are `str`, as `Path` spoils a URL."""
+
+# Each is a keyword of `Files`, with its type and its default.
+_READING = {
+    "root": (
+        Annotated[str | None, typer.Option(metavar="DIR", help="Where the images of a list or a table are.")],
+        None,
+    ),
+    "skip_bad": (SkipBad, False),
+    "image_column": (ImageColumn, None),
+    "label_column": (LabelColumn, None),
+    "every": (
+        Annotated[float | None, typer.Option(metavar="SECONDS", help="Take a video's frames this far apart.")],
+        None,
+    ),
+    "boxes": (
+        Annotated[
+            str | None,
+            typer.Option(metavar="FORM", help="A table's boxes are xyxy, xywh or cxcywh. none reads whole images."),
+        ],
+        None,
+    ),
+}
+
+
+def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """A command that takes `files: Reader` gets those flags in its place."""
+    own = inspect.signature(command).parameters
+    if "files" not in own:
+        return command
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        from dhd.data import Files
+
+        flags = {name: given.pop(name) for name in _READING}
+        command(files=lambda path: Files(path, **flags), **given)
+
+    parameters = [one for one in own.values() if one.name != "files"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, (kind, default) in _READING.items()
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
 def reader(
     root: Path | None, skip_bad: bool, image_column: str | None, label_column: str | None = None
-) -> "Callable[[Path], Files]":
+) -> "Callable[[Path | str], Files]":
     """What joins a data argument to the flags that say how to read it."""
     from dhd.data import Files
 

@@ -1,4 +1,3 @@
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -17,11 +16,13 @@ _DASH = Path("-")
 _CLASSES_SHOWN = 40
 
 
+@options.with_reading_flags
 def stream(
     context: typer.Context,
+    files: options.Reader,
     model: ModelFile,
     target: Annotated[
-        Path, typer.Argument(help=f"Images: {DATA_FORMS}, or - for paths on standard input. Labels only score.")
+        str, typer.Argument(help=f"Images: {DATA_FORMS}, or - for paths on standard input. Labels only score.")
     ],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     method: Annotated[str, typer.Option(help="One that `dhd methods` lists for streams.")] = "crodobo",
@@ -29,7 +30,7 @@ def stream(
         Path | None, typer.Option(metavar="P.csv", help="Write each prediction as it is made. - is standard output.")
     ] = None,
     sources: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option("--source", help="Labelled images to replay in place of the memory. Repeatable."),
     ] = None,
     settings: options.Changes = None,
@@ -44,10 +45,6 @@ def stream(
     fine_tune: FineTune = False,
     resume: options.Resume = False,
     report: options.Report = None,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
@@ -55,18 +52,17 @@ def stream(
     as_json: Json = False,
 ) -> None:
     """Predict each batch, learn from it once, and keep nothing of it."""
-    if target == _DASH and not (predictions or as_json):
+    if target == "-" and not (predictions or as_json):
         predictions = _DASH
     if predictions == _DASH and as_json:
         raise DhdError("--json and the predictions cannot share standard output. Give --predictions a file.")
-    files = options.reader(root, skip_bad, image_column, label_column)
     # Predictions are written in place, so they may go to a pipe.
     piped = predictions and (predictions == _DASH or predictions.is_fifo() or predictions.is_char_device())
     written = [path for path in (report, None if piped else predictions) if path]
     progress, data = (checkpoint_of(out), start_of(out)), map(files, [target, *(sources or [])])
     options.claim(context, model=model, data=data, new_model=out, files=[*progress, *written])
     options.import_plugins(plugins)
-    from dhd.data.sets.arriving import Arriving
+    from dhd.data.sets.arriving import arrivals_of
     from dhd.training.arrivals import Stored
     from dhd.training.stream_start import starting_model
     from dhd.workflows.stream_files import FileStream
@@ -78,15 +74,12 @@ def stream(
         source=[files(source) for source in sources or []], device=device, precision=precision,
         shares=shares, snapshot_every=snapshot_every, out=out, ensemble=ensemble,
     )  # fmt: skip
-    images: Stored | Arriving
-    if target == _DASH:
-        images = Arriving(sys.stdin.buffer, root, skip_bad, first.conversion)  # type: ignore[arg-type]
-    else:
-        images = Stored.open(files(target), first, seed if shuffle else None)
+    arriving = arrivals_of(files(target), first.conversion)
+    images = arriving or Stored.open(files(target), first, seed if shuffle else None)
     speed = running.consume(images, predictions, checkpoint_of(out), resume)
     result = running.result(ensemble=ensemble)
     # More paths may come on another day, and the old ones cannot be read again.
-    save_result(result, out, finished=target != _DASH)
+    save_result(result, out, finished=not arriving)
     figures = running.summary(result, images if one_pass else None, ensemble) | {"images_per_second": speed}
     if report:
         running.report(report, result, figures, images)

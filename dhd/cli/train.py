@@ -12,12 +12,14 @@ from dhd.cli.saving import checkpoint_of, save_result
 from dhd.cli.score_text import class_table
 
 
+@options.with_reading_flags
 def train(
     context: typer.Context,
-    source: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
+    files: options.Reader,
+    source: Annotated[str, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
     out: Annotated[Path, typer.Option(metavar="M.dhd", help="The model file to write.")],
     validation: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="DATA", help="Labelled images to hold out, in place of a tenth of the source."),
     ] = None,
     backbone: Annotated[
@@ -47,10 +49,6 @@ def train(
     ] = "white",
     settings: options.Changes = None,
     resume: options.Resume = False,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: Json = False,
@@ -58,7 +56,6 @@ def train(
     """Train a classifier on labelled images, and keep what adapting it later needs."""
     from dhd.scores.metrics import scores_of_counts
 
-    files = options.reader(root, skip_bad, image_column, label_column)
     options.claim(
         context, data=[files(source), validation and files(validation)], new_model=out, files=[checkpoint_of(out)]
     )

@@ -2,7 +2,17 @@
 
 from dhd.data.images.image_set import ImageSet
 from dhd.data.images.labels import LabelledImages
-from dhd.data.sets.opening import Data, Files, open_images, open_labelled
+from dhd.data.sets.files import Files
+from dhd.data.sets.opening import Data, open_column, open_images, open_labelled
 from dhd.data.tables.predictions_csv import write_predictions
 
-__all__ = ["Data", "Files", "ImageSet", "LabelledImages", "open_images", "open_labelled", "write_predictions"]
+__all__ = [
+    "Data",
+    "Files",
+    "ImageSet",
+    "LabelledImages",
+    "open_column",
+    "open_images",
+    "open_labelled",
+    "write_predictions",
+]

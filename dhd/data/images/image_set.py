@@ -9,6 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from dhd.data.images.boxes import Box
 from dhd.data.images.conversion import PLAIN, Conversion
 
 DIGEST_BYTES = 16
@@ -47,6 +48,14 @@ class ImageSet(ABC):
         """What the user calls this image: its relative or listed path, or else its index."""
         return str(index)
 
+    def box(self, index: int) -> Box | None:
+        """Where a crop lies in its image."""
+        return None
+
+    def has_boxes(self) -> bool:
+        """Whether any image may have a `box`. Every view of a set gives the same answer."""
+        return False
+
     def digest(self, index: int) -> bytes:
         """Sixteen bytes that depend on the image's content alone, never on its name or place."""
         return self.measured(_digest, index)
@@ -59,7 +68,7 @@ class ImageSet(ABC):
 
     def subset(self, indices: Iterable[int]) -> "ImageSet":
         """A view of these images, in this order, under the names they have here."""
-        return Joined([self], [int(index) for index in indices])
+        return Joined([self], indices if isinstance(indices, range) else [int(index) for index in indices])
 
     def converted(self, conversion: Conversion) -> "ImageSet":
         """The same images through another `conversion`. `PLAIN` leaves them as they are."""
@@ -104,6 +113,13 @@ class Joined(ImageSet):
     def name(self, index: int) -> str:
         part, place = self._locate(index)
         return part.name(place)
+
+    def box(self, index: int) -> Box | None:
+        part, place = self._locate(index)
+        return part.box(place)
+
+    def has_boxes(self) -> bool:
+        return any(part.has_boxes() for part in self._parts)
 
     def measured(self, measure: Measure, index: int) -> bytes:
         part, place = self._locate(index)

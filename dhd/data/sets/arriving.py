@@ -1,6 +1,7 @@
 """Images whose paths arrive on standard input."""
 
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase
@@ -10,6 +11,7 @@ from dhd.data.images.conversion import Conversion
 from dhd.data.images.files import ImageFiles
 from dhd.data.images.image_set import ImageSet
 from dhd.data.images.skipping import sort_out, warn_skipped
+from dhd.data.sets.files import Files
 from dhd.errors import DhdError
 
 Arrival = tuple[ImageSet, list[str] | None]
@@ -56,6 +58,13 @@ class Arriving:
                 raise DhdError("Standard input has to hold the paths of images, one a line.")
             yield _decoded(lines)
         yield _decoded([unfinished])
+
+
+def arrivals_of(files: Files, conversion: Conversion) -> Arriving | None:
+    """The images of `-`, which has paths on standard input, or of a camera's URL. None for stored data."""
+    if str(files.path) == "-":
+        return Arriving(sys.stdin.buffer, files.root_place, files.skip_bad, conversion)  # type: ignore[arg-type]
+    return None
 
 
 def _decoded(lines: list[bytes]) -> list[str]:

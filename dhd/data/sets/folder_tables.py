@@ -2,12 +2,25 @@
 
 import os
 
+from dhd.data.images.files import ImageFiles
 from dhd.data.images.labels import NoLabelsError
 from dhd.data.sets.folders import Folder
 from dhd.data.tables.columns import Columns
 from dhd.data.tables.listing_files import read_listing
 from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
+
+
+def tabled_column(folder: Folder, columns: Columns, name: str) -> list[str]:
+    """Each image's text in the column of that `name`, which is empty for one that no table lists."""
+    if not folder.tables:
+        raise DhdError(f"{folder.path}: no column is named {name}. It holds no table, such as metadata.csv.")
+    known: dict[str, str] = {}
+    for table in folder.tables:
+        listing = read_listing(table, columns)
+        listed = locate(table, [entry.path for entry in listing.entries], table.parent)
+        known |= zip(_keys(listed), listing.cells(name), strict=True)
+    return [known.get(key, "") for key in _keys(folder.images)]
 
 
 def tabled_labels(folder: Folder, columns: Columns, skip_bad: bool, partly: bool) -> list[str]:
@@ -23,14 +36,17 @@ def tabled_labels(folder: Folder, columns: Columns, skip_bad: bool, partly: bool
             if not any("/" in name for name in folder.names):
                 raise
             raise DhdError(f"{error} If the folders beside it are the classes, move it out.") from error
-        for row, (entry, label) in enumerate(zip(listing.entries, labels, strict=True)):
-            if label and (other := known.setdefault(os.path.normpath(listed.path(row)), label)) != label:
+        for key, entry, label in zip(_keys(listed), listing.entries, labels, strict=True):
+            if label and (other := known.setdefault(key, label)) != label:
                 raise DhdError(f"{table}, {entry.where}: {entry.path} has two labels, {other!r} and {label!r}.")
-    images = folder.images
-    labels = [known.get(os.path.normpath(images.path(index)), "") for index in range(len(images))]
+    labels = [known.get(key, "") for key in _keys(folder.images)]
     if "" in labels and not (partly and any(labels)):
         raise DhdError(
             f"{folder.path}: {labels.count('')} image(s) are not in {folder.tables[0].name}, such as "
             f"{folder.names[labels.index('')]}. Pass the table itself to read only those that it lists."
         )
     return labels
+
+
+def _keys(files: ImageFiles) -> list[str]:
+    return [os.path.normpath(str(files.path(index))) for index in range(len(files))]

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from dhd.data.images.decoding import unreadable
-from dhd.data.images.labels import NoLabelsError
-from dhd.data.tables.columns import Columns
+from dhd.data.images.labels import NoLabelsError, label_names
+from dhd.data.tables.columns import Columns, column_called
 from dhd.data.tables.names import words
 from dhd.errors import DhdError
 
@@ -36,6 +36,12 @@ def npz_labels(path: Path, columns: Columns) -> np.ndarray:
         fault = DhdError if found or columns.label else NoLabelsError
         raise fault(f"{path} has no labels that clearly go with {images}. {_choose(entries, '--label-column')}")
     return _read(path, found[0])
+
+
+def npz_column(path: Path, name: str) -> list[str]:
+    """The entry of that `name`, as text."""
+    entries = _entries(path)
+    return label_names(_read(path, entries[column_called(path, entries, name)]), f"{path}, {name}")
 
 
 def _image_entry(path: Path, entries: list[str], chosen: str | None) -> str:

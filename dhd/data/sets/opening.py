@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 
@@ -18,9 +17,10 @@ from dhd.data.images.labels import LabelledImages, NoLabelsError, label_names
 from dhd.data.images.pixels import is_array, is_torch
 from dhd.data.images.skipping import readable_indices
 from dhd.data.sets.datasets import ImageItems, class_names, dataset_labels, item_labels
-from dhd.data.sets.folder_tables import tabled_labels
+from dhd.data.sets.files import Files
+from dhd.data.sets.folder_tables import tabled_column, tabled_labels
 from dhd.data.sets.folders import Folder, folder_labels, open_folder, refuse_splits
-from dhd.data.sets.npz import npz_images, npz_labels
+from dhd.data.sets.npz import npz_column, npz_images, npz_labels
 from dhd.data.tables.columns import Columns
 from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
 from dhd.data.tables.roots import locate
@@ -35,26 +35,6 @@ _CONVERSIONS = {
     (".zip", ".tar", ".gz", ".tgz", ".7z"): "Unpack it first.",
     (".npy",): "Save it with numpy.savez(path, images=..., labels=...).",
 }
-
-
-@dataclass(frozen=True)
-class Files:
-    """A path to data, with how to read it. It goes wherever a path does.
-
-    Attributes:
-        path: A folder, an image, a list file, a table or an `.npz`.
-        root: Where the images of a list or a table are. It takes the place of another machine's
-            leading folders. Other kinds of data ignore it.
-        skip_bad: Name each broken or missing image in a warning, and go on without it.
-        image_column: The column of a table, or the entry of an `.npz`, that holds the images.
-        label_column: The one that holds their labels.
-    """
-
-    path: str | os.PathLike[str]
-    root: str | os.PathLike[str] | None = None
-    skip_bad: bool = False
-    image_column: str | None = None
-    label_column: str | None = None
 
 
 Data: TypeAlias = Union[
@@ -82,6 +62,22 @@ def open_labelled(data: Data, conversion: Conversion = PLAIN, *, partly: bool = 
     images, read_labels = _open(data, conversion, partly)
     labelled = LabelledImages(images.converted(conversion), label_names(read_labels(), images.origin))
     return labelled.subset(readable_indices(labelled.images)) if _skips_bad(data) else labelled
+
+
+def open_column(data: Data, column: str) -> dict[str, str]:
+    """The text in a `column` of a table or a shard for each image, by the image's name. Labels are not read."""
+    files = Files(data) if isinstance(data, str | os.PathLike) else data
+    if isinstance(files, Files):
+        path, _ = _paths_of(files)
+        if path.is_dir():
+            folder = open_folder(path)
+            return dict(zip(folder.names, tabled_column(folder, files.columns, column), strict=True))
+        if path.suffix.lower() == ".npz":
+            return {str(index): cell for index, cell in enumerate(npz_column(path, column))}
+        if path.suffix.lower() in LISTING_SUFFIXES:
+            listing = read_listing(path, files.columns)
+            return dict(zip((entry.path for entry in listing.entries), listing.cells(column), strict=True))
+    raise DhdError(f"{open_images(data).origin}: no column is named {column}. It is no table.")
 
 
 def files_read(data: Files) -> list[Path]:

@@ -21,10 +21,11 @@ _COLUMNS_SHOWN = 20
 
 
 class Columns(NamedTuple):
-    """The columns that the user has named."""
+    """The columns that the user has named, and the form of the `boxes`."""
 
     image: str | None = None
     label: str | None = None
+    boxes: str | None = None
 
 
 class Row(NamedTuple):
@@ -112,6 +113,11 @@ class Table:
                 warnings.warn(f"{self.path}: {doubt}.{self.layout}", stacklevel=1)
         return [choices(from_text(cell)) for cell in as_whole_numbers(labels)]
 
+    def cells(self, name: str) -> list[str]:
+        """Each row's text in the column of that `name`."""
+        column = column_called(self.path, self.header, name)
+        return list(map(from_text, as_whole_numbers([row.cell(column) for row in self.rows])))
+
     def _column(self, column: int) -> list[str]:
         for row in self.rows:
             if re.search(r"[\r\n]", row.cell(column).strip()) and not is_guarded(row.cell(column)):
@@ -138,6 +144,13 @@ class Table:
                 warnings.warn(f"{self.path}: {doubt}.{self.layout}", stacklevel=1)
             return None
         return rows
+
+
+def column_called(origin: object, header: list[str], name: str) -> int:
+    """Its position, whatever its case and punctuation."""
+    if not (found := _called(header, name)):
+        raise DhdError(f"{origin}: no column is named {name}. {_columns_found(header)}")
+    return found[0]
 
 
 def _called(header: list[str], name: str) -> list[int]:

@@ -49,6 +49,12 @@ class Listing:
         _warn_of_lookalikes(self.path, [labels[0] for labels in found if labels])
         return ["".join(labels) for labels in found]
 
+    def cells(self, column: str) -> list[str]:
+        """Each entry's text in that `column`."""
+        if self.table is None:
+            raise DhdError(f"{self.path}: no column is named {column}. It is a list with no header.")
+        return self.table.cells(column)
+
     def check_present(self, images: ImageFiles, rows: Sequence[int], root: Path | None, allow_missing: bool) -> None:
         """Refuse `rows` whose files are not there."""
         missing = [row for row in rows if not images.exists(row)]
