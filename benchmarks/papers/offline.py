@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 import dhd
-from benchmarks.domains import shuffled
+from benchmarks.domains import of_classes, shuffled
 from benchmarks.papers.bench import DEFAULT, UNADAPTED, WHOLE, Bench, Figures, Run, without_checks
 from benchmarks.papers.central_claim import discrepancies
 from benchmarks.papers.domains import domain
@@ -23,6 +23,13 @@ from dhd.training.session import Request, Session
 def accuracy(bench: Bench, run: Run) -> Figures:
     """On the target."""
     return {"target": _score(bench, run, _adapted(bench, run), domain(bench.data, run.task[1], "test"))}
+
+
+def few_classes(bench: Bench, run: Run) -> Figures:
+    """The accuracy on a target that has only every third class."""
+    whole = domain(bench.data, run.task[1])
+    target = of_classes(whole, whole.classes[::3])
+    return {"target": _score(bench, run, _adapted(bench, run, target), target)}
 
 
 def forgetting(bench: Bench, run: Run) -> Figures:
@@ -72,11 +79,11 @@ def drawn(source: LabelledImages, count: int, seed: int) -> LabelledImages:
     return source.subset(kept.nonzero()[:, 0].tolist())
 
 
-def _adapted(bench: Bench, run: Run) -> dhd.Model:
+def _adapted(bench: Bench, run: Run, part: LabelledImages | None = None) -> dhd.Model:
     recipe, runtime, model = run.recipe, bench.runtime(run), bench.source_model(run)
     if recipe.method == UNADAPTED:
         return model
-    target, replayed = domain(bench.data, run.task[1]).images, []
+    target, replayed = (part or domain(bench.data, run.task[1])).images, []
     if recipe.method == DEFAULT:
         options = {"fine_tune": run.protocol.fine_tune, "witness": "none", "select": False, **runtime.keywords}
         return dhd.adapt(model, target, settings=run.settings, seed=run.seed, **options)

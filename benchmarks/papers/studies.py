@@ -6,7 +6,7 @@ from itertools import permutations, product
 
 from benchmarks.papers.bench import DEFAULT, UNADAPTED, WHOLE, Bench, Figures, Recipe, Run
 from benchmarks.papers.domains import DIGIT_TASKS, OFFICE_31, OFFICE_31_TASKS, OFFICE_HOME_TASKS, Task
-from benchmarks.papers.offline import accuracy, discrepancy, forgetting, sequence
+from benchmarks.papers.offline import accuracy, discrepancy, few_classes, forgetting, sequence
 from benchmarks.papers.protocols import DIGITS, FINE_TUNED, FROZEN, PAPER, PHOTOS, PLAIN_DIGITS, Protocol
 from benchmarks.papers.streams import online
 from dhd.methods import METHODS
@@ -50,6 +50,7 @@ _SOURCE_HEAD = {
 _EVERY_METHOD = {
     f"`{name}`": Recipe(name) for name in sorted(METHODS) if "adapt" in METHODS[name].verbs and name != DEFAULT
 }
+_ANY_MODEL = {row: one for row, one in _EVERY_METHOD.items() if not METHODS[one.method].scalar_head}
 _TERMS = {"The default": Recipe(DEFAULT)} | {
     f"`{name}=0`": Recipe(DEFAULT, {name: 0})
     for name in ("gamma", "beta", "information", "consistency", "vote", "distillation")
@@ -111,9 +112,8 @@ STUDIES = {
     "gamma-digits": Study(accuracy, PLAIN_DIGITS, DIGIT_TASKS, _GAMMA),
     "source-head": Study(accuracy, FROZEN, _BOTH_WAYS[:1], _SOURCE_HEAD),
     "discrepancy": Study(discrepancy, FROZEN, _BOTH_WAYS[:1], _START | {"Double head": _PAPER}),
-    "methods": Study(
-        accuracy, FROZEN, _BOTH_WAYS, _START | {row: one for row, one in _EVERY_METHOD.items() if "hrn" not in row}
-    ),
+    "methods": Study(accuracy, FROZEN, _BOTH_WAYS, _START | _ANY_MODEL),
+    "methods-few-classes": Study(few_classes, FROZEN, _BOTH_WAYS[:1], _START | _ANY_MODEL),
     "methods-digits": Study(accuracy, _SHORT_DIGITS, _MNIST_M, _START | _EVERY_METHOD),
     "terms": Study(forgetting, PHOTOS.holding_out(), _BOTH_WAYS, _START | _TERMS),
     "terms-digits": Study(forgetting, _SHORT_DIGITS, _MNIST_M, _START | _TERMS),
