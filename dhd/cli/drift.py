@@ -7,7 +7,7 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, open_classifier
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, open_classifier
 from dhd.cli.output import saved, say_provider, show, table
 from dhd.errors import DhdError
 
@@ -16,10 +16,12 @@ DRIFTED_STATUS = 3
 _TOO_FEW = "Too few images to tell, here or in the model's calibration"
 
 
+@options.with_reading_flags
 def drift(
     context: typer.Context,
+    files: options.Reader,
     model: AnyModelFile,
-    data: Annotated[Path, typer.Argument(help=f"Images: {DATA_FORMS}.")],
+    data: Annotated[str, typer.Argument(help=f"Images: {DATA_FORMS}.")],
     top: Annotated[int, typer.Option(metavar="N", help="How many of the least familiar images to list.")] = 10,
     false_alarms: Annotated[
         float | None,
@@ -37,10 +39,6 @@ def drift(
     ] = None,
     report: options.Report = None,
     thumbnails: options.Thumbnails = True,
-    root: Root = None,
-    skip_bad: SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
@@ -51,7 +49,6 @@ def drift(
 
     if accept and model.suffix.lower() == ".onnx":
         raise DhdError(f"{model}: --accept needs the .dhd file that this was exported from.")
-    files = options.reader(root, skip_bad, image_column, label_column)
     options.claim(context, model=model, data=[files(data)], new_model=accept, files=[report], shared=history)
     classifier = open_classifier(model, module, device)
     images = open_images(files(data), classifier.conversion)

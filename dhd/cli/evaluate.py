@@ -5,7 +5,7 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, open_classifier
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, open_classifier
 from dhd.cli.output import say_provider, show
 from dhd.cli.score_text import evaluation_text
 
@@ -14,27 +14,25 @@ Independent = Annotated[
 ]
 
 
+@options.with_reading_flags
 def evaluate(
     context: typer.Context,
+    files: options.Reader,
     model: AnyModelFile,
-    data: Annotated[Path, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
+    data: Annotated[str, typer.Argument(help=f"Labelled images: {DATA_FORMS}.")],
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Another model, to compare with on the same images.")
     ] = None,
     independent: Independent = False,
     report: options.Report = None,
     thumbnails: options.Thumbnails = True,
-    root: Root = None,
-    skip_bad: SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled images, and show what it gets wrong."""
-    labelled = options.reader(root, skip_bad, image_column, label_column)(data)
+    labelled = files(data)
     options.claim(context, files=[report])
     classifier = open_classifier(model, module, device)
     other = open_classifier(against, module, device) if against else None

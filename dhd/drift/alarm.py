@@ -33,6 +33,8 @@ class Drift:
         causes: What has changed, in a few words each, with the likeliest first. Other class shares alone are no drift.
         class_shares: The share of the images that each class is predicted for.
         unfamiliar_threshold: The highest such share that chance and the class mix explain.
+        by: The same for each camera or site, if that was asked for. Those that have drifted come first, and then those
+            with the highest score.
     """
 
     drifted: bool
@@ -44,6 +46,12 @@ class Drift:
     causes: list[str] = field(default_factory=list)
     class_shares: dict[str, float] = field(default_factory=dict)
     unfamiliar_threshold: float = math.nan
+    by: dict[str, "Drift"] = field(default_factory=dict, repr=False)
+
+    @property
+    def drifted_sites(self) -> list[str]:
+        """Those in `by` that have drifted, which the images as a whole may hide."""
+        return [site for site, one in self.by.items() if one.drifted]
 
     @property
     def too_few(self) -> bool:
@@ -55,7 +63,8 @@ class Drift:
 class Watched:
     """A set's images, with their `drift` and their `predicted` indices among the `classes`.
 
-    Without `clues`, only their drift is tested, and no change is named.
+    Without `clues`, only their drift is tested, and no change is named. Images with the same entry in `scenes` are
+    frames of one scene, of which only the first is tested.
     """
 
     names: Sequence[str]
@@ -63,12 +72,14 @@ class Watched:
     drift: np.ndarray
     predicted: np.ndarray
     clues: Clues | None
+    scenes: np.ndarray | None = None
 
 
 def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: float | None = None) -> Drift:
     """The verdict, which names the `top` least familiar images. At most `false_alarms` of familiar sets fail it."""
-    drift, rate = images.drift, false_alarms or _FALSE_ALARMS
-    counts, order = np.bincount(images.predicted, minlength=len(images.classes)), np.argsort(-drift, kind="stable")
+    tested = slice(None) if images.scenes is None else np.unique(images.scenes, return_index=True)[1]
+    drift, predicted, rate = images.drift[tested], images.predicted[tested], false_alarms or _FALSE_ALARMS
+    counts = np.bincount(predicted, minlength=len(images.classes))
     score, unfamiliar = float(drift.mean(dtype=np.float64)), float((drift > UNFAMILIAR).mean())
     # The set may be from any of the domains, so the most lenient limits count.
     mean_limit = max(limits.mean_limit(counts, table, _FOR_EACH_OTHER * rate) for table in reference.by_class)
@@ -77,7 +88,7 @@ def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: flo
 
     causes = []
     if images.clues:
-        looks = Looks.measure(images.clues, images.predicted, reference)
+        looks = Looks.measure(Clues(*(one[tested] for one in images.clues)), predicted, reference)
         moved = looks.moved(limits.sigmas(_FOR_EACH_OTHER * rate / (2 * TRAITS)))
         causes = looks.causes(moved, drift > UNFAMILIAR if drifted else None) or [ANOTHER_LOOK]
         drifted = drifted or bool(moved.any())
@@ -85,6 +96,7 @@ def judge(images: Watched, reference: Reference, top: int = 0, false_alarms: flo
     if all(limits.other_shares(counts, known, rate) for known in reference.class_drift[:, :, 0]):
         causes.append(OTHER_SHARES)
 
-    least_familiar = {images.names[index]: float(drift[index]) for index in order[:top]}
-    shares = dict(zip(images.classes, (counts / len(drift)).tolist(), strict=True))
-    return Drift(drifted, score, mean_limit, len(drift), least_familiar, unfamiliar, causes, shares, tail_limit)
+    n, order = len(images.drift), np.argsort(-images.drift, kind="stable")
+    least_familiar = {images.names[index]: float(images.drift[index]) for index in order[:top]}
+    shares = dict(zip(images.classes, (np.bincount(images.predicted, minlength=len(counts)) / n).tolist(), strict=True))
+    return Drift(drifted, score, mean_limit, n, least_familiar, unfamiliar, causes, shares, tail_limit)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class Evaluation:
         against: The comparison with another model on the same images, if one was given.
         taught: How many of the images have taught either model. With any, these scores are too high.
         untaught: The scores on the other images alone, if there are both kinds.
+        by: The scores of each camera or site, if those were asked for. The lowest accuracy comes first.
     """
 
     accuracy: float
@@ -66,6 +67,24 @@ class Evaluation:
     against: Paired | None = None
     taught: int = 0
     untaught: "Evaluation | None" = None
+    by: dict[str, "Evaluation"] = field(default_factory=dict, repr=False)
+
+
+def with_sites(
+    scores: Callable[[np.ndarray], Evaluation], taught: np.ndarray, sites: Mapping[str, np.ndarray]
+) -> Evaluation:
+    """The whole evaluation, from the `scores` of the images at any places, and whether each has `taught` the model."""
+
+    def of(places: np.ndarray, parts: Mapping[str, np.ndarray]) -> Evaluation:
+        others = places[~taught[places]]
+        untaught = None
+        if 0 < len(others) < len(places):
+            untaught = of(others, {site: own[~taught[own]] for site, own in parts.items()})
+        by = {site: of(own, {}) for site, own in parts.items() if len(own)}
+        by = dict(sorted(by.items(), key=lambda one: ((one[1].untaught or one[1]).accuracy, -one[1].n)))
+        return replace(scores(places), taught=len(places) - len(others), untaught=untaught, by=by)
+
+    return of(np.arange(len(taught)), sites)
 
 
 def evaluate_probabilities(

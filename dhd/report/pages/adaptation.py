@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from dhd.data import Files, LabelledImages
+from dhd.data.images.places import scheme_of
 from dhd.drift.unknown import unknown_groups
 from dhd.files import StrPath
 from dhd.judging.referee import Candidate
@@ -86,7 +87,7 @@ def _names(session: OfflineSession, out: StrPath | None) -> Names:
         **{name: shown(getattr(request, name), "") for name in ("witness", "backbone")},
         "new_classes": request.new_classes,
     }
-    target = shown(Path(origin).exists() and origin, usual.target)
+    target = shown((scheme_of(origin) or Path(origin).exists()) and origin, usual.target)
     labels = tuple(shown(one, "LABELS") for one in request.learn_from)
     return Names(shown(session.parent.origin, usual.model), target, shown(out, usual.out), labels, options=options)
 

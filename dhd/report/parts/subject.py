@@ -3,6 +3,7 @@
 from pathlib import PurePath
 from typing import TYPE_CHECKING, cast
 
+from dhd.data.images.places import without_secrets
 from dhd.model.predictions import Classifier
 from dhd.report.words.text import counted, shortened
 
@@ -23,4 +24,4 @@ def data_name(origin: str, images: int) -> str:
 
 def place_name(origin: str) -> str:
     """A relative path as it was given, and of an absolute one the last part."""
-    return PurePath(origin).name if PurePath(origin).is_absolute() else origin
+    return PurePath(origin).name if PurePath(origin).is_absolute() else without_secrets(origin)
