@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from operator import length_hint
 from time import monotonic
@@ -12,11 +14,12 @@ Item = TypeVar("Item")
 
 # In seconds. Short work leaves nothing in a log.
 _FIRST_LINE, _BETWEEN_LINES = 10, 30
+_SILENT = ContextVar("silent", default=False)
 
 
 def track(items: Iterable[Item], description: str) -> Iterator[Item]:
     """Yield `items`, and show how many are done."""
-    if not sys.stderr or os.environ.get("LOCAL_RANK", "0") != "0":
+    if _SILENT.get() or not sys.stderr or os.environ.get("LOCAL_RANK", "0") != "0":
         yield from items
     elif sys.stderr.isatty() or "ipykernel" in sys.modules:
         # Imported late, since it would be a twentieth of a scripted `dhd predict` on one image.
@@ -26,6 +29,16 @@ def track(items: Iterable[Item], description: str) -> Iterator[Item]:
         yield from rich_track(items, description, console=Console(stderr=True), transient=True)
     else:
         yield from _logged(items, description)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For one step of some work whose progress is being shown already."""
+    token = _SILENT.set(True)
+    try:
+        yield
+    finally:
+        _SILENT.reset(token)
 
 
 def _logged(items: Iterable[Item], description: str) -> Iterator[Item]:

@@ -28,6 +28,7 @@ from dhd.cli import (
     suggest,
     train,
 )
+from dhd.cli.ray_flag import WithBareRay
 from dhd.errors import DhdError
 
 _NOT_INSTALLED = (
@@ -36,6 +37,7 @@ _NOT_INSTALLED = (
 )
 
 app = typer.Typer(
+    cls=WithBareRay,
     help="Adapt an image classifier to unlabelled data after the source data is gone, without forgetting.",
     no_args_is_help=True,
     add_completion=False,

@@ -1,69 +1,77 @@
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, Root, SkipBad, open_classifier
+from dhd.cli.options import DATA_FORMS, AnyModelFile, Device, Json, Module, open_classifier
 from dhd.cli.output import say_provider, show
+from dhd.cli.ray_flag import Ray
 from dhd.errors import DhdError
 
 if TYPE_CHECKING:
-    from dhd.data import Files
     from dhd.model.predictions import Classifier, Predictions
 
 _DASH = Path("-")
 _PATHS_AT_ONCE = 256
 
 
+@options.with_reading_flags
 def predict(
     context: typer.Context,
+    files: options.Reader,
     model: AnyModelFile,
-    data: Annotated[Path, typer.Argument(help=f"Images: {DATA_FORMS}, or - for paths on standard input.")],
-    out: Annotated[Path, typer.Option(metavar="P.csv", help="The CSV file to write. - is standard output.")] = _DASH,
+    data: Annotated[str, typer.Argument(help=f"Images: {DATA_FORMS}, or - for paths on standard input.")],
+    out: Annotated[
+        Path, typer.Option(metavar="P.csv", help="The CSV or .parquet file to write. - is standard output.")
+    ] = _DASH,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
-    root: Root = None,
-    skip_bad: SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
+    ray: Ray = None,
     module: Module = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Write each image's label, confidence and drift as CSV. With --json and no file, they are in the JSON value."""
-    from dhd.model.prediction_rows import csv_rows, joined, records
+    from dhd.data.sets.arriving import arrivals_of
+    from dhd.model.passes import predicted
+    from dhd.model.prediction_rows import csv_rows, joined, records, write_file
 
-    images = options.reader(root, skip_bad, image_column, label_column)(data)
+    images = files(data)
     options.claim(context, model=model, data=[images], files=[None if out == _DASH else out])
-    classifier = open_classifier(model, module, device)
-    batches = _batches(classifier, images, device, precision)
+    classifier = open_classifier(model, module, "cpu" if ray else device)
+    batches: Iterator[Predictions]
+    if (arrivals := arrivals_of(images, classifier.conversion)) is None:
+        batches = context.with_resource(closing(predicted(classifier, images, device, precision, ray)))
+    elif ray:
+        raise DhdError("--ray divides images that are stored already, and not those of standard input or a camera.")
+    elif data != "-" and (out != _DASH or as_json):
+        raise DhdError("A camera does not end, so its rows go to standard output as they come. Redirect that.")
+    else:
+        batches = _as_they_arrive(classifier, arrivals, device, precision)
     if out != _DASH:
-        predictions = joined(list(batches))
-        predictions.to_csv(out, probabilities=probabilities)
-        show({"out": out, "n": len(predictions)}, [f"Wrote {len(predictions)} predictions to {out}."], as_json)
+        count = write_file(out, batches, probabilities)
+        show({"out": out, "n": count}, [f"Wrote {count} predictions to {out}."], as_json)
     elif as_json:
         rows = records(joined(list(batches)), probabilities)
         show({"out": None, "n": len(rows), "predictions": rows}, [], as_json)
     else:
+        stdout = sys.stdout.buffer
         for number, batch in enumerate(batches):
-            sys.stdout.buffer.write(csv_rows(batch, header=not number, probabilities=probabilities))
-            sys.stdout.buffer.flush()
-    say_provider(classifier)
+            stdout.write(csv_rows(batch, header=not number, probabilities=probabilities))
+            stdout.flush()
+    if not ray:
+        say_provider(classifier)
 
 
-def _batches(classifier: "Classifier", images: "Files", device: str, precision: str) -> Iterator["Predictions"]:
-    """All at once, or for paths on standard input as they arrive."""
-    from dhd.data.sets.arriving import NOTHING_ARRIVED, Arriving
+def _as_they_arrive(classifier: "Classifier", arrivals: Any, device: str, precision: str) -> Iterator["Predictions"]:
+    from dhd.data.sets.arriving import NOTHING_ARRIVED
 
-    if images.path != _DASH:
-        yield classifier.predict(images, device=device, precision=precision)
-        return
-    batch, root = None, Path(images.root or "")
-    paths = Arriving(sys.stdin.buffer, root, images.skip_bad, classifier.conversion)  # type: ignore[arg-type]
-    for batch, _ in paths.batches(_PATHS_AT_ONCE, 0):
+    batch = None
+    for batch, _ in arrivals.batches(_PATHS_AT_ONCE, 0):
         yield classifier.predict(batch, device=device, precision=precision)
     if batch is None:
         raise DhdError(NOTHING_ARRIVED)

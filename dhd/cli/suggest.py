@@ -15,10 +15,12 @@ _NEXT = {
 }
 
 
+@options.with_reading_flags
 def suggest(
     context: typer.Context,
+    files: options.Reader,
     model: ModelFile,
-    target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
+    target: Annotated[str, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
     out: Annotated[
         Path, typer.Option(metavar="ASK", help="A .csv to fill in, a .json for Label Studio, or an .html page.")
     ],
@@ -28,10 +30,6 @@ def suggest(
     shares: options.Shares = None,
     witness: options.Witness = None,
     seed: Seed = 0,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     module: Module = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
@@ -40,7 +38,7 @@ def suggest(
     """Pick the images that are most worth labelling."""
     from dhd.report.pages.asking import files_of, saved_name
 
-    files, written = options.reader(root, skip_bad, image_column, label_column), files_of(out)
+    written = files_of(out)
     labels = list(map(files, learn_from or []))
     options.claim(context, model=model, data=[files(target), *labels], files=written)
     names = dhd.suggest(

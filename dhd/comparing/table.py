@@ -8,7 +8,7 @@ from typing import Any
 
 from dhd.comparing.kept_runs import Record
 from dhd.comparing.plan import UNADAPTED
-from dhd.data.tables.predictions_csv import as_text
+from dhd.data.tables.cells import as_text
 from dhd.files import StrPath, replacing
 
 SCORES = (

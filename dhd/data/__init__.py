@@ -4,7 +4,6 @@ from dhd.data.images.image_set import ImageSet
 from dhd.data.images.labels import LabelledImages
 from dhd.data.sets.files import Files
 from dhd.data.sets.opening import Data, open_column, open_images, open_labelled
-from dhd.data.tables.predictions_csv import write_predictions
 
 __all__ = [
     "Data",
@@ -14,5 +13,4 @@ __all__ = [
     "open_column",
     "open_images",
     "open_labelled",
-    "write_predictions",
 ]

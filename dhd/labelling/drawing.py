@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
 
 from dhd.labelling.hearing import Hearing
 from dhd.opinion.company import Company
@@ -21,7 +20,7 @@ def worth(hearing: Hearing, labels: Labels, aside: Sequence[int] = ()) -> np.nda
     """How much each image is worth labelling: 0 for the `labels` so far, those set `aside`, and their near copies."""
     opinion, scores = hearing.unlabelled.given(labels), hearing.witnesses[0].scores
     best, groups = opinion.probabilities.double().clamp(min=1e-300).log().topk(2), opinion.company.groups
-    doubt = (rankdata((best.values[:, 1] - best.values[:, 0]).numpy()) / len(groups)) ** _LEANING
+    doubt = (_ranks((best.values[:, 1] - best.values[:, 0]).numpy()) / len(groups)) ** _LEANING
     closed = torch.isin(groups, groups[[*labels.places.tolist(), *aside]]).numpy()
     values = (_EVEN + (1 - _EVEN) * doubt / doubt.mean()) * ~closed
     assert scores is not None
@@ -31,6 +30,12 @@ def worth(hearing: Hearing, labels: Labels, aside: Sequence[int] = ()) -> np.nda
         least = _LEAST_SHARE * totals.sum() / max(1, np.count_nonzero(totals))
         values = values * np.maximum(1, least / totals.clip(min=_SETTLED))[predicted]
     return values
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with the mean rank for equal values. Importing SciPy's would take seconds."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") + 1) / 2
 
 
 def chances(values: np.ndarray, count: int) -> np.ndarray:

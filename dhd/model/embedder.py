@@ -41,12 +41,14 @@ class Embedder:
 
     Without `cached` nothing reaches the disk in any case, as a stream needs. Unless `precision` is "fp32", large JPEG
     files are decoded near the size that is needed, and a frozen backbone may run in a faster arithmetic.
+    With a `count` it serves one pass over so many images, which it may be given in parts.
     """
 
     def __init__(
-        self, encoder: Encoder, tuning: Tuning = Tuning.FROZEN, *, cached: bool = True, precision: str = AUTO
-    ) -> None:
-        self.encoder, self._keeps = encoder, not tuning.moves_backbone
+        self, encoder: Encoder, tuning: Tuning = Tuning.FROZEN, *, cached: bool = True, precision: str = AUTO,
+        count: int | None = None,
+    ) -> None:  # fmt: skip
+        self.encoder, self._keeps, self._count = encoder, not tuning.moves_backbone, count
         # The small net is quicker than the cache.
         self._cached = cached and self._keeps and encoder.pretrained
         self._precision = check_precision(precision)
@@ -112,7 +114,14 @@ class Embedder:
         return first_faithful(self.encoder, self._candidates)[1]
 
     def _embedding(self, count: int) -> "_Reader":
-        """For a pass over `count` images."""
+        """For a pass over `count` images, unless they are a part of a longer one."""
+        return self._new_embedding(count) if self._count is None else self._embedding_of_the_pass
+
+    @cached_property
+    def _embedding_of_the_pass(self) -> "_Reader":
+        return self._new_embedding(self._count or 0)
+
+    def _new_embedding(self, count: int) -> "_Reader":
         few = self._precision == AUTO and count < _FEWEST_TO_HURRY
         function = self.encoder if few else lambda pixels: self._fast(pixels)
         caches = self._caches(self.encoder.digest(), [] if few else self._candidates) if self._cached else []

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -156,7 +156,8 @@ class Model(Classifier):
             raise DhdError(f"{images.origin}: a domain takes at least {FEWEST_IMAGES} images, not {len(images)}.")
         images = images.subset(content_order(images)[:_MOST_ACCEPTED])
         twin = self.copy_to(resolve_device(device))
-        signs = Signs(*map(torch.cat, zip(*(signs for _, signs in twin._read(images, precision)), strict=True)))
+        read = twin._read(images, twin._embedders(precision, len(images))[0])
+        signs = Signs(*map(torch.cat, zip(*(signs for _, signs in read), strict=True)))
         twin.source.profile = twin.source.profile.joined(measure_domain(len(self.classes), signs))
         if self.calibration and self.calibration.promises:
             lost = "The result loses the model's calibration and its review rule, whose promises do not cover"
@@ -215,43 +216,70 @@ class Model(Classifier):
                     return images.name(index)
         return None
 
+    @property
+    def _reviews(self) -> bool:
+        return self.calibration is not None
+
+    def _portable(self) -> "Model":
+        return self.copy_to(torch.device("cpu"))
+
     def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:
+        return self._answering(device, precision, len(images), clues)(images)
+
+    def _answering(
+        self, device: str, precision: str, count: int, clues: bool = False, cached: bool = True
+    ) -> Callable[[ImageSet], Answers]:
         with torch.inference_mode(False):
             self.modules.to(resolve_device(device))
-        logits, (drift, found) = self._logits_and_drift(images, precision)
-        if self.calibration is None:
-            return Answers(logits.softmax(1).numpy(), drift.numpy(), None, found)
-        probabilities, review = Decision(self.calibration, self.classes)(logits)
-        return Answers(probabilities.numpy(), drift.numpy(), review.numpy(), found)
+        embedders = self._embedders(precision, count, cached)
+
+        def answers(images: ImageSet) -> Answers:
+            logits, (drift, found) = self._logits_and_drift(images, precision, embedders)
+            if self.calibration is None:
+                return Answers(logits.softmax(1).numpy(), drift.numpy(), None, found if clues else None)
+            probabilities, review = Decision(self.calibration, self.classes)(logits)
+            return Answers(probabilities.numpy(), drift.numpy(), review.numpy(), found if clues else None)
+
+        return answers
 
     @torch.no_grad()
-    def _logits_and_drift(self, images: ImageSet, precision: str = AUTO) -> tuple[Tensor, tuple[Tensor, Clues]]:
-        profile = self.source.profile
-        rows = [(own, signs.pixels, *profile.drift_and_signals(signs)) for own, signs in self._read(images, precision)]
+    def _logits_and_drift(
+        self, images: ImageSet, precision: str = AUTO, embedders: list[Embedder] | None = None
+    ) -> tuple[Tensor, tuple[Tensor, Clues]]:
+        profile, (first, *others) = self.source.profile, embedders or self._embedders(precision, len(images))
+        read = self._read(images, first, [peer for peer in self.peers if not isinstance(peer.encoder, Encoder)])
+        rows = [(summed, signs.pixels, *profile.drift_and_signals(signs)) for summed, signs in read]
         logits, pixels, drift, signals = map(torch.cat, zip(*rows, strict=True))
-        total = sum((self._peer_logits(peer, images, precision) for peer in self.peers), logits)
-        return total / (1 + len(self.peers)), (drift, Clues(pixels.numpy(), signals.numpy()))
+        apart = [peer for peer in self.peers if isinstance(peer.encoder, Encoder)]
+        for peer, embedder in zip(apart, others, strict=True):
+            logits = logits + torch.cat([_peer_logits(peer, batch) for batch in embedder.batches(images)])
+        return logits / (1 + len(self.peers)), (drift, Clues(pixels.numpy(), signals.numpy()))
 
     @torch.no_grad()
-    def _read(self, images: ImageSet, precision: str = AUTO) -> Iterator[tuple[Tensor, Signs]]:
-        """The first learner's logits, and the signs of drift, a batch at a time on the CPU."""
-        for embeddings, pixels in self._embedder(self.encoder, precision).with_pixel_statistics(images):
+    def _read(
+        self, images: ImageSet, embedder: Embedder, sharing: Sequence[nn.Module] = ()
+    ) -> Iterator[tuple[Tensor, Signs]]:
+        """Each batch's logits, of the first learner plus any `sharing` its backbone, and its signs of drift."""
+        for embeddings, pixels in embedder.with_pixel_statistics(images):
             features, logits = (part.cpu() for part in self._heads(embeddings))
-            yield logits, Signs(pixels.cpu(), self.encoder.telling(embeddings.cpu(), features), logits.argmax(1))
+            signs = Signs(pixels.cpu(), self.encoder.telling(embeddings.cpu(), features), logits.argmax(1))
+            yield sum((_peer_logits(peer, embeddings) for peer in sharing), logits), signs
 
-    def _peer_logits(self, peer: nn.Module, images: ImageSet, precision: str) -> Tensor:
-        assert isinstance(peer, Network)
-        encoder, heads = peer.encoder if isinstance(peer.encoder, Encoder) else self.encoder, peer.on_embeddings()
-        batches = self._embedder(encoder, precision).batches(images)
-        return torch.cat([heads(batch.to(encoder.device)).cpu() for batch in batches])
-
-    def _embedder(self, encoder: Encoder, precision: str) -> Embedder:
-        return Embedder(encoder, precision=FP32 if precision == AUTO and self.predicts_exactly else precision)
+    def _embedders(self, precision: str, count: int, cached: bool = True) -> list[Embedder]:
+        """One for each backbone, for one pass over `count` images."""
+        peers = [peer.encoder for peer in self.peers if isinstance(peer.encoder, Encoder)]
+        precision = FP32 if precision == AUTO and self.predicts_exactly else precision
+        return [Embedder(one, cached=cached, precision=precision, count=count) for one in (self.encoder, *peers)]
 
     def _heads(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         with exact_float32(self.encoder.device):
             features = self.network.neck(embeddings.to(self.encoder.device))
             return features, self.network.classifier(features)
+
+
+def _peer_logits(peer: nn.Module, embeddings: Tensor) -> Tensor:
+    assert isinstance(peer, Network)
+    return peer.on_embeddings()(embeddings.to(next(peer.parameters()).device)).cpu()
 
 
 def check_model(model: object, user: str) -> None:

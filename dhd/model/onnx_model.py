@@ -3,9 +3,12 @@
 import base64
 import hashlib
 import json
+import os
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -67,7 +70,16 @@ class OnnxModel(Classifier):
 
     def __init__(self, path: StrPath, device: str = "auto") -> None:
         self.origin = str(path)
-        self._open(device)
+        self._path, self._content = Path(path).absolute(), b""
+        self._open(device, path=path)
+
+    def __getstate__(self) -> tuple[str, bytes]:
+        """The file travels with it, since another machine may not have one."""
+        return self.origin, self._content or self._path.read_bytes()
+
+    def __setstate__(self, state: tuple[str, bytes]) -> None:
+        self.origin, self._content = state
+        self._open("cpu")
 
     @property
     def provider(self) -> str:
@@ -114,17 +126,36 @@ class OnnxModel(Classifier):
             Reference.parse(stored, len(self.classes))
         return stored
 
-    def _open(self, device: str, inner: tuple[str, ...] = ()) -> None:
-        with export_errors():
-            self._predictor = dhd_export.Predictor(self.origin, device, inner=inner)
+    @property
+    def _reviews(self) -> bool:
+        return REVIEW in self._predictor._outputs._fields
+
+    def _open(self, device: str, inner: tuple[str, ...] = (), path: StrPath | None = None) -> None:
+        # ONNX Runtime would take every core. Ray gives a worker its share by this variable, as torchrun does.
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        with export_errors(), ExitStack() as stack:
+            if self._content:
+                path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / Path(self.origin).name
+                path.write_bytes(self._content)
+            self._predictor = dhd_export.Predictor(
+                path or self._path, device, int(threads) if threads.isdecimal() else 0, inner
+            )
         self._device, self._inner, self.classes = device, inner, self._predictor.classes
 
     def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:
+        return self._answering(device, precision, len(images), clues)(images)
+
+    def _answering(
+        self, device: str, precision: str, count: int, clues: bool = False, cached: bool = True
+    ) -> Callable[[ImageSet], Answers]:
         if clues and INNER_KEY not in self._predictor.metadata:
-            warnings.warn(f"{self.origin}: {_WITHOUT_CLUES}", stacklevel=4)
+            warnings.warn(f"{self.origin}: {_WITHOUT_CLUES}", stacklevel=5)
             clues = False
         if device != self._device or (clues and not self._inner):
             self._open(device, Clues._fields if clues else ())
+        return partial(self._answers, precision=precision, clues=clues)
+
+    def _answers(self, images: ImageSet, precision: str, clues: bool) -> Answers:
         # Filled in place and without the features, so that a large set takes no more memory than its results.
         found: dict[str, np.ndarray] = {}
         rows = slice(0, 0)

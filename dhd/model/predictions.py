@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled, write_predictions
+from dhd.data import Data, ImageSet, LabelledImages, open_images, open_labelled
+from dhd.data.images.boxes import Box
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.marks import marked
 from dhd.data.images.scenes import scenes
@@ -17,7 +18,8 @@ from dhd.drift.alarm import Drift, Watched, judge
 from dhd.drift.looks import Clues
 from dhd.drift.reference import Reference
 from dhd.errors import DhdError, check_range
-from dhd.files import StrPath, replacing
+from dhd.files import StrPath
+from dhd.model.prediction_rows import write_csv
 from dhd.precision import AUTO, check_precision
 from dhd.scores.metrics import Evaluation, evaluate_probabilities
 from dhd.scores.paired import pair
@@ -31,6 +33,12 @@ class Answers(NamedTuple):
     review: np.ndarray | None = None
     clues: Clues | None = None
 
+    def among(self, places: np.ndarray) -> "Answers":
+        """Those of some of the images."""
+        review = None if self.review is None else self.review[places]
+        clues = self.clues and Clues(*(one[places] for one in self.clues))
+        return Answers(self.probabilities[places], self.drift[places], review, clues)
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -38,7 +46,8 @@ class Predictions:
 
     `probabilities` has a column for each of `classes`. `drift` goes from 0 to 1, and higher is less
     familiar; it is NaN from a model that knows no domain. `review` is true where a calibrated model does not answer,
-    and is None for any other model.
+    and is None for any other model. On Ray there are `errors`, each of which is empty unless its image is broken.
+    Such a one has an empty label, and NaN for its numbers. Crops have `boxes`, each as (xmin, ymin, xmax, ymax).
     """
 
     images: list[str]
@@ -46,9 +55,12 @@ class Predictions:
     probabilities: np.ndarray
     drift: np.ndarray
     review: np.ndarray | None = None
+    errors: list[str] | None = None
+    boxes: list[Box | None] | None = None
 
     def __post_init__(self) -> None:
         finite = np.isfinite(self.probabilities).all(1) & (np.isfinite(self.drift) | np.isnan(self.drift).all())
+        finite |= np.array(self.errors or False, bool)
         if not finite.all():
             name = self.images[finite.argmin()]
             raise DhdError(f"The model's outputs for {name} are not finite. Its weights are damaged, or overflow.")
@@ -59,7 +71,8 @@ class Predictions:
     @property
     def labels(self) -> list[str]:
         """The name of each image's most probable class."""
-        return [self.classes[index] for index in self.probabilities.argmax(1)]
+        best = zip(self.probabilities.argmax(1), np.isnan(self.probabilities[:, 0]), strict=True)
+        return ["" if broken else self.classes[index] for index, broken in best]
 
     @property
     def confidence(self) -> np.ndarray:
@@ -67,14 +80,8 @@ class Predictions:
         return self.probabilities.max(1)
 
     def to_csv(self, path: StrPath, *, probabilities: bool = False) -> None:
-        """Write the columns image, label, confidence, drift and any review, and on request `p_<class>`."""
-        columns = self.probabilities if probabilities else None
-        with (
-            replacing(path) as draft,
-            draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
-        ):
-            rows = self.images, self.labels, self.confidence, self.drift
-            write_predictions(stream, *rows, columns, self.classes, self.review)
+        """Write the columns image, label, confidence, drift, any review, error and box, and on request `p_<class>`."""
+        write_csv(path, [self], probabilities)
 
 
 class Classifier(ABC):
@@ -107,8 +114,10 @@ class Classifier(ABC):
         images = open_images(data, self.conversion)
         return self._named(images, self._classify(images, device, check_precision(precision)))
 
-    def _named(self, images: ImageSet, answers: Answers) -> Predictions:
-        return Predictions([images.name(index) for index in range(len(images))], list(self.classes), *answers[:3])
+    def _named(self, images: ImageSet, answers: Answers, errors: list[str] | None = None) -> Predictions:
+        names = [images.name(index) for index in range(len(images))]
+        boxes = [images.box(index) for index in range(len(images))] if images.has_boxes() else None
+        return Predictions(names, list(self.classes), *answers[:3], errors, boxes)
 
     def evaluate(
         self,
@@ -209,6 +218,14 @@ class Classifier(ABC):
         self, data: Data, top: int, false_alarms: float | None, device: str, precision: str = AUTO
     ) -> tuple[Drift, Predictions]:
         """The verdict, and the predictions behind it."""
+        judged = self._judging(top, false_alarms)
+        images = open_images(data, self.conversion)
+        return judged(images, self._classify(images, device, check_precision(precision), clues=True))
+
+    def _judging(
+        self, top: int, false_alarms: float | None
+    ) -> Callable[[ImageSet, Answers], tuple[Drift, Predictions]]:
+        """Refuses what can be refused before the work, and returns what makes the same of some images' answers."""
         check_range("top", top, 0)
         if false_alarms is not None:
             check_range("false_alarms", false_alarms, 1e-9, 0.5)
@@ -217,11 +234,29 @@ class Classifier(ABC):
                 "This model has seen too few images, so none is familiar to it and drift cannot be measured. "
                 "Adapt it first, or attach it with --source."
             )
-        images, reference = open_images(data, self.conversion), Reference.parse(stored, len(self.classes))
-        answers = self._classify(images, device, check_precision(precision), clues=True)
-        seen = self._named(images, answers)
-        watched = Watched(seen.images, self.classes, seen.drift, seen.probabilities.argmax(1), answers.clues)
-        return judge(watched, reference, top, false_alarms), seen
+        reference = Reference.parse(stored, len(self.classes))
+
+        def judged(images: ImageSet, answers: Answers) -> tuple[Drift, Predictions]:
+            seen = self._named(images, answers)
+            watched = Watched(seen.images, self.classes, seen.drift, seen.probabilities.argmax(1), answers.clues)
+            return judge(watched, reference, top, false_alarms), seen
+
+        return judged
+
+    @property
+    def _reviews(self) -> bool:
+        """Whether its answers have `review`."""
+        return False
+
+    def _portable(self) -> "Classifier":
+        """The same, such that a machine with other devices can unpickle it."""
+        return self
+
+    def _answering(
+        self, device: str, precision: str, count: int, clues: bool = False, cached: bool = True
+    ) -> Callable[[ImageSet], Answers]:
+        """`_classify` for each part of a set of `count` images. What all parts need is made ready once."""
+        return partial(self._classify, device=device, precision=precision, clues=clues)
 
     @abstractmethod
     def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:

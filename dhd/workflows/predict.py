@@ -1,9 +1,13 @@
 """Classify images. An ONNX file needs no torch."""
 
+from itertools import tee
+
 from dhd.data import Data
 from dhd.data.sets.claims import check_paths
 from dhd.files import StrPath
 from dhd.model.opening import as_classifier
+from dhd.model.passes import predicted
+from dhd.model.prediction_rows import joined, write_file
 from dhd.model.predictions import Classifier, Predictions
 
 
@@ -13,15 +17,26 @@ def predict(
     *,
     out: StrPath | None = None,
     probabilities: bool = False,
+    ray: bool | str | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> Predictions:
     """Return the predictions on `data` of a `Model`, or of a `.dhd` or an `.onnx` file.
 
-    With `out` they are written as a CSV file too, which with `probabilities` has a column for each class.
+    Args:
+        model: It is not changed.
+        data: Images, whose labels are not read.
+        out: A file to write them to as well: Parquet if it ends in `.parquet`, and else CSV.
+        probabilities: Whether that has a column for each class.
+        ray: A Ray cluster's address, or True for the one that is connected or else a local one. A broken image is
+            then a row with an error.
+        device: A torch device, or "auto".
+        precision: "auto", "fp32" for exact results, or "bf16".
     """
     check_paths(model=model, data=[data], files=[out])
-    predictions = as_classifier(model, device).predict(data, device=device, precision=precision)
-    if out is not None:
-        predictions.to_csv(out, probabilities=probabilities)
-    return predictions
+    batches = predicted(as_classifier(model, "cpu" if ray else device), data, device, precision, ray)
+    if out is None:
+        return joined(list(batches))
+    written, kept = tee(batches)
+    write_file(out, written, probabilities)
+    return joined(list(kept))
