@@ -94,6 +94,6 @@ def test_the_address_may_be_left_out(line, address, model, monkeypatch):
     asked = []
     monkeypatch.setattr("dhd.cli.options.claim", lambda *_, **__: None)
     monkeypatch.setattr("dhd.cli.predict.open_classifier", lambda *_: model)
-    monkeypatch.setattr("dhd.model.passes.predicted", lambda *given: asked.append(given[-1]) or (one for one in ()))
+    monkeypatch.setattr("dhd.model.passes.predicted", lambda *given: asked.append(given[4]) or (one for one in ()))
     assert CliRunner().invoke(app, ["predict", *line.split()], catch_exceptions=False).exit_code == 0
     assert asked == [address]

@@ -1,7 +1,8 @@
 """A classifier's answers for any number of images, here or on a cluster. Imports no torch."""
 
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -22,16 +23,31 @@ Faults = dict[int, DhdError]
 
 
 def predicted(
-    classifier: Classifier, data: Data, device: str, precision: str, ray: bool | str | None = None
-) -> Generator[Predictions, None, None]:
-    """A stretch at a time, up to any broken image. On Ray that is a row with an error, unless `data` skips it."""
+    classifier: Classifier, data: Data, device: str, precision: str, ray: bool | str | None = None,
+    seen: Callable[[ImageSet, list[str]], None] | None = None,
+) -> Generator[Predictions, None, None]:  # fmt: skip
+    """A stretch at a time, whose images and labels have been `seen` first.
+
+    A broken image ends them. On Ray it is a row with an error, unless `data` says to skip it.
+    """
+    with closing(_stretches(classifier, data, device, precision, ray)) as stretches:
+        for images, predictions in stretches:
+            if seen:
+                seen(images, predictions.labels)
+            yield predictions
+
+
+def _stretches(
+    classifier: Classifier, data: Data, device: str, precision: str, ray: bool | str | None
+) -> Generator[tuple[ImageSet, Predictions], None, None]:
     check_precision(precision)
     if not ray:
         images = open_images(data, classifier.conversion)
         work = partial(up_to_a_fault, classifier._answering(device, precision, len(images)))
         for places, (answers, fault) in in_stretches(images, lambda: work, None, "Reading images"):
             if answers:
-                yield classifier._named(images.subset(places[: len(answers.drift)]), answers)
+                part = images.subset(places[: len(answers.drift)])
+                yield part, classifier._named(part, answers)
             if fault:
                 raise fault
         return
@@ -39,11 +55,12 @@ def predicted(
     with connected(ray, device) as cluster:
         for part, answers, faults in _on_cluster(classifier, images, cluster, precision, clues=False):
             if not skips:
-                yield with_errors(classifier, part, answers, faults)
+                yield part, with_errors(classifier, part, answers, faults)
                 continue
             warn_skipped(faults.values())
             if answers:
-                yield classifier._named(part.subset(at for at in range(len(part)) if at not in faults), answers)
+                kept = part.subset(at for at in range(len(part)) if at not in faults)
+                yield kept, classifier._named(kept, answers)
 
 
 def answered(

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.model.prediction_rows import write_csv
 from dhd.precision import AUTO, check_precision
-from dhd.scores.metrics import Evaluation, evaluate_probabilities
+from dhd.scores.metrics import Evaluation, evaluate_probabilities, with_sites
 from dhd.scores.paired import pair
 
 
@@ -135,9 +135,10 @@ class Classifier(ABC):
         return self._evaluate(data, against, independent, device, precision)[0]
 
     def _evaluate(
-        self, data: Data, against: "Classifier | None", independent: bool, device: str, precision: str
-    ) -> tuple[Evaluation, ImageSet]:
-        """The scores, and the images behind them."""
+        self, data: Data, against: "Classifier | None", independent: bool, device: str, precision: str,
+        sites: Mapping[str, np.ndarray] = {},
+    ) -> tuple[Evaluation, ImageSet]:  # fmt: skip
+        """The scores, also of the images at each of the `sites`' places, and the images behind them."""
         data = list(data) if isinstance(data, Iterator) else data
         labelled = open_labelled(data, self.conversion)
         truth = labelled.indices(self.classes)
@@ -150,12 +151,11 @@ class Classifier(ABC):
         taught = np.any([model._taught_by(seen.images) for model, seen, _ in sides], axis=0)
         groups = None if independent else scenes(labelled.images, truth)
 
-        def scores(among: np.ndarray | slice) -> Evaluation:
+        def scores(among: np.ndarray) -> Evaluation:
             own, *other = (scorer(groups, among) for scorer in scorers)
             return replace(own, against=pair(own, *other)) if other else own
 
-        untaught = scores(~taught) if taught.any() and not taught.all() else None
-        return replace(scores(slice(None)), taught=int(taught.sum()), untaught=untaught), labelled.images
+        return with_sites(scores, taught, sites), labelled.images
 
     def _taught_by(self, images: ImageSet) -> np.ndarray:
         """Whether each image's label has taught it. If any has, a warning says that a score on them all is too high."""
