@@ -93,10 +93,8 @@ _READING = {
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """A command that takes `files: Reader` gets those flags in its place."""
+    """Give a command those flags in place of its parameter `files: Reader`."""
     own = inspect.signature(command).parameters
-    if "files" not in own:
-        return command
 
     @wraps(command)
     def run(**given: Any) -> None:

@@ -22,7 +22,10 @@ def stream(
     files: options.Reader,
     model: ModelFile,
     target: Annotated[
-        str, typer.Argument(help=f"Images: {DATA_FORMS}, or - for paths on standard input. Labels only score.")
+        str,
+        typer.Argument(
+            help=f"Images: {DATA_FORMS}, a camera's URL, or - for paths on standard input. Labels only score."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     method: Annotated[str, typer.Option(help="One that `dhd methods` lists for streams.")] = "crodobo",
@@ -52,7 +55,9 @@ def stream(
     as_json: Json = False,
 ) -> None:
     """Predict each batch, learn from it once, and keep nothing of it."""
-    if target == "-" and not (predictions or as_json):
+    from dhd.data.sets.camera import is_camera
+
+    if (target == "-" or is_camera(files(target).place)) and not (predictions or as_json):
         predictions = _DASH
     if predictions == _DASH and as_json:
         raise DhdError("--json and the predictions cannot share standard output. Give --predictions a file.")

@@ -13,7 +13,7 @@ from dhd.cluster import Cluster, connected
 from dhd.data import Data, Files, ImageSet, open_images
 from dhd.data.images.skipping import cause_of, warn_skipped
 from dhd.data.images.stretches import Work, in_stretches, up_to_a_fault, without_broken
-from dhd.data.sets.opening import _open
+from dhd.data.sets.opening import open_unchecked
 from dhd.drift.looks import Clues
 from dhd.errors import DhdError
 from dhd.model.predictions import Answers, Classifier, Predictions
@@ -103,7 +103,7 @@ def _unchecked(classifier: Classifier, data: Data) -> ImageSet:
     """A listed file that is missing is one more broken image."""
     data = Files(data) if isinstance(data, str | PathLike) else data
     data = replace(data, skip_bad=True) if isinstance(data, Files) else data
-    return _open(data, classifier.conversion)[0].converted(classifier.conversion)
+    return open_unchecked(data, classifier.conversion)
 
 
 def _on_cluster(

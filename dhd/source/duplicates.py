@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 
 from dhd.data import ImageSet
 from dhd.data.images.scenes import components
+from dhd.data.images.shots import shots
 from dhd.data.images.thumbnails import thumbnails
 
 # Each image is compared with this many of the other classes, and with about this many of its own.
@@ -20,12 +21,14 @@ def duplicate_groups(images: ImageSet, labels: Tensor, nearness: float) -> Tenso
     """For each of some shuffled images, the index of the first in its group. Every image is decoded.
 
     Two images of a class are near copies if their thumbnails lie under `nearness` times as far apart as either lies
-    from any other class.
+    from any other class. So are the frames of one of a video's scenes.
     """
+    # First, since it decodes a video's frames in their own order.
+    scenes = torch.from_numpy(shots(images, labels.numpy())) if nearness else torch.arange(len(images))
     small = torch.from_numpy(thumbnails(images)).flatten(1)
     first: dict[bytes, int] = {}
     copies = torch.tensor([first.setdefault(images.digest(index), index) for index in range(len(images))])
-    links = [torch.stack([torch.arange(len(images)), copies])]
+    links = [torch.stack([torch.arange(len(images)), firsts]) for firsts in (copies, scenes)]
     for label in labels.unique() if nearness else ():
         members, others = (labels == label).nonzero()[:, 0], (labels != label).nonzero()[:_COMPARED, 0]
         groups = _groups_in_a_class(_unit(small[members]), _unit(small[others]), nearness)

@@ -11,6 +11,7 @@ from typing import Any
 from dhd.data import LabelledImages
 from dhd.data.images.skipping import cause_of
 from dhd.data.sets.arriving import NOTHING_ARRIVED, Arrival, Arriving
+from dhd.data.sets.camera import Camera
 from dhd.errors import DhdError
 from dhd.judging.summary import trusted
 from dhd.model.model import Model
@@ -25,7 +26,9 @@ from dhd.workflows.stream import Stream
 class FileStream(Stream):
     """What `dhd stream` runs."""
 
-    def consume(self, target: Stored | Arriving, predictions: Path | None, checkpoint: Path, resume: bool) -> float:
+    def consume(
+        self, target: Stored | Arriving | Camera, predictions: Path | None, checkpoint: Path, resume: bool
+    ) -> float:
         """Step through `target`, and return the images a second. Stored data resumes to an unbroken run's result."""
         to_file = predictions not in (None, STANDARD_STREAM)
         identity = {**self._identity, "target or its order": target.identity, "--predictions": to_file}
@@ -65,18 +68,18 @@ class FileStream(Stream):
             # Paths do not arrive twice, and without a checkpoint a resumed run would start its predictions again.
             # A snapshot may replace the model that went in, which only a run with a checkpoint keeps a copy of.
             snapshot = self._snapshot_is_due(before)
-            if progress.due or (not before and isinstance(target, Arriving)) or (snapshot and not noted):
+            if progress.due or (not before and not isinstance(target, Stored)) or (snapshot and not noted):
                 note()
                 noted = True
             if snapshot:
                 self._timely_snapshot()
         if not self.images:
             raise DhdError(NOTHING_ARRIVED)
-        if progress.affordable or isinstance(target, Arriving):
+        if progress.affordable or not isinstance(target, Stored):
             note()
         return (self.images - seen) / seconds if seconds else 0.0
 
-    def summary(self, model: Model, again: Stored | Arriving | None, ensemble: bool) -> dict[str, Any]:
+    def summary(self, model: Model, again: Stored | Arriving | Camera | None, ensemble: bool) -> dict[str, Any]:
         """The run's figures as JSON values. Labelled data that can be read `again` gives the one-pass accuracy."""
         figures = {"method": self._session.request.method, "n": self.images, "outcome": model.history[-1]["outcome"]}
         figures |= {"predicts": self.predicts, "keeps_images": self.keeps_images}
@@ -90,11 +93,11 @@ class FileStream(Stream):
                 figures["one_pass_accuracy"] = one_pass.accuracy
         return figures
 
-    def report(self, path: Path, model: Model, figures: dict[str, Any], again: Stored | Arriving) -> None:
+    def report(self, path: Path, model: Model, figures: dict[str, Any], again: Stored | Arriving | Camera) -> None:
         """Write the page, which shows no image. Data that can be read `again` gives maps of groups of features."""
-        session, maps, origin = self._session, {}, "standard input"
+        session, maps = self._session, {}
+        origin = again.images.origin if isinstance(again, Stored) else again.identity
         if isinstance(again, Stored):
-            origin = again.images.origin
             with _reading_again("map in the report"):
                 maps = stream_maps(session.unadapted, model, again.images, session.tuning)
         sound = trusted(session.findings)

@@ -12,6 +12,7 @@ import numpy as np
 from dhd.data.images.image_set import ImageSet
 
 _MOST_THREADS, _AHEAD_A_THREAD, _BYTES_AHEAD = 8, 4, 128 * 2**20
+_REQUESTS_AT_ONCE = 16
 
 Result = TypeVar("Result")
 
@@ -24,7 +25,7 @@ def decoded(images: ImageSet, indices: Iterable[int] | None = None, side: int | 
 def ahead(images: ImageSet, read: Callable[[int], Result], indices: Iterable[int] | None = None) -> Iterator[Result]:
     """`read` of each index of `images`, in order. An error is raised at its image's turn."""
     indices = iter(range(len(images)) if indices is None else indices)
-    threads = _threads()
+    threads = _REQUESTS_AT_ONCE if images.is_remote() else _threads()
     if threads == 1 or len(images) < 2 or not images.suits_threads():
         yield from map(read, indices)
         return

@@ -3,7 +3,7 @@
 import struct
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -13,6 +13,7 @@ from dhd.data.images.deep_colour import has_deep_colour, low_bytes, stretched_fr
 from dhd.data.images.formats import readable_formats, unidentified
 from dhd.data.images.jpeg_ends import completed
 from dhd.data.images.pixels import check_sides, to_rgb, to_uint8
+from dhd.data.images.places import File
 from dhd.data.images.transparency import is_measured
 from dhd.data.images.window import FULL_RANGE
 from dhd.errors import DhdError
@@ -32,9 +33,10 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_ON_ITS_SIDE = 5, 6, 7, 8
 
 
-def decode_file(path: Path, conversion: Conversion = PLAIN, side: int | None = None) -> np.ndarray:
+def decode_file(path: File, conversion: Conversion = PLAIN, side: int | None = None) -> np.ndarray:
     """The first frame of an image file, upright, as uint8 `[H, W, 3]`.
 
     With `side`, a JPEG file is decoded at a half, a quarter or an eighth of its size if no side then falls under it.
@@ -42,7 +44,7 @@ def decode_file(path: Path, conversion: Conversion = PLAIN, side: int | None = N
     try:
         # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies on its side.
         with path.open("rb") as file, Image.open(file, formats=readable_formats()) as image:
-            _check_size(image, str(path))
+            check_size(image.height, image.width, str(path))
             # A phone's further frames are previews and depth maps, and Photoshop's are the first one's layers.
             if image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False):
                 # The text is the same for every image, so that Python shows it once.
@@ -68,7 +70,7 @@ def decode_file(path: Path, conversion: Conversion = PLAIN, side: int | None = N
 
 def decode_image(image: Image.Image, origin: str, conversion: Conversion = PLAIN) -> np.ndarray:
     """A PIL image of any mode, upright, as uint8 `[H, W, 3]`."""
-    _check_size(image, origin)
+    check_size(image.height, image.width, origin)
     brightest = stretched_from(image) if conversion.window else None
     pixels = _upright_pixels(image, origin)
     if brightest:
@@ -82,6 +84,13 @@ def decode_image(image: Image.Image, origin: str, conversion: Conversion = PLAIN
     return 255 - levels if meaning == _WHITE_IS_ZERO and pixels.dtype != np.uint8 else levels
 
 
+def jpeg_shape(path: File) -> tuple[int, int] | None:
+    """The upright height and width, from the header. None if it is no sound JPEG file."""
+    with suppress(Exception), path.open("rb") as file, Image.open(file, formats=["JPEG"]) as image:
+        return image.size if _orientation(image) in _ON_ITS_SIDE else image.size[::-1]
+    return None
+
+
 def least_side(size: int | Sequence[int]) -> int:
     """How far to reduce a photo that will be resized to `size`. Any nearer, and the decoder's crude filter shows."""
     return max(_LEAST_SIDE, _SPARE_RESOLUTION * int(np.max(size)))
@@ -92,13 +101,14 @@ def unreadable(origin: str, error: Exception) -> DhdError:
     return DhdError(f"{origin} cannot be read: {getattr(error, 'strerror', None) or error}.")
 
 
-def _check_size(image: Image.Image, origin: str) -> None:
-    if image.width * image.height > MAX_PIXELS:
+def check_size(height: int, width: int, origin: str) -> None:
+    """Refuse an image that is over the limits."""
+    if width * height > MAX_PIXELS:
         raise _too_large(origin)
-    check_sides(image.height, image.width, origin)
+    check_sides(height, width, origin)
 
 
-def _loaded_jpeg(image: Image.Image, path: Path) -> Image.Image:
+def _loaded_jpeg(image: Image.Image, path: File) -> Image.Image:
     try:
         image.load()
     except OSError:

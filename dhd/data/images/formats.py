@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from PIL import Image, PngImagePlugin
 
+from dhd.data.images.places import File
 from dhd.errors import DhdError
 
 # Pillow's still pictures. Its other formats are icons, videos, drawings, or programs that it would have run.
@@ -34,6 +34,11 @@ _SUFFIXES = {
     "TGA": ".tga",
 }
 IMAGE_SUFFIXES = tuple(" ".join(_SUFFIXES.values()).split())
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".asf"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".ogv", ".mxf"),
+)
+SHARD_SUFFIXES = ".tar", ".parquet"
 DICOM_ADVICE = "DICOM is not read: convert it to PNG or TIFF first."
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -53,15 +58,19 @@ def readable_formats() -> tuple[str, ...]:
     return tuple(name for name in _SUFFIXES if name in Image.OPEN)
 
 
-def is_dicom(path: Path) -> bool:
+def is_dicom(path: File) -> bool:
     """Whether the file is DICOM, which scanners often write with no extension."""
-    return path.suffix.lower() in (".dcm", ".dicom") or _first_bytes(path)[128:] == b"DICM"
+    return path.name.lower().endswith((".dcm", ".dicom")) or _first_bytes(path)[128:] == b"DICM"
 
 
-def unidentified(path: Path) -> DhdError:
+def unidentified(path: File) -> DhdError:
     """The error for a file that is in none of the formats."""
     if is_dicom(path):
         return DhdError(f"{path}: {DICOM_ADVICE}")
+    if path.name.lower().endswith(VIDEO_SUFFIXES):
+        return DhdError(
+            f"{path} is a video, where one image is needed. Pass it as the data, or name one of its frames."
+        )
     if _first_bytes(path)[4:].startswith(_HEIF_BRANDS) and "HEIF" not in readable_formats():
         return DhdError(f"{path} is a HEIC photo, which needs one more package: pip install pillow-heif.")
     if _first_bytes(path).startswith(_TIFF_STARTS):
@@ -72,7 +81,7 @@ def unidentified(path: Path) -> DhdError:
     return DhdError(f"{path} is damaged, or is not a JPEG, a PNG or another kind of image that is read.")
 
 
-def _first_bytes(path: Path) -> bytes:
+def _first_bytes(path: File) -> bytes:
     try:
         if not path.is_file():  # Opening a named pipe would wait for ever.
             return b""

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,13 @@ from dhd.data.images.conversion import PLAIN, Conversion
 DIGEST_BYTES = 16
 
 Measure = Callable[["ImageSet", int], bytes]
+
+
+class Moment(NamedTuple):
+    """A frame's `video`, and a number that grows with its time in that."""
+
+    video: str
+    frame: int
 
 
 class ImageSet(ABC):
@@ -44,6 +52,15 @@ class ImageSet(ABC):
         """Whether reading on several threads at once is safe, and slow enough to gain from it."""
         return False
 
+    def is_remote(self) -> bool:
+        """Whether each image is a request to a server, so that more threads than cores gain."""
+        return False
+
+    def shape(self, index: int) -> tuple[int, int]:
+        """The height and width of what `read` gives."""
+        height, width, _ = self.read(index).shape
+        return height, width
+
     def name(self, index: int) -> str:
         """What the user calls this image: its relative or listed path, or else its index."""
         return str(index)
@@ -54,6 +71,14 @@ class ImageSet(ABC):
 
     def has_boxes(self) -> bool:
         """Whether any image may have a `box`. Every view of a set gives the same answer."""
+        return False
+
+    def moment(self, index: int) -> Moment | None:
+        """Where a frame lies in its video."""
+        return None
+
+    def has_frames(self) -> bool:
+        """Whether any image may have a `moment`."""
         return False
 
     def digest(self, index: int) -> bytes:
@@ -121,6 +146,20 @@ class Joined(ImageSet):
     def has_boxes(self) -> bool:
         return any(part.has_boxes() for part in self._parts)
 
+    def moment(self, index: int) -> Moment | None:
+        part, place = self._locate(index)
+        return part.moment(place)
+
+    def has_frames(self) -> bool:
+        return any(part.has_frames() for part in self._parts)
+
+    def is_remote(self) -> bool:
+        return any(part.is_remote() for part in self._parts)
+
+    def shape(self, index: int) -> tuple[int, int]:
+        part, place = self._locate(index)
+        return part.shape(place)
+
     def measured(self, measure: Measure, index: int) -> bytes:
         part, place = self._locate(index)
         return part.measured(measure, place)
@@ -130,4 +169,6 @@ class Joined(ImageSet):
         return self._parts[number], self._chosen[index] - self._starts[number]
 
     def _through(self, conversion: Conversion) -> ImageSet:
-        return Joined([part.converted(conversion) for part in self._parts], self._chosen)
+        twin = Joined([part.converted(conversion) for part in self._parts], self._chosen)
+        twin.origin = self.origin
+        return twin

@@ -1,15 +1,16 @@
 """Where data lies: at a path, or at a URL that fsspec knows. A URL's secrets go to fsspec, and nowhere else."""
 
+import io
 import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeAlias
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from dhd.errors import DhdError
 
@@ -17,7 +18,8 @@ _SCHEME = re.compile(r"(?:\w+::)*([A-Za-z][\w+.-]+)://")
 # People paste passwords with an @ or a / in them. A number and a / after the colon are a port and a path.
 _USER = re.compile(r"(?<=://)(?:[^/@:\[]*:(?!\d+[/?]|/).*|[^/?]*)@", re.DOTALL)
 _QUERY = re.compile(r"(://[^?]*)\?.*", re.DOTALL)
-_WEB = "http", "https"
+WEB_SCHEMES = "http", "https"
+_BYTES_AT_ONCE = 2**22
 
 
 def scheme_of(given: object) -> str:
@@ -82,18 +84,24 @@ class Url:
         with self._reached() as (system, key):
             return system.cat_file(key)
 
-    def open(self, mode: str = "rb") -> IO[bytes]:
-        """A file that fetches the parts that are read."""
+    def read_part(self, start: int, end: int) -> bytes:
+        """Those bytes, or from a server that sends no parts the whole file."""
         with self._reached() as (system, key):
-            return system.open(key, mode, block_size=2**22)
+            return system.cat_file(key, start=start, end=end)
+
+    def open(self, mode: str = "rb", buffering: int = _BYTES_AT_ONCE) -> IO[bytes]:
+        """A file that fetches the parts that are read."""
+        if (size := self.size()) is None:
+            return io.BytesIO(self.read_bytes())
+        return io.BufferedReader(_Fetching(self, size), max(1, buffering))
 
     def names(self) -> list[str]:
         """Every file under this folder, relative to it."""
         with self._reached() as (system, key):
             found, start = system.find(key), key.partition("?")[0].rstrip("/") + "/"
-            system.invalidate_cache()
         # Some tools make an empty object for each folder.
-        return [name.removeprefix(start) for name in found if name.startswith(start) and not name.endswith("/")]
+        names = [name.removeprefix(start) for name in found if name.startswith(start) and not name.endswith("/")]
+        return [unquote(name) for name in names if "?" not in name] if scheme_of(key) in WEB_SCHEMES else names
 
     def reason(self, error: BaseException) -> str:
         """Why it could not be read. Libraries quote any piece of a URL, so for one with secrets they are not quoted."""
@@ -105,7 +113,7 @@ class Url:
         return (is_public and without_secrets(str(error)).rstrip(".")) or type(error).__name__
 
     def _is_web_folder(self) -> bool:
-        return scheme_of(self.given) in _WEB and not self.suffix
+        return scheme_of(self.given) in WEB_SCHEMES and not self.suffix
 
     def _info(self) -> dict[str, Any]:
         with self._reached() as (system, key):
@@ -113,7 +121,7 @@ class Url:
                 return system.info(key)
             except FileNotFoundError as error:
                 # fsspec's web client calls every failure a missing file.
-                if scheme_of(self.given) in _WEB and getattr(error.__cause__, "status", None) != 404:
+                if scheme_of(self.given) in WEB_SCHEMES and getattr(error.__cause__, "status", None) != 404:
                     raise
                 return {}
 
@@ -121,7 +129,7 @@ class Url:
     def _reached(self) -> Iterator[tuple[Any, str]]:
         try:
             system, key = _system(self.given)
-            if scheme_of(key) in _WEB:
+            if scheme_of(key) in WEB_SCHEMES:
                 start, mark, query = key.partition("?")
                 yield system, self._joined(start, quote(self.inside)) + mark + query
             else:
@@ -142,7 +150,68 @@ class Url:
         return scheme + mark + host + posixpath.normpath(posixpath.join("/", path, inside)).rstrip("/")
 
 
+class _Fetching(io.RawIOBase):
+    """fsspec's own files would raise errors that quote the whole URL."""
+
+    def __init__(self, url: Url, size: int) -> None:
+        self._url, self._size, self._position, self._whole = url, size, 0, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        start, end = self._position, min(self._size, self._position + len(buffer))
+        if start >= end:
+            return 0
+        part = self._whole or self._url.read_part(start, end)
+        if len(part) == self._size:
+            self._whole, part = part, part[start:end]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+
+@dataclass(frozen=True)
+class Held:
+    """A file's `content` in memory, with what decoding uses of `Path`."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+    def is_file(self) -> bool:
+        return True
+
+    def read_bytes(self) -> bytes:
+        return self.content
+
+    def open(self, mode: str = "rb") -> IO[bytes]:
+        return io.BytesIO(self.content)
+
+
 Place: TypeAlias = Path | Url
+File: TypeAlias = Place | Held
+
+
+def is_file(place: Place) -> bool:
+    """For a guess at where something may be. It never raises."""
+    with suppress(DhdError, OSError, ValueError):
+        return place.is_file()
+    return False
+
+
+def resolved(place: Place) -> Place:
+    """Absolute and without `..`. A link keeps its own name."""
+    return place if isinstance(place, Url) else Path(os.path.abspath(place))  # noqa: PTH100
 
 
 def place_of(given: str | os.PathLike[str] | Url) -> Place:
@@ -159,4 +228,4 @@ def _system(url: str) -> tuple[Any, str]:
     import fsspec
 
     # A listing that is kept would hide the files that come later.
-    return fsspec.url_to_fs(url, **{} if scheme_of(url) in _WEB else {"use_listings_cache": False})
+    return fsspec.url_to_fs(url, **{} if scheme_of(url) in WEB_SCHEMES else {"use_listings_cache": False})

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dhd.data.images.image_set import ImageSet
-from dhd.data.images.thumbnails import thumbnails
+from dhd.data.images.shots import shots
+from dhd.data.images.thumbnails import thumbnails, unit
 
 _COMPARED = 2048
 # A scene's longest link is at most this part of its distance from any other image.
@@ -19,16 +20,17 @@ def scenes(images: ImageSet, labels: np.ndarray) -> np.ndarray:
 
     A scene is a cluster of thumbnails, by single linkage, that a clear gap parts from all others. Alike but distinct
     images shade into the rest and leave no gap. Its frames share a label but for one slip, as a camera's images do not.
+    A video's `shots` are scenes too.
     """
     small = thumbnails(images).reshape(len(images), -1)
     # Near copies stay near in any one direction, so overlapping blocks keep the time linear.
     direction = np.random.default_rng(0).normal(size=small.shape[1]).astype(np.float32)
     parts = np.split(small, range(_COMPARED, len(small), _COMPARED))
-    order = np.concatenate([_unit(part) @ direction for part in parts]).argsort(kind="stable")
-    pairs = [np.zeros((2, 0), int)]
+    order = np.concatenate([unit(part) @ direction for part in parts]).argsort(kind="stable")
+    pairs = [np.stack([np.arange(len(images)), shots(images, labels)])]
     for start in range(0, max(1, len(order) - _COMPARED // 2), _COMPARED // 2):
         block = order[start : start + _COMPARED]
-        pairs += [block[np.stack([one[:-1], one[1:]])] for one in _clusters(_unit(small[block]), labels[block])]
+        pairs += [block[np.stack([one[:-1], one[1:]])] for one in _clusters(unit(small[block]), labels[block])]
     return components(np.concatenate(pairs, 1), len(images))
 
 
@@ -59,9 +61,3 @@ def _clusters(rows: np.ndarray, labels: np.ndarray) -> list[list[int]]:
         if link <= _LOOSE * gaps[node] and np.bincount(labels[own]).max() >= len(own) - 1:
             (tight if link <= _TIGHT * gaps[node] else loose).append(own)
     return tight + loose if len(set().union(*tight, *loose)) > _MOST * len(rows) else tight
-
-
-def _unit(small: np.ndarray) -> np.ndarray:
-    """Without brightness and contrast."""
-    rows = small - small.mean(1, keepdims=True, dtype=np.float32)
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)

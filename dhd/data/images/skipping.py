@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 
 from dhd.data.images.ahead import ahead, decoded
-from dhd.data.images.files import SKIP_ADVICE
+from dhd.data.images.encoded import SKIP_ADVICE
 from dhd.data.images.image_set import ImageSet
 from dhd.errors import DhdError
 

@@ -21,5 +21,11 @@ def thumbnails(images: ImageSet) -> np.ndarray:
     return np.frombuffer(joined, np.uint8).reshape(-1, SIDE, SIDE, 3)
 
 
+def unit(small: np.ndarray) -> np.ndarray:
+    """Flat thumbnails [n, values] without brightness and contrast."""
+    rows = small - small.mean(1, keepdims=True, dtype=np.float32)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
+
+
 def _thumbnail(images: ImageSet, index: int) -> bytes:
     return Image.fromarray(images.read(index, least_side(SIDE))).resize((SIDE, SIDE), Image.Resampling.BOX).tobytes()

@@ -10,7 +10,9 @@ from pathlib import Path
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.files import ImageFiles
 from dhd.data.images.image_set import ImageSet
+from dhd.data.images.places import Place, Url
 from dhd.data.images.skipping import sort_out, warn_skipped
+from dhd.data.sets.camera import Camera, is_camera
 from dhd.data.sets.files import Files
 from dhd.errors import DhdError
 
@@ -25,7 +27,7 @@ class Arriving:
     """One path a line. Relative ones start at `root`."""
 
     lines: BufferedIOBase
-    root: Path | None
+    root: Place | None
     skip_bad: bool
     conversion: Conversion
 
@@ -60,11 +62,11 @@ class Arriving:
         yield _decoded([unfinished])
 
 
-def arrivals_of(files: Files, conversion: Conversion) -> Arriving | None:
+def arrivals_of(files: Files, conversion: Conversion) -> Arriving | Camera | None:
     """The images of `-`, which has paths on standard input, or of a camera's URL. None for stored data."""
     if str(files.path) == "-":
         return Arriving(sys.stdin.buffer, files.root_place, files.skip_bad, conversion)  # type: ignore[arg-type]
-    return None
+    return Camera(url, files.every, conversion) if isinstance(url := files.place, Url) and is_camera(url) else None
 
 
 def _decoded(lines: list[bytes]) -> list[str]:

@@ -11,8 +11,9 @@ from typing import Any
 
 from dhd.data.images.formats import IMAGE_SUFFIXES
 from dhd.data.images.labels import LabelledImages
+from dhd.data.sets.files import Files
 from dhd.data.sets.folders import LABEL_TABLES
-from dhd.data.sets.opening import Files, files_read
+from dhd.data.sets.stored import files_read
 from dhd.errors import DhdError
 from dhd.files import StrPath, check_writable
 from dhd_export.scratch import TOKEN_DIGITS, InUseError, holding

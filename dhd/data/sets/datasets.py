@@ -3,17 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from dhd.data.images.decoding import decode_file, decode_image, unreadable
-from dhd.data.images.files import file_bytes, has_large_files
+from dhd.data.images.encoded import file_bytes
+from dhd.data.images.files import has_large_files
 from dhd.data.images.image_set import ImageSet, pixel_content
 from dhd.data.images.labels import NoLabelsError, label_names
 from dhd.data.images.pixels import array_levels, is_array, is_torch, to_numpy, to_rgb
+from dhd.data.images.places import place_of, without_secrets
 from dhd.data.tables.names import IMAGE_NAMES, LABEL_NAMES, named
 from dhd.errors import DhdError
 
@@ -36,7 +37,7 @@ class ImageItems(ImageSet):
         """The path as it was given in a list, or else the index."""
         # A Dataset would load an image just to be asked for its name.
         image = self._image(index) if isinstance(self._items, list | tuple) else None
-        return os.fspath(image) if isinstance(image, str | os.PathLike) else str(index)
+        return without_secrets(os.fspath(image)) if isinstance(image, str | os.PathLike) else str(index)
 
     def read(self, index: int, side: int | None = None) -> np.ndarray:
         """Fetch one item and convert its image."""
@@ -44,7 +45,7 @@ class ImageItems(ImageSet):
 
     def suits_threads(self) -> bool:
         """For a list of paths. A Dataset or a PIL image may hold a file open."""
-        return self._is_list_of_paths and has_large_files(Path(self._image(index)) for index in range(len(self)))
+        return self._is_list_of_paths and has_large_files(place_of(self._image(index)) for index in range(len(self)))
 
     @cached_property
     def _is_list_of_paths(self) -> bool:
@@ -54,7 +55,7 @@ class ImageItems(ImageSet):
     def _content(self, index: int) -> bytes:
         image = self._image(index)
         if isinstance(image, str | os.PathLike):
-            return file_bytes(Path(image))
+            return file_bytes(place_of(image))
         return pixel_content(self._decode(image, index))
 
     def _image(self, index: int) -> Any:
@@ -66,7 +67,7 @@ class ImageItems(ImageSet):
     def _decode(self, image: Any, index: int, side: int | None = None) -> np.ndarray:
         origin = f"image {index} of {self.origin}"
         if isinstance(image, str | os.PathLike):
-            return decode_file(Path(image), self.conversion, side)
+            return decode_file(place_of(image), self.conversion, side)
         if isinstance(image, Image.Image):
             return decode_image(image, origin, self.conversion)
         if is_array(image) and image.ndim in (2, 3):

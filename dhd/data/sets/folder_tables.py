@@ -4,9 +4,12 @@ import os
 
 from dhd.data.images.files import ImageFiles
 from dhd.data.images.labels import NoLabelsError
+from dhd.data.images.parts import parts_of
+from dhd.data.images.places import Place
 from dhd.data.sets.folders import Folder
 from dhd.data.tables.columns import Columns
 from dhd.data.tables.listing_files import read_listing
+from dhd.data.tables.listings import Listing
 from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
 
@@ -17,8 +20,7 @@ def tabled_column(folder: Folder, columns: Columns, name: str) -> list[str]:
         raise DhdError(f"{folder.path}: no column is named {name}. It holds no table, such as metadata.csv.")
     known: dict[str, str] = {}
     for table in folder.tables:
-        listing = read_listing(table, columns)
-        listed = locate(table, [entry.path for entry in listing.entries], table.parent)
+        listing, listed = _read(table, columns)
         known |= zip(_keys(listed), listing.cells(name), strict=True)
     return [known.get(key, "") for key in _keys(folder.images)]
 
@@ -27,8 +29,7 @@ def tabled_labels(folder: Folder, columns: Columns, skip_bad: bool, partly: bool
     """Each image's label. If the folder may be only `partly` labelled, an image without one has the empty one."""
     known: dict[str, str] = {}
     for table in folder.tables:
-        listing = read_listing(table, columns)
-        listed = locate(table, [entry.path for entry in listing.entries], table.parent)
+        listing, listed = _read(table, columns)
         listing.check_present(listed, range(len(listed)), None, skip_bad)
         try:
             labels = listing.labels(partly)
@@ -46,6 +47,16 @@ def tabled_labels(folder: Folder, columns: Columns, skip_bad: bool, partly: bool
             f"{folder.names[labels.index('')]}. Pass the table itself to read only those that it lists."
         )
     return labels
+
+
+def _read(table: Place, columns: Columns) -> tuple[Listing, ImageFiles]:
+    listing = read_listing(table, columns)
+    if any(parts_of(entry.path).file != entry.path for entry in listing.entries):
+        raise DhdError(
+            f"{table} is about boxes or frames, and not whole files. Pass it in place of its folder. "
+            "--boxes none reads whole images."
+        )
+    return listing, locate(table, [entry.path for entry in listing.entries], table.parent)
 
 
 def _keys(files: ImageFiles) -> list[str]:

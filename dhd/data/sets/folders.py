@@ -5,14 +5,17 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
 from dhd.data.images.decoding import unreadable
 from dhd.data.images.files import ImageFiles
-from dhd.data.images.formats import DICOM_ADVICE, IMAGE_SUFFIXES, is_dicom
+from dhd.data.images.formats import DICOM_ADVICE, IMAGE_SUFFIXES, SHARD_SUFFIXES, VIDEO_SUFFIXES, is_dicom
 from dhd.data.images.junk import is_junk
 from dhd.data.images.labels import NoLabelsError
+from dhd.data.images.places import Place, Url
 from dhd.data.tables.names import named, words
 from dhd.errors import DhdError
 
@@ -24,39 +27,44 @@ _SPLIT = re.compile(r"(train|val|valid|validation|dev|eval|evaluation|test|holdo
 
 
 class Folder(NamedTuple):
-    """The names of a folder's images, sorted, and the tables among them that hold their labels."""
+    """The sorted `names` of a folder's images, videos or shards, the tables of their labels, and its other files."""
 
-    path: Path
+    path: Place
     names: list[str]
-    tables: list[Path]
+    tables: list[Place]
+    others: list[str]
 
     @property
     def images(self) -> ImageFiles:
-        """The images under those names."""
+        """The files of those names."""
         return ImageFiles(str(self.path), self.path, self.names)
 
+    def check(self) -> None:
+        """Refuse a folder with nothing to read, and warn about files in other formats."""
+        skipped = _describe_skipped(self.path, self.others) if self.others else ""
+        if not self.names:
+            raise DhdError(f"{self.path} holds no images. {skipped}".strip())
+        if skipped:
+            warnings.warn(f"{self.path}: {skipped}", stacklevel=1)
 
-def open_folder(folder: Path) -> Folder:
-    """Every image under `folder`. Warns about files in other formats."""
-    images: list[str] = []
-    tables: list[Path] = []
-    others: list[str] = []
+
+def list_folder(folder: Place, pattern: str = "*", with_videos: bool = False) -> Folder:
+    """What matches the `pattern` under it: the images, or else the videos, or else the shards of one kind.
+
+    A phone leaves clips among its photos, so videos are read beside images only `with_videos`.
+    """
     try:
-        for name in _walk(folder, "", (folder.resolve(),)):
-            if name.lower().endswith(IMAGE_SUFFIXES):
-                images.append(name)
-            elif name.rpartition("/")[2].lower() in LABEL_TABLES:
-                tables.append(folder / name)
-            else:
-                others.append(name)
+        found = filter(_is_shown, folder.names()) if isinstance(folder, Url) else _walk(folder, "", (folder.resolve(),))
+        names = sorted(found if pattern == "*" else (name for name in found if fnmatchcase(name, pattern)))
     except OSError as error:
         raise unreadable(str(error.filename or folder), error) from error
-    skipped = _describe_skipped(folder, others) if others else ""
-    if not images:
-        raise DhdError(f"{folder} holds no images. {skipped}".strip())
-    if skipped:
-        warnings.warn(f"{folder}: {skipped}", stacklevel=1)
-    return Folder(folder, sorted(images), sorted(tables))
+    tables = {name for name in names if name.rpartition("/")[2].lower() in LABEL_TABLES}
+    kinds = IMAGE_SUFFIXES + VIDEO_SUFFIXES * with_videos, VIDEO_SUFFIXES, *SHARD_SUFFIXES
+    kind = next((one for one in kinds if any(name.lower().endswith(one) and name not in tables for name in names)), ())
+    read, others = list[str](), list[str]()
+    for name in filterfalse(tables.__contains__, names):
+        (read if name.lower().endswith(kind) else others).append(name)
+    return Folder(folder, read, [folder / name for name in sorted(tables)], others)
 
 
 def folder_labels(folder: Folder) -> list[str]:
@@ -100,6 +108,20 @@ def refuse_splits(folder: Folder) -> None:
         )
 
 
+def refuse_mixed_splits(origin: object, names: set[str], advice: str) -> None:
+    """Refuse labelled files whose `names` say that they are of several of a data set's parts."""
+    found = {word for name in names for word in words(name) if _SPLIT.fullmatch(word)}
+    # A word that they all have, as in train_data/, tells no parts apart.
+    if len(parts := sorted(word for word in found if not all(word in words(name) for name in names))) > 1:
+        raise DhdError(
+            f"{origin}: holds several of a data set's parts: {', '.join(parts)}. Give one of them, {advice}."
+        )
+
+
+def _is_shown(name: str) -> bool:
+    return not any(part.startswith(".") or is_junk(part) for part in name.split("/"))
+
+
 def _inner_folders(folder: Folder) -> dict[str, set[str]]:
     """Each first-level folder, and the folders in it."""
     inner: dict[str, set[str]] = {}
@@ -111,7 +133,7 @@ def _inner_folders(folder: Folder) -> dict[str, set[str]]:
 def _walk(folder: Path, prefix: str, entered: tuple[Path, ...]) -> Iterator[str]:
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.startswith(".") or is_junk(entry.name):
+            if not _is_shown(entry.name):
                 continue
             # `entry.is_dir` raises for a link that leads to itself.
             if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
@@ -123,14 +145,19 @@ def _walk(folder: Path, prefix: str, entered: tuple[Path, ...]) -> Iterator[str]
                 yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", (*entered, real))
 
 
-def _describe_skipped(folder: Path, names: list[str]) -> str:
+def _describe_skipped(folder: Place, names: list[str]) -> str:
     suffixes = [Path(name).suffix.lower() or "with no extension" for name in names]
     counts = ", ".join(f"{count} {suffix}" for suffix, count in Counter(suffixes).most_common(5))
+    said = f"Skipped {len(names)} file(s) in formats that are not read ({counts})."
     examples = dict(zip(suffixes, names, strict=True)).values()
     advice = f" {DICOM_ADVICE}" if any(is_dicom(folder / name) for name in examples) else ""
     if table := next((name for name in names if name.lower().endswith((".csv", ".tsv", ".json", ".jsonl"))), None):
         advice += f" If {table} holds the labels, pass it in place of the folder."
+    if any(name.lower().endswith(VIDEO_SUFFIXES) for name in examples):
+        advice += " With --every, the videos beside images are read too."
+    if isinstance(folder, Url):
+        return f"{said}{advice}"
     # It may stand for a whole class, on a disk that is not mounted.
     if dead := next((name for name in names if not os.path.exists(folder / name)), None):  # noqa: PTH110 - never raises
         advice += f" {dead} is a link that leads nowhere."
-    return f"Skipped {len(names)} file(s) in formats that are not read ({counts}).{advice}"
+    return f"{said}{advice}"

@@ -1,12 +1,12 @@
 """The images and labels in an `.npz` file. No other entry is loaded, and nothing is unpickled."""
 
 import zipfile
-from pathlib import Path
 
 import numpy as np
 
 from dhd.data.images.decoding import unreadable
 from dhd.data.images.labels import NoLabelsError, label_names
+from dhd.data.images.places import Place
 from dhd.data.tables.columns import Columns, column_called
 from dhd.data.tables.names import words
 from dhd.errors import DhdError
@@ -15,12 +15,12 @@ _IMAGE_WORDS = {"images", "image", "imgs", "img", "x", "data", "pixels", "inputs
 _LABEL_WORDS = {"labels", "label", "y", "targets", "target"}
 
 
-def npz_images(path: Path, columns: Columns) -> np.ndarray:
+def npz_images(path: Place, columns: Columns) -> np.ndarray:
     """The entry that is chosen, or the only one that is named like images."""
     return _read(path, _image_entry(path, _entries(path), columns.image))
 
 
-def npz_labels(path: Path, columns: Columns) -> np.ndarray:
+def npz_labels(path: Place, columns: Columns) -> np.ndarray:
     """The entry that is chosen, or the one that goes with the images, as `y_test` does with `x_test`."""
     entries = _entries(path)
     images = _image_entry(path, entries, columns.image)
@@ -38,13 +38,13 @@ def npz_labels(path: Path, columns: Columns) -> np.ndarray:
     return _read(path, found[0])
 
 
-def npz_column(path: Path, name: str) -> list[str]:
+def npz_column(path: Place, name: str) -> list[str]:
     """The entry of that `name`, as text."""
     entries = _entries(path)
     return label_names(_read(path, entries[column_called(path, entries, name)]), f"{path}, {name}")
 
 
-def _image_entry(path: Path, entries: list[str], chosen: str | None) -> str:
+def _image_entry(path: Place, entries: list[str], chosen: str | None) -> str:
     if (chosen or "images") in entries:
         return chosen or "images"
     found = [name for name in entries if _IMAGE_WORDS & set(words(name)) or name == "arr_0"]
@@ -59,17 +59,17 @@ def _choose(entries: list[str], flag: str) -> str:
     return f"Its entries are {', '.join(entries) or 'none'}: choose one with {flag}."
 
 
-def _entries(path: Path) -> list[str]:
+def _entries(path: Place) -> list[str]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             return [name.removesuffix(".npy") for name in archive.namelist()]
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile) as error:
         raise DhdError(f"{path} is damaged, unreadable or not an .npz file.") from error
 
 
-def _read(path: Path, entry: str) -> np.ndarray:
+def _read(path: Place, entry: str) -> np.ndarray:
     try:
-        with np.load(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             return np.atleast_1d(archive[entry])
     except Exception as error:  # zipfile, zlib and NumPy each have their own types.
         raise unreadable(f"{path}: the entry `{entry}`", error) from error

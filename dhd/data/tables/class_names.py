@@ -14,6 +14,7 @@ from typing import Any
 
 import yaml
 
+from dhd.data.images.places import Place
 from dhd.data.tables.csv_files import SEPARATORS, TABLE_SUFFIXES, rows_of
 from dhd.data.tables.listings import read_text
 from dhd.data.tables.names import LABEL_NAMES, named
@@ -60,6 +61,11 @@ def parse_classes(given: ClassNames, described: bool = False) -> dict[str, str]:
     if not names or not all(names):
         raise DhdError("classes must name each output once, and a name is empty.")
     return {name: description for name, (_, description) in zip(names, pairs, strict=True)}
+
+
+def classes_in(path: Place) -> list[str]:
+    """The names in a file, in the order of their indices."""
+    return list(_of_file(path, False))
 
 
 def classes_among(notes: Mapping[str, Any]) -> list[str] | None:
@@ -127,7 +133,7 @@ def _by_index(indices: Iterable[Any], names: Iterable[str]) -> list[str]:
     return [name for _, name in ordered]
 
 
-def _of_file(path: Path, described: bool) -> _Entries:
+def _of_file(path: Place, described: bool) -> _Entries:
     if not path.is_file():
         raise DhdError(f"{path}: is neither a file of class names nor a list such as glass,metal.")
     text, suffix = read_text(path), path.suffix.lower()

@@ -4,11 +4,13 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
-from dhd.data.images.formats import IMAGE_SUFFIXES
+from dhd.data.images.formats import IMAGE_SUFFIXES, SHARD_SUFFIXES, VIDEO_SUFFIXES
 from dhd.data.images.labels import NoLabelsError
+from dhd.data.images.parts import parts_of
+from dhd.data.images.places import Place
+from dhd.data.tables.box_columns import box_columns, regions
 from dhd.data.tables.cells import as_whole_numbers, from_text, is_guarded
 from dhd.data.tables.label_studio import choices, linked_path
 from dhd.data.tables.names import ID_NAMES, IMAGE_NAMES, LABEL_NAMES, named
@@ -55,14 +57,14 @@ def image_column(header: list[str], rows: Sequence[Row], chosen: str | None, by_
     first = [next((row.cell(column) for row in rows if row.cell(column).strip()), "") for column in range(len(header))]
     pictured = [column for column in range(len(header)) if rows and _is_image(rows[0].cell(column))]
     by_doubt = [
-        [column for column in named(header, IMAGE_NAMES) if _HAS_EXTENSION.search(_path(first[column]))],
+        [column for column in named(header, IMAGE_NAMES) if _HAS_EXTENSION.search(_file(first[column]))],
         pictured if by_content and len(pictured) == 1 else [],
         [column for column in named(header, IMAGE_NAMES + ID_NAMES) if first[column] and not pictured],
     ]
     return next((Candidate(doubt, found[0]) for doubt, found in enumerate(by_doubt) if found), None)
 
 
-def no_image_column(path: Path, header: list[str]) -> DhdError:
+def no_image_column(path: Place, header: list[str]) -> DhdError:
     """The error for a table in which `image_column` finds none."""
     return DhdError(
         f"{path}: it is not clear which column holds the images. {_columns_found(header)} "
@@ -72,12 +74,13 @@ def no_image_column(path: Path, header: list[str]) -> DhdError:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows under a header, and the column that holds the images."""
+    """Rows under a header, and the column that holds the images. `boxes` is their form, if the user has told it."""
 
-    path: Path
+    path: Place
     header: list[str]
     rows: list[Row]
     image: int
+    boxes: str | None = None
 
     @property
     def layout(self) -> str:
@@ -85,7 +88,7 @@ class Table:
         return f" {_columns_found(self.header)} --image-column and --label-column choose among them."
 
     def paths(self) -> list[str]:
-        """Each row's image."""
+        """Each row's image, with any box after a #."""
         for column in named(self.header, LABEL_NAMES):
             self._column(column)  # A quote that is left open there swallows the next images.
         paths = list(map(_path, self._column(self.image)))
@@ -94,7 +97,14 @@ class Table:
             raise DhdError(f"{self.path}, {where}: the column {self.header[self.image]} is empty.{self.layout}")
         if paths and paths[0].startswith("data:image/"):
             raise DhdError(f"{self.path}: the column {self.header[self.image]} holds images, not paths.{self.layout}")
-        return paths
+        if self.boxes == "none" or not (found := box_columns(self.header)):
+            return paths
+        # dhd's own predictions have the box in the name already.
+        bare = (row for row, path in zip(self.rows, paths, strict=True) if not parts_of(path).region)
+        boxes = regions(
+            self.path, {row.where: [*map(row.cell, found.positions)] for row in bare}, found.form, self.boxes
+        )
+        return [f"{path}{boxes.get(row.where, '')}" for row, path in zip(self.rows, paths, strict=True)]
 
     def labels(self, chosen: str | None) -> list[tuple[str, ...]]:
         """Each row's labels, from the `chosen` column, a column a class, or the column with a usual name."""
@@ -161,8 +171,12 @@ def _path(cell: str) -> str:
     return linked_path(from_text(cell))
 
 
+def _file(cell: str) -> str:
+    return parts_of(_path(cell)).file
+
+
 def _is_image(cell: str) -> bool:
-    return _path(cell).lower().endswith(IMAGE_SUFFIXES)
+    return _file(cell).lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES + SHARD_SUFFIXES * ("#" in cell))
 
 
 def _columns_found(header: list[str]) -> str:

@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
+from dhd.data.images.places import Place
 from dhd.data.tables.columns import Columns, Row, Table, image_column, no_image_column
 from dhd.errors import DhdError
 
@@ -15,7 +15,7 @@ SEPARATORS = ",;\t|"
 _ROWS_SEARCHED = 50
 
 
-def read_table(path: Path, text: str, columns: Columns) -> Table | None:
+def read_table(path: Place, text: str, columns: Columns) -> Table | None:
     """The table under the row that is most surely its header, or None for a text file that is no table."""
     is_table = path.suffix.lower() in TABLE_SUFFIXES
     try:
@@ -41,7 +41,8 @@ def read_table(path: Path, text: str, columns: Columns) -> Table | None:
         if any(map(str.strip, row.cells[len(header.cells) :])):
             raise DhdError(f"{path}, {row.where}: more cells than the header. Quote any with a separator.")
     # Tables that were joined end to end repeat their header.
-    return Table(path, list(map(str.strip, header.cells)), [row for row in rows if row.cells != header.cells], column)
+    rows = [row for row in rows if row.cells != header.cells]
+    return Table(path, list(map(str.strip, header.cells)), rows, column, columns.boxes)
 
 
 def rows_of(text: str, separator: str) -> Iterator[Row]:

@@ -22,6 +22,7 @@ class Draft:
     """The `table` at `path`, or a new one. Its `header` has a `label` column and the `further` ones."""
 
     def __init__(self, path: Path, columns: Columns, further: list[str]) -> None:
+        self._path = path
         text, self._old = (read_text(path), path.read_bytes()) if path.exists() else ("", b"")
         self._mark, self._encoding = next(
             (mark, code) for mark, code in _FORMS if (mark + text).encode(code, "replace") == self._old
@@ -58,24 +59,24 @@ class Draft:
         try:
             return text.encode(self._encoding)
         except UnicodeEncodeError as error:
-            raise DhdError(f"{self.table.path}: cannot hold {text[error.start]!r}. Save it as UTF-8.") from None
+            raise DhdError(f"{self._path}: cannot hold {text[error.start]!r}. Save it as UTF-8.") from None
 
     def save(self) -> None:
         """Append what is new, or else replace the whole file at once."""
         content = self.encoded(self._mark + "".join(line for line, _ in self._rows.values()))
         if not self._old or not content.startswith(self._old):
-            with replacing(self.table.path) as draft:
+            with replacing(self._path) as draft:
                 draft.write_bytes(content)
             return
         try:
-            with self.table.path.open("ab") as file:
+            with self._path.open("ab") as file:
                 file.write(content[len(self._old) :])
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
             with suppress(OSError):  # A full disk may have taken half a row.
-                os.truncate(self.table.path, len(self._old))
-            raise DhdError(f"{self.table.path}: cannot be written ({error.strerror}).") from error
+                os.truncate(self._path, len(self._old))
+            raise DhdError(f"{self._path}: cannot be written ({error.strerror}).") from error
 
     def _headers(self, text: str, separator: str) -> list[str]:
         return [row.where for row in rows_of(text, separator) if list(map(str.strip, row.cells)) == self.table.header]
@@ -89,5 +90,5 @@ class Draft:
                 rows[f"line {reader.line_num}"] = "".join(lines[start : reader.line_num]), cells
                 start = reader.line_num
         except csv.Error as error:
-            raise DhdError(f"{self.table.path}, line {start + 1}: a quote is out of place ({error}).") from error
+            raise DhdError(f"{self._path}, line {start + 1}: a quote is out of place ({error}).") from error
         return rows

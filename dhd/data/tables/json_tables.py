@@ -2,11 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from dhd.data.images.labels import label_names
+from dhd.data.images.places import Place
 from dhd.data.tables.cells import as_text
+from dhd.data.tables.coco import coco_records, is_coco
 from dhd.data.tables.columns import Columns, Row, Table, image_column, no_image_column
 from dhd.data.tables.label_studio import is_task, questions, task_columns
 from dhd.errors import DhdError
@@ -14,9 +15,9 @@ from dhd.errors import DhdError
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
-def read_json_table(path: Path, text: str, columns: Columns) -> tuple[Table, Columns]:
+def read_json_table(path: Place, text: str, columns: Columns) -> tuple[Table, Columns]:
     """The table, and the columns to read. The labels of annotated tasks are the answers to their one question."""
-    records = _records(path, text)
+    records = _records(path, text, columns.boxes)
     if records and all(map(is_task, records.values())):
         try:
             asked = questions(list(records.values()))
@@ -27,11 +28,16 @@ def read_json_table(path: Path, text: str, columns: Columns) -> tuple[Table, Col
             question = min(asked, default="choice")
             records = {where: _answered(record, question) for where, record in records.items()}
             columns = columns._replace(label=question)
+    return table_of(path, records, columns), columns
+
+
+def table_of(path: Place, records: dict[str, dict[str, Any]], columns: Columns) -> Table:
+    """From records, each under where it is."""
     header = list(dict.fromkeys(key for record in records.values() for key in record))
     rows = [Row(where, [_cell(record.get(key)) for key in header]) for where, record in records.items()]
     if not (found := image_column(header, rows, columns.image, by_content=True)):
         raise no_image_column(path, header)
-    return Table(path, header, rows, found.position), columns
+    return Table(path, header, rows, found.position, columns.boxes)
 
 
 def _answered(record: dict[str, Any], question: str) -> dict[str, Any]:
@@ -39,9 +45,11 @@ def _answered(record: dict[str, Any], question: str) -> dict[str, Any]:
     return record if isinstance(record.get(question), dict) else record | {question: None}
 
 
-def _records(path: Path, text: str) -> dict[str, dict[str, Any]]:
+def _records(path: Place, text: str, boxes: str | None) -> dict[str, dict[str, Any]]:
     if path.suffix.lower() == ".json" or text.lstrip().startswith("["):
         whole = _parse(str(path), text)
+        if is_coco(whole):
+            return coco_records(path, whole, boxes)
         whole = _by_image(path, whole) if isinstance(whole, dict) else whole
         if not isinstance(whole, list):
             raise DhdError(f'{path} is not a list of records, such as [{{"image": "a.jpg", "label": "cat"}}].')
@@ -56,7 +64,7 @@ def _records(path: Path, text: str) -> dict[str, dict[str, Any]]:
     return records
 
 
-def _by_image(path: Path, whole: dict[str, Any]) -> list[dict[str, Any]] | None:
+def _by_image(path: Place, whole: dict[str, Any]) -> list[dict[str, Any]] | None:
     """From a label or a record under each image's name. FiftyOne's are under `labels`, and index `classes`."""
     entries, classes = (whole["labels"], whole.get("classes")) if "labels" in whole else (whole, None)
     if not isinstance(entries, dict) or (entries is whole and any(isinstance(one, list) for one in whole.values())):
@@ -83,4 +91,6 @@ def _cell(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return json.dumps({"choices": value} if isinstance(value, list) else value)
+    if not isinstance(value, int | float | list | dict):  # Parquet has dates and decimals.
+        return as_text(str(value))
+    return json.dumps({"choices": value} if isinstance(value, list) else value, default=str)

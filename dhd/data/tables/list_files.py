@@ -2,10 +2,10 @@
 
 import re
 import warnings
-from pathlib import Path
 
 from dhd.data.images.formats import IMAGE_SUFFIXES
 from dhd.data.images.junk import is_left_behind
+from dhd.data.images.places import Place
 from dhd.data.tables.cells import as_whole_numbers
 from dhd.data.tables.listings import Entry, Listing
 from dhd.errors import DhdError
@@ -21,7 +21,7 @@ _INTEGER = re.compile(r"-?\d+")
 _SEVERAL_LABELS = re.compile(r"-?\d+(\s+-?\d+)+|.+\t.+")
 
 
-def read_list(listing: Path, text: str) -> Listing:
+def read_list(listing: Place, text: str) -> Listing:
     """The entries in the file's `text`. Blank lines and `#` comments are skipped."""
     entries, labels = [], []
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), start=1):
@@ -39,7 +39,7 @@ def read_list(listing: Path, text: str) -> Listing:
     return Listing(listing, entries, lambda: _labels(listing, entries, as_whole_numbers(labels)))
 
 
-def _labels(listing: Path, entries: list[Entry], labels: list[str]) -> list[tuple[str, ...]]:
+def _labels(listing: Place, entries: list[Entry], labels: list[str]) -> list[tuple[str, ...]]:
     for entry, label in zip(entries, labels, strict=True):
         if _SEVERAL_LABELS.fullmatch(label):
             raise DhdError(f"{listing}, {entry.where}: {label!r} is several labels, but an image has one.")
@@ -48,7 +48,7 @@ def _labels(listing: Path, entries: list[Entry], labels: list[str]) -> list[tupl
     return [(label,) if label else () for label in labels]
 
 
-def _named_after_folders(listing: Path, entries: list[Entry], labels: list[str]) -> list[str]:
+def _named_after_folders(listing: Place, entries: list[Entry], labels: list[str]) -> list[str]:
     """Integers take the folders' names where the two pair off one to one."""
     numbers = [str(int(label)) for label in labels]
     folders = [entry.path.replace("\\", "/").split("/")[:-1] for entry in entries]

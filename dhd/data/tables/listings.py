@@ -6,11 +6,13 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
-from dhd.data.images.files import ImageFiles, file_bytes
+from dhd.data.images.ahead import ahead
+from dhd.data.images.encoded import file_bytes
+from dhd.data.images.files import ImageFiles
 from dhd.data.images.labels import NoLabelsError
+from dhd.data.images.places import Place
 from dhd.data.tables.columns import Table
 from dhd.errors import DhdError
 
@@ -29,7 +31,7 @@ class Listing:
     A `table` has one row for each entry.
     """
 
-    path: Path
+    path: Place
     entries: list[Entry]
     read_labels: Callable[[], list[tuple[str, ...]]]
     layout: str = ""
@@ -55,9 +57,10 @@ class Listing:
             raise DhdError(f"{self.path}: no column is named {column}. It is a list with no header.")
         return self.table.cells(column)
 
-    def check_present(self, images: ImageFiles, rows: Sequence[int], root: Path | None, allow_missing: bool) -> None:
+    def check_present(self, images: ImageFiles, rows: Sequence[int], root: Place | None, allow_missing: bool) -> None:
         """Refuse `rows` whose files are not there."""
-        missing = [row for row in rows if not images.exists(row)]
+        present = ahead(images, images.exists, rows) if images.is_remote() else map(images.exists, rows)
+        missing = [row for row, is_there in zip(rows, present, strict=True) if not is_there]
         if len(missing) == len(rows):
             advice = (
                 f"Nothing under {root} matches the end of any listed path: check --root."
@@ -72,7 +75,7 @@ class Listing:
         raise DhdError(f"{self.path}, {where}: {path} cannot be read: no such file. {advice}")
 
 
-def read_text(listing: Path) -> str:
+def read_text(listing: Place) -> str:
     """The file's text, with its line ends as they are."""
     content = file_bytes(listing)
     # Excel's "Unicode Text" and PowerShell's `>` write UTF-16.
@@ -86,7 +89,7 @@ def read_text(listing: Path) -> str:
     return text
 
 
-def _from_code_page(listing: Path, content: bytes) -> str:
+def _from_code_page(listing: Place, content: bytes) -> str:
     """Excel's plain CSV is in the system's code page, which the file does not name. So the guess is shown."""
     try:
         text = content.decode("cp1252")
@@ -103,11 +106,11 @@ def _from_code_page(listing: Path, content: bytes) -> str:
     return text
 
 
-def _not_text(listing: Path) -> DhdError:
+def _not_text(listing: Place) -> DhdError:
     return DhdError(f"{listing} is not text in a known encoding. Save it as UTF-8.")
 
 
-def _warn_of_lookalikes(listing: Path, labels: list[str]) -> None:
+def _warn_of_lookalikes(listing: Place, labels: list[str]) -> None:
     """Typed labels such as "Cat" and "cat." would become two classes unnoticed."""
     first_spelling: dict[str, str] = {}
     for label in dict.fromkeys(unicodedata.normalize("NFC", label) for label in labels):

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from dhd.data.images.formats import IMAGE_SUFFIXES
 from dhd.data.images.image_set import ImageSet
+from dhd.data.images.parts import parts_of
+from dhd.data.images.places import Place
 from dhd.data.tables.listings import Listing
 from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
 
 
-def matches(listing: Listing, images: ImageSet, root: Path | None) -> list[list[int]]:
+def matches(listing: Listing, images: ImageSet, root: Place | None) -> list[list[int]]:
     """For each entry, the indices of the `images` that it stands for. Copies of one file may share an entry.
 
     An entry names an image as `dhd predict` does, or by its file's name alone if no other image has that. Otherwise it
@@ -40,7 +42,11 @@ def matches(listing: Listing, images: ImageSet, root: Path | None) -> list[list[
     by_content: dict[bytes, list[int]] = defaultdict(list)
     for index in range(len(images)):
         by_content[images.digest(index)].append(index)
-    return [known or (by_content[files.digest(row)] if files.exists(row) else []) for row, known in enumerate(found)]
+
+    def is_whole(row: int) -> bool:
+        return parts_of(files.name(row)).file == files.name(row) and files.exists(row)
+
+    return [known or (by_content[files.digest(row)] if is_whole(row) else []) for row, known in enumerate(found)]
 
 
 def _plain(path: str) -> str:

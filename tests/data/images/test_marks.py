@@ -5,7 +5,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from dhd.data import open_images
-from dhd.data.images import files
+from dhd.data.images import encoded
 from dhd.data.images.marks import marked, marks, pack, unpack
 
 
@@ -34,13 +34,13 @@ def test_a_picture_is_known_in_any_form_and_not_with_one_pixel_changed(seed, tmp
 def test_only_a_photo_that_may_be_known_is_decoded_in_full(tmp_path, monkeypatch):
     for seed in range(4):
         photo(seed).save(tmp_path / f"{seed}.jpg")
-    known, in_full, decode = marks(open_images(tmp_path).subset([2])), [], files.decode_file
+    known, in_full, decode = marks(open_images(tmp_path).subset([2])), [], encoded.decode_file
 
     def watched(path, conversion, side):
         in_full.extend([path.name] * (side is None))
         return decode(path, conversion, side)
 
-    monkeypatch.setattr(files, "decode_file", watched)
+    monkeypatch.setattr(encoded, "decode_file", watched)
     assert marked(open_images(tmp_path), known).tolist() == [False, False, True, False]
     assert in_full == ["2.jpg"]
 

@@ -171,7 +171,7 @@ def test_a_folders_own_table_goes_before_its_folders(table, tmp_path, name, cont
         ("metadata.csv", "file_name,label\nphotos/a.png,cat", r"2 image\(s\) are not in metadata.csv"),
         ("metadata.csv", "file_name,flaw\nphotos/a.png,dent", "'file_name', 'flaw'.*--label-column.*move it out"),
         ("labels.csv", "file_name,label\nphotos/a.png,cat\nphotos/a.png,dog", "has two labels"),
-        ("metadata.parquet", "", "Save it as CSV"),
+        ("metadata.parquet", "", "not a Parquet file"),
     ],
 )
 def test_a_folders_table_is_never_passed_over(table, tmp_path, name, content, message):
