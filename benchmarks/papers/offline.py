@@ -6,7 +6,7 @@ import torch
 
 import dhd
 from benchmarks.domains import of_classes, shuffled
-from benchmarks.papers.bench import DEFAULT, UNADAPTED, WHOLE, Bench, Figures, Run, without_checks
+from benchmarks.papers.bench import DEFAULT, UNADAPTED, WHOLE, Bench, Figures, Run, fingerprint, without_checks
 from benchmarks.papers.central_claim import discrepancies
 from benchmarks.papers.domains import domain
 from dhd.data import ImageSet, LabelledImages
@@ -18,6 +18,9 @@ from dhd.source.heads import HeadPlan, fit_source_heads
 from dhd.training.loop import fit
 from dhd.training.runtime import Runtime
 from dhd.training.session import Request, Session
+
+REMEMBERED = 10
+_last_first_step: dict[str, dhd.Model] = {}
 
 
 def accuracy(bench: Bench, run: Run) -> Figures:
@@ -47,12 +50,9 @@ def discrepancy(bench: Bench, run: Run) -> Figures:
 def sequence(bench: Bench, run: Run) -> Figures:
     """The accuracy on every domain, before the first step and after each."""
     tests = [bench.source(run)[1], *(domain(bench.data, name, "test") for name in run.task[1:])]
-    models, options = [bench.source_model(run)], {"remember": run.recipe.remember, **bench.runtime(run).keywords}
-    for name in run.task[1:]:
-        target = domain(bench.data, name).images
-        models.append(
-            dhd.adapt(models[-1], target, method=run.recipe.method, settings=run.settings, seed=run.seed, **options)
-        )
+    models = [bench.source_model(run), _first_step(bench, run)]
+    for name in run.task[2:]:
+        models.append(_step(bench, run, models[-1], name, run.recipe.remember))
     return {
         "accuracies": [[_score(bench, run, model, test) for test in tests] for model in models],
         "outcomes": [model.history[-1]["outcome"] for model in models[1:]],
@@ -77,6 +77,23 @@ def drawn(source: LabelledImages, count: int, seed: int) -> LabelledImages:
     labels = torch.from_numpy(source.indices(source.classes))
     kept = first_of_each_class(labels, torch.full((len(source.classes),), count))
     return source.subset(kept.nonzero()[:, 0].tolist())
+
+
+def _step(bench: Bench, run: Run, model: dhd.Model, name: str, remember: int) -> dhd.Model:
+    options = {"method": run.recipe.method, "settings": run.settings, "seed": run.seed, **bench.runtime(run).keywords}
+    return dhd.adapt(model, domain(bench.data, name).images, remember=remember, **options)
+
+
+def _first_step(bench: Bench, run: Run) -> dhd.Model:
+    """Remembering changes no weight, so the rows with and without it share this step."""
+    assert run.recipe.remember in (0, REMEMBERED)
+    key = fingerprint(bench, replace(run, recipe=replace(run.recipe, remember=0)))
+    if key not in _last_first_step:
+        _last_first_step.clear()
+        _last_first_step[key] = _step(bench, run, bench.source_model(run), run.task[1], REMEMBERED)
+    model = _last_first_step[key]
+    memory = model.source.memory if run.recipe.remember else model.source.memory.of_source
+    return replace(model, source=replace(model.source, memory=memory))
 
 
 def _adapted(bench: Bench, run: Run, part: LabelledImages | None = None) -> dhd.Model:

@@ -6,7 +6,7 @@ from itertools import permutations, product
 
 from benchmarks.papers.bench import DEFAULT, UNADAPTED, WHOLE, Bench, Figures, Recipe, Run
 from benchmarks.papers.domains import DIGIT_TASKS, OFFICE_31, OFFICE_31_TASKS, OFFICE_HOME_TASKS, Task
-from benchmarks.papers.offline import accuracy, discrepancy, few_classes, forgetting, sequence
+from benchmarks.papers.offline import REMEMBERED, accuracy, discrepancy, few_classes, forgetting, sequence
 from benchmarks.papers.protocols import DIGITS, FINE_TUNED, FROZEN, PAPER, PHOTOS, PLAIN_DIGITS, Protocol
 from benchmarks.papers.streams import online
 from dhd.methods import METHODS
@@ -57,7 +57,7 @@ _TERMS = {"The default": Recipe(DEFAULT)} | {
 }
 _CONTINUAL = {
     "The default": Recipe(DEFAULT),
-    "with `--remember 10`": Recipe(DEFAULT, remember=10),
+    "with `--remember 10`": Recipe(DEFAULT, remember=REMEMBERED),
     "`replay`": Recipe("replay"),
     "`shot`": Recipe("shot"),
 }
