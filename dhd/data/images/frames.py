@@ -65,8 +65,8 @@ class VideoFrames(ImageSet):
         return f"{self._videos.name(video)}#t={(line.stamps[frame] - line.stamps[0]) * line.unit:.3f}"
 
     def moment(self, index: int) -> Moment:
-        video, frame = self._locate(index)
-        return Moment(str(self._videos.path(video)), frame)
+        video, stamp = self._stamp(index)
+        return Moment(str(self._videos.path(video)), stamp)
 
     def has_frames(self) -> bool:
         return True

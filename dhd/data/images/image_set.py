@@ -22,7 +22,7 @@ class Moment(NamedTuple):
     """A frame's `video`, and a number that grows with its time in that."""
 
     video: str
-    frame: int
+    stamp: int
 
 
 class ImageSet(ABC):
