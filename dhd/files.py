@@ -1,6 +1,7 @@
 """Writing output files so that a failure never damages what was there."""
 
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -19,6 +20,9 @@ def check_writable(path: StrPath, *, folder: bool = False) -> None:
     path = Path(path)
     if path == Path("-"):
         raise DhdError("-: this output is a file, and cannot go to standard output.")
+    # `Path` leaves one slash of a URL's two. The rest is not shown, as it may hold a password.
+    if scheme := re.match(r"([A-Za-z][\w+.-]+):[/\\]", str(path)):
+        raise DhdError(f"An output is written on this machine, and not to a URL such as {scheme[1]}://. Copy it there.")
     try:
         with suppress(FileNotFoundError):
             path.stat()  # `exists` hides that a link leads to itself.

@@ -48,7 +48,7 @@ def test_what_a_file_must_not_replace(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     os.mkfifo("pipe")
     (tmp_path / "kept").touch(0o400)
-    for name, cause in [("pipe", "a pipe"), ("kept", "read-only"), ("-", "standard output")]:
+    for name, cause in [("pipe", "a pipe"), ("kept", "read-only"), ("-", "standard output"), ("s3://a/m.dhd", "URL")]:
         with pytest.raises(dhd.DhdError, match=cause):
             model.save(name)
     assert {path.name: path.stat().st_size for path in tmp_path.iterdir()} == {"pipe": 0, "kept": 0}

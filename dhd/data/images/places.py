@@ -29,7 +29,7 @@ def scheme_of(given: object) -> str:
 
 def without_secrets(text: str) -> str:
     """A URL without its user, password and query. A path stays as it is."""
-    return _QUERY.sub(r"\1", _USER.sub("", text))
+    return _QUERY.sub(r"\1", _USER.sub("", text)) if "://" in text else text
 
 
 @dataclass(frozen=True, order=True, repr=False)

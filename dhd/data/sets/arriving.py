@@ -9,10 +9,11 @@ from pathlib import Path
 
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.files import ImageFiles
-from dhd.data.images.image_set import ImageSet
-from dhd.data.images.places import Place, Url
+from dhd.data.images.image_set import ImageSet, Joined
+from dhd.data.images.places import Place, Url, scheme_of
 from dhd.data.images.skipping import sort_out, warn_skipped
 from dhd.data.sets.camera import Camera, is_camera
+from dhd.data.sets.datasets import ImageItems
 from dhd.data.sets.files import Files
 from dhd.errors import DhdError
 
@@ -24,7 +25,7 @@ _BYTES_AT_ONCE, _LONGEST_LINE = 2**16, 2**16
 
 @dataclass(frozen=True)
 class Arriving:
-    """One path a line. Relative ones start at `root`."""
+    """One path or URL a line. Relative ones start at `root`."""
 
     lines: BufferedIOBase
     root: Place | None
@@ -41,7 +42,7 @@ class Arriving:
         for names in self._names():
             faults: list[DhdError] = []
             for first in range(0, len(names), size):
-                images = ImageFiles(self.identity, self.root or Path(), names[first : first + size])
+                images = self._images(names[first : first + size])
                 converted = images.converted(self.conversion)
                 readable, found = sort_out(converted, range(len(images)))
                 faults += found
@@ -51,6 +52,14 @@ class Arriving:
             warn_skipped(faults[stops:])
             if stops:
                 raise faults[0]
+
+    def _images(self, names: list[str]) -> ImageSet:
+        files = ImageFiles(self.identity, self.root or Path(), names)
+        if not (urls := [at for at, name in enumerate(names) if scheme_of(name)]):
+            return files
+        linked = dict(zip(urls, range(len(names), len(names) + len(urls)), strict=True))
+        both = [files, ImageItems(self.identity, [names[at] for at in urls])]
+        return Joined(both, [linked.get(at, at) for at in range(len(names))])
 
     def _names(self) -> Iterator[list[str]]:
         unfinished = b""

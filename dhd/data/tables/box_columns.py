@@ -58,6 +58,7 @@ def regions(path: Place, rows: dict[str, list[str]], form: str | None, chosen: s
         is_split, rows = False, {where: _NUMBER.findall(cells[0]) for where, cells in rows.items()}
     else:
         is_split = True
+    _refuse_thousands(path, [cell.strip() for cells in rows.values() for cell in cells if cell.strip()])
     boxes = {where: _numbers(path, where, cells) for where, cells in rows.items() if any(map(from_text, cells))}
     numbers = [number for box in boxes.values() for number in box]
     relative = max(numbers, default=0) <= _MOST_RELATIVE and not all(map(float.is_integer, numbers))
@@ -67,6 +68,13 @@ def regions(path: Place, rows: dict[str, list[str]], form: str | None, chosen: s
             f"{path}, {where}: the box {box} could be two corners, or a corner or a centre and a size. {_CHOICE}"
         )
     return {where: Region.of(str(form), box, relative) for where, box in boxes.items()}
+
+
+def _refuse_thousands(path: Place, cells: list[str]) -> None:
+    """Among whole numbers under 1000, a spreadsheet's 1,200 is hardly 1.2."""
+    others = [cell for cell in cells if not re.fullmatch(r"-?\d{1,3}", cell)]
+    if 0 < len(others) < len(cells) and all(re.fullmatch(r"[1-9]\d?[.,]\d{3}", cell) for cell in others):
+        raise DhdError(f"{path}: {others[0]} could be thousands or a fraction. Save the boxes as plain whole numbers.")
 
 
 def _numbers(path: Place, where: str, cells: list[str]) -> list[float]:

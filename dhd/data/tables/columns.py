@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dhd.data.images.formats import IMAGE_SUFFIXES, SHARD_SUFFIXES, VIDEO_SUFFIXES
 from dhd.data.images.labels import NoLabelsError
 from dhd.data.images.parts import parts_of
-from dhd.data.images.places import Place
+from dhd.data.images.places import Place, without_secrets
 from dhd.data.tables.box_columns import box_columns, regions
 from dhd.data.tables.cells import as_whole_numbers, from_text, is_guarded
 from dhd.data.tables.label_studio import choices, linked_path
@@ -168,7 +168,7 @@ def _called(header: list[str], name: str) -> list[int]:
 
 
 def _path(cell: str) -> str:
-    return linked_path(from_text(cell))
+    return without_secrets(linked_path(from_text(cell)))
 
 
 def _file(cell: str) -> str:
@@ -180,6 +180,6 @@ def _is_image(cell: str) -> bool:
 
 
 def _columns_found(header: list[str]) -> str:
-    names = [repr(name.strip()[:60]) for name in header]
+    names = [repr(without_secrets(name.strip())[:60]) for name in header]
     more = f" and {len(names) - _COLUMNS_SHOWN} more" if len(names) > _COLUMNS_SHOWN else ""
     return f"Its columns are {', '.join(names[:_COLUMNS_SHOWN])}{more}." if names else "It has no columns."

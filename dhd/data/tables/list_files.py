@@ -5,7 +5,7 @@ import warnings
 
 from dhd.data.images.formats import IMAGE_SUFFIXES
 from dhd.data.images.junk import is_left_behind
-from dhd.data.images.places import Place
+from dhd.data.images.places import Place, without_secrets
 from dhd.data.tables.cells import as_whole_numbers
 from dhd.data.tables.listings import Entry, Listing
 from dhd.errors import DhdError
@@ -17,6 +17,7 @@ _LINE = r'"?(?P<path>.+(?:{}))"?(?:\s+"?(?P<label>.+?)"?)?'
 _IMAGE_LINE = re.compile(_LINE.format("|".join(map(re.escape, IMAGE_SUFFIXES))), re.IGNORECASE)
 # A file in another format is a broken image like any other: named when it is read, or skipped.
 _OTHER_LINE = re.compile(_LINE.format(r"\.[A-Za-z]\w*"))
+_LINK = re.compile(r'\A"?\w+://[^\s"]+')
 _INTEGER = re.compile(r"-?\d+")
 _SEVERAL_LABELS = re.compile(r"-?\d+(\s+-?\d+)+|.+\t.+")
 
@@ -25,6 +26,7 @@ def read_list(listing: Place, text: str) -> Listing:
     """The entries in the file's `text`. Blank lines and `#` comments are skipped."""
     entries, labels = [], []
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), start=1):
+        line = _LINK.sub(lambda link: without_secrets(link[0]), line)
         match = _IMAGE_LINE.fullmatch(line)
         if not line or line.startswith("# " if match else "#"):
             continue

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from dhd.data import Files, ImageSet, LabelledImages
+from dhd.data.images.places import place_of
 from dhd.data.tables.class_names import ClassNames
-from dhd.data.tables.columns import Columns
 from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
 from dhd.data.tables.listings import Listing
 from dhd.data.tables.matching import matches
@@ -78,7 +78,11 @@ def open_teacher(
 ) -> Teacher:
     """A model, the place of a table, or somebody else's ONNX file, which alone takes `classes` and `inputs`."""
     place = teacher.path if isinstance(teacher, Files) else teacher
-    if isinstance(place, str | os.PathLike) and (path := Path(place).expanduser()).suffix.lower() == ".onnx":
+    if (
+        isinstance(place, str | os.PathLike)
+        and isinstance(path := place_of(place), Path)
+        and path.suffix.lower() == ".onnx"
+    ):
         # On the CPU, since a GPU's kernels can be wrong without an error.
         with export_errors():
             session = open_session(path, "cpu", torch.get_num_threads())
@@ -94,9 +98,11 @@ def open_teacher(
     files = Files(teacher) if isinstance(teacher, str | os.PathLike) else teacher
     if not isinstance(files, Files):
         raise DhdError(f"A teacher is a Model, or the path of a model or a table, not {type(teacher).__name__}.")
-    path = Path(files.path).expanduser()
+    path = files.place
     if path.suffix.lower() in LISTING_SUFFIXES:
-        return replace(files, path=path)
+        return files
+    if not isinstance(path, Path):
+        raise DhdError(f"{path}: a teacher at a URL is a table, such as a .csv file. Download a model first.")
     if path.suffix.lower() != ".onnx":
         refuse_other_frameworks(path)
     try:
@@ -121,9 +127,9 @@ def ask_model(teacher: Classifier | OnnxTeacher, images: ImageSet, runtime: Runt
 
 def ask_table(table: Files, images: ImageSet) -> Lesson:
     """Every image needs a prediction, and every row an image, unless the table is read with `skip_bad`."""
-    listing = read_listing(Path(table.path), Columns(table.image_column, table.label_column))
+    listing = read_listing(table.place, table.columns)
     classes, rows = read_predictions(listing, table.label_column)
-    found = matches(listing, images, None if table.root is None else Path(table.root).expanduser())
+    found = matches(listing, images, table.root_place)
     _check_consistent(listing, classes, rows)
     totals = np.zeros((len(images), len(classes)), np.float32)
     for indices, row in zip(found, rows, strict=True):

@@ -81,6 +81,17 @@ def test_a_cut_off_video_gives_its_good_frames_and_then_an_error(tmp_path, suffi
         assert len(open_images(Files(path, skip_bad=True))) == len(good)
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_sound_that_goes_on_after_the_pictures_is_no_fault(tmp_path, suffix):
+    with av.open(path := tmp_path / f"a.{suffix}", "w") as container:
+        video, sound = container.add_stream("libx264", 10, width=48, height=32), container.add_stream("aac", 8000)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 24000), np.float32), "fltp", "mono")
+        silence.sample_rate = 8000
+        packets = [one for pixels in pictures(5) for one in video.encode(av.VideoFrame.from_ndarray(pixels, "rgb24"))]
+        container.mux([*packets, *video.encode(), *sound.encode(silence), *sound.encode()])
+    assert same(open_images(path), decoded_frames(path))
+
+
 @pytest.mark.parametrize("content", [b"", b"no video", b"ffconcat version 1.0\nfile good.mp4\n"])
 def test_what_is_no_video_is_named(tmp_path, monkeypatch, content):
     monkeypatch.chdir(write_video(tmp_path / "good.mp4", pictures(2)).parent)

@@ -125,10 +125,10 @@ def test_a_crops_name_reads_back_and_is_not_cropped_twice(tmp_path, crops):
     assert open_column(tmp_path / "p.csv", "site") == dict.fromkeys(NAMES, "north")
 
 
-@pytest.mark.parametrize(("form", "count"), [("corners", 3), ("coco", 3), ("shard", 3)])
-def test_boxes_can_be_ignored(tmp_path, crops, form, count):
+@pytest.mark.parametrize("form", ["corners", "coco", "shard"])
+def test_boxes_can_be_ignored(tmp_path, crops, form):
     images = open_images(Files(FORMS[form](tmp_path), boxes="none"))
-    assert [one.shape for one in read_all(images)] == [(HEIGHT, WIDTH, 3)] * count
+    assert [one.shape for one in read_all(images)] == [(HEIGHT, WIDTH, 3)] * 3
 
 
 def test_a_box_is_clipped_and_one_outside_is_broken(tmp_path, crops):
@@ -145,6 +145,7 @@ def test_a_box_is_clipped_and_one_outside_is_broken(tmp_path, crops):
     [
         ("x,y,w,h", centred, "line 2: the box .* --boxes xyxy, xywh or cxcywh"),
         ("bbox", lambda *box: [f'"{box}"'], "line 2: the box .* --boxes xyxy, xywh or cxcywh"),
+        ("x1,y1,x2,y2", lambda *box: [*box[:3], '"1,200"'], "1,200 could be thousands or a fraction"),
         ("x1,y1,x2,y2", lambda *box: [*box[:3], ""], "line 2: a box is four numbers"),
         ("x1,y1,x2,y2", lambda *box: [*box[:3], "nan"], "line 2: a box is four numbers"),
     ],

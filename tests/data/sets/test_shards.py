@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow.parquet
@@ -9,7 +11,7 @@ from dhd.data import Files, open_column, open_images, open_labelled
 from dhd.data.images.labels import NoLabelsError
 from dhd.data.shards.parquet import ParquetShard
 from dhd.errors import DhdError
-from tests.sources import names_of, pictures, png, same, write_parquet, write_tar
+from tests.sources import names_of, pictures, png, same, write_parquet, write_tar, write_video
 
 IMAGES, CLASSES = pictures(20), ["zebra", "ant", "bee"]
 CONTENTS, INDICES = list(map(png, IMAGES)), [number % 3 for number in range(20)]
@@ -135,3 +137,17 @@ def test_one_of_a_samples_images_is_chosen(tmp_path):
     assert same(open_images(Files(path, image_column="mask.png")), IMAGES[1:2])
     with pytest.raises(NoLabelsError):
         open_labelled(Files(path, image_column="png"))
+
+
+@pytest.mark.slow
+def test_no_kind_of_data_needs_torch(tmp_path):
+    write_video(tmp_path / "a.mp4", IMAGES[:2])
+    (tmp_path / "t.csv").write_text("image,x1,y1,x2,y2\na.mp4#t=0.000,0,0,4,4\n")
+    paths = [str(one) for one in (parquet(tmp_path / "a"), tar(tmp_path / "a"), tmp_path / "a.mp4", tmp_path / "t.csv")]
+    code = f"""
+import sys
+sys.modules.update(torch=None, scipy=None)
+from dhd.data import open_images
+print([open_images(path).read(0).shape[0] for path in {paths}])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[32, 32, 32, 4]\n"

@@ -1,5 +1,6 @@
 """Buckets, web servers and cameras, all of which these tests start on loopback."""
 
+import base64
 import csv
 import io
 import logging
@@ -7,12 +8,16 @@ import os
 import pickle
 import re
 import shutil
+import struct
 import threading
 import traceback
 from contextlib import suppress
 from functools import partial
+from http.client import parse_headers
 from http.server import SimpleHTTPRequestHandler
+from socketserver import StreamRequestHandler
 from unittest.mock import patch
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -24,7 +29,7 @@ from dhd.cli import app
 from dhd.data import Files, open_images, open_labelled
 from dhd.data.images.conversion import PLAIN
 from dhd.data.images.places import Url, without_secrets
-from dhd.data.sets.arriving import arrivals_of
+from dhd.data.sets.arriving import Arriving, arrivals_of
 from dhd.data.sets.camera import camera_name
 from dhd.errors import DhdError
 from tests.sources import (
@@ -161,6 +166,19 @@ def test_a_password_in_a_cameras_path_is_left_out():
     assert camera_name(Url("rtsp://host/user=admin&password=x&channel=1.sdp")) == "rtsp://host"
 
 
+def test_lines_with_secrets_are_named_without_them(web, local, tmp_path):
+    name = open_images(local / "photos").name(0)
+    url = f"{web}/photos/{quote(name)}"
+    secret = url.replace("//", "//me:hunter2@") + "?signature=hunter2"
+    ((arrived, _),) = Arriving(io.BytesIO(f"{secret}\n{name}\n".encode()), local / "photos", False, PLAIN).batches(9, 0)
+    assert names_of(arrived) == [url, name]
+    assert np.array_equal(*read_all(arrived))
+    (tmp_path / "list.txt").write_text(f"{secret} cat\n")
+    with pytest.raises(DhdError, match="no such file") as caught:
+        open_images(tmp_path / "list.txt")
+    assert "hunter2" not in str(caught.value)
+
+
 class Refusing(Quiet):
     def do_GET(self):
         self.send_error(403)
@@ -214,6 +232,34 @@ def test_a_camera_that_runs_ahead_loses_its_older_frames():
             ((last, _),) = batches
     assert [np.abs(frames - one.astype(int)).mean((1, 2, 3)).argmin() for one in read_all(last)] == [196, 197, 198, 199]
     assert sorted(set(names_of(last))) == names_of(last)
+
+
+def test_a_camera_is_read_over_rtsp_with_its_password(tmp_path):
+    clip = write_video(tmp_path / "clip.ts", pictures(20))
+    content = clip.read_bytes()
+    description = "v=0\r\ns=camera\r\nm=video 0 RTP/AVP 33\r\na=control:video\r\n"
+
+    class Rtsp(StreamRequestHandler):
+        def handle(self):
+            while (verb := self.rfile.readline().split()[:1]) and verb != [b"TEARDOWN"]:
+                asked, body = parse_headers(self.rfile), description * (verb == [b"DESCRIBE"])
+                known = asked["Authorization"] == f"Basic {base64.b64encode(b'me:hunter2').decode()}"
+                lines = [f"RTSP/1.0 {'200 OK' if known else '401 Unauthorized'}", f"CSeq: {asked['CSeq']}"]
+                lines += ['WWW-Authenticate: Basic realm="camera"', "Session: 1", f"Content-Length: {len(body)}"]
+                self.wfile.write("\r\n".join([*lines, "Transport: RTP/AVP/TCP;interleaved=0-1", "", body]).encode())
+                if verb == [b"PLAY"]:
+                    for number, start in enumerate(range(0, len(content), 188)):
+                        header = struct.pack(">cBHBBHII", b"$", 0, 200, 0x80, 33, number, number, 1)
+                        self.wfile.write(header + content[start : start + 188])
+                    return
+
+    with serving(Rtsp) as host:
+        batches = arrivals_of(Files(f"rtsp://me:hunter2@{host}/live"), PLAIN).batches(32, 0)
+        frames = [frame for batch, _ in batches for frame in read_all(batch)]
+        with pytest.raises(DhdError, match=f"rtsp://{host}/live cannot be read: .*401"):
+            list(arrivals_of(Files(f"rtsp://me:wrong@{host}/live"), PLAIN).batches(32, 0))
+    # Nothing marks the end of the last frame, which is one of the last three.
+    assert np.array_equal(frames[:17], decoded_frames(clip)[:17])
 
 
 @pytest.mark.slow
