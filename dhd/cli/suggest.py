@@ -7,6 +7,7 @@ import dhd
 from dhd.cli import options
 from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module, Seed
 from dhd.cli.output import show
+from dhd.cli.ray_flag import Ray
 
 _NEXT = {
     ".csv": "Fill in its label column, and give it to dhd adapt --learn-from.",
@@ -30,6 +31,7 @@ def suggest(
     shares: options.Shares = None,
     witness: options.Witness = None,
     seed: Seed = 0,
+    ray: Ray = None,
     module: Module = None,
     device: Device = "auto",
     precision: options.Precision = "auto",
@@ -43,7 +45,7 @@ def suggest(
     options.claim(context, model=model, data=[files(target), *labels], files=written)
     names = dhd.suggest(
         options.open_model(model, module), files(target), n, out=out, learn_from=labels, new_classes=new_classes,
-        shares=shares, witness=witness, seed=seed, device=device, precision=precision,
+        shares=shares, witness=witness, seed=seed, ray=ray, device=device, precision=precision,
     )  # fmt: skip
     step = _NEXT[out.suffix.lower()].format(saved_name(names))
     text = [f"Picked {len(names)} images, and wrote {' and '.join(map(str, written))}.", step]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dhd.cluster import Cluster
 from dhd.data import ImageSet
 from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
@@ -25,12 +26,12 @@ from dhd.opinion.infer import Opinion, infer
 from dhd.opinion.witness import Witness
 from dhd.scores.outputs import Outputs
 
-_PROBE_IMAGES, _PROBE_IMAGES_A_CLASS, _MOST_PROBED = 3000, 30, 8000
+_PROBE_IMAGES, IMAGES_A_CLASS, _MOST_PROBED = 3000, 30, 8000
 
 
 def probe_size(classes: int) -> int:
     """How many of a target's images an opinion is formed on."""
-    return min(_MOST_PROBED, max(_PROBE_IMAGES, _PROBE_IMAGES_A_CLASS * classes))
+    return min(_MOST_PROBED, max(_PROBE_IMAGES, IMAGES_A_CLASS * classes))
 
 
 def probe_of(target: ImageSet, given: GivenLabels) -> ImageSet:
@@ -108,9 +109,24 @@ def hear(
 ) -> tuple[ImageSet, Hearing]:  # fmt: skip
     """The probe and the hearing that `adapt` would begin with."""
     told = parse_shares(shares, model.classes, model.source.profile.shares)
-    probe, model = probe_of(target.subset(content_order(target)), given), model.copy_to(resolve_device(device))
+    model, adviser = listeners(model, witness, device)
+    probe = probe_of(target.subset(content_order(target)), given)
+    return probe, heard(model, adviser, probe, told, given, precision)
+
+
+def listeners(model: Model, witness: str | None, device: str) -> tuple[Model, Adviser | None]:
+    """A copy of `model` as one network on that device, and its adviser."""
+    model = model.copy_to(resolve_device(device))
     merge_learners(model)
-    own = model.encoder
-    adviser = open_adviser(witness, own, model.classes, model.conversion, own.device)
-    outputs = model.observe(Embedder(own, precision=precision).batches(probe))
-    return probe, Hearing.of(model, outputs, probe, adviser, told, given, precision)
+    return model, open_adviser(witness, model.encoder, model.classes, model.conversion, model.encoder.device)
+
+
+def heard(
+    model: Model, adviser: Adviser | None, probe: ImageSet, shares: Tensor | None, given: GivenLabels, precision: str,
+    cluster: Cluster | None = None,
+) -> Hearing:  # fmt: skip
+    """What those `listeners` make of the `probe`."""
+    for encoder in [model.encoder, *([adviser.encoder] if adviser else [])]:
+        Embedder(encoder, precision=precision).fetch(probe, cluster)
+    outputs = model.observe(Embedder(model.encoder, precision=precision).batches(probe))
+    return Hearing.of(model, outputs, probe, adviser, shares, given, precision)

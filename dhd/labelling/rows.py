@@ -13,7 +13,6 @@ from dhd.data.images.image_set import Joined
 from dhd.data.images.labels import NoLabelsError, label_names
 from dhd.data.images.skipping import readable_indices
 from dhd.data.tables.cells import as_number
-from dhd.data.tables.columns import Columns
 from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
 from dhd.data.tables.listings import Entry, Listing
 from dhd.data.tables.roots import locate
@@ -49,13 +48,15 @@ def read_rows(data: Data, target: ImageSet) -> tuple[ImageSet, list[Answered]] |
     files = Files(data) if isinstance(data, str | os.PathLike) else data
     if not isinstance(files, Files):
         return None
-    path, root = Path(files.path).expanduser(), None if files.root is None else Path(files.root).expanduser()
+    path, root = files.place, files.root_place
     if path.suffix.lower() not in LISTING_SUFFIXES or not path.is_file():
         return None
-    listing = read_listing(path, Columns(files.image_column, files.label_column))
-    rows, places = _answered(listing), {target.name(index): index for index in range(len(target))}
+    listing = read_listing(path, files.columns)
+    rows, folder, named = _answered(listing), link_folder(target), {entry.path for entry in listing.entries}
+    names = enumerate(map(target.name, range(len(target))))
+    places = {name: index for index, name in names if name in named or folder + name in named}
     # A link for Label Studio begins with the name of the target's own folder.
-    places = {f"{link_folder(target)}{name}": index for name, index in places.items()} | places
+    places = {folder + name: index for name, index in places.items()} | places
     found, parts = {row.entry: places[row.entry.path] for row in rows if row.entry.path in places}, [target]
     listed = [row for row in rows if math.isnan(row.weight)]
     labelled = [at for at, row in enumerate(listed) if row.label]

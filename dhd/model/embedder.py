@@ -1,8 +1,9 @@
 """The one way from images to embeddings: decoding, batching, precision and the cache."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ import torch
 from torch import Tensor
 
 from dhd import processes
+from dhd.cluster import Cluster
 from dhd.data import ImageSet
 from dhd.data.batches.samples import FittedImages, Samples
 from dhd.data.cache import EmbeddingCache
 from dhd.data.images.ahead import ahead, decoded
 from dhd.data.images.decoding import least_side
+from dhd.data.images.stretches import Work, in_stretches
 from dhd.drift.pixel_statistics import pixel_statistics
 from dhd.model.arithmetic import Embedding, computing_in, faster_arithmetics, first_faithful
 from dhd.model.encoder import Encoder
@@ -88,6 +91,20 @@ class Embedder:
         parts = processes.collect([embeddings for embeddings, *_ in self._read(own, *readers)])
         batches = [batch for part in parts for batch in part]
         return Prepared(self, images, torch.cat(batches or [torch.empty(0, self.encoder.measure_width())]))
+
+    def fetch(self, images: ImageSet, cluster: Cluster | None) -> None:
+        """Have any `cluster` compute what the cache lacks of `images`, so that a pass here finds it all there."""
+        if not (cluster and self._cached):
+            return
+        readers, lacking = (self._embedding(len(images)), self._statistics()), list[int]()
+        for start in range(0, len(images), _LOOKED_UP_AT_ONCE):
+            indices = range(len(images))[start:][:_LOOKED_UP_AT_ONCE]
+            known = [reader.recall(list(ahead(images, images.digest, indices))) for reader in readers]
+            lacking += [index for index in indices if any(images.digest(index) not in rows for rows in known)]
+        begin = partial(_reading, copy.deepcopy(self.encoder).cpu(), cluster.device, self._precision, len(images))
+        for places, both in in_stretches(missing := images.subset(lacking), begin, cluster, "Reading images"):
+            for reader, rows in zip(readers, both, strict=True):
+                reader.caches[0].put(dict(zip(map(missing.digest, places), rows, strict=True)))
 
     def pixel_statistics(self, images: ImageSet) -> Tensor:
         """Those of all `images`, on the CPU."""
@@ -179,6 +196,11 @@ class Embedder:
 
     def _sent(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.encoder.device, memory_format=torch.channels_last)
+
+
+def _reading(encoder: Encoder, device: str, precision: str, count: int) -> Work[list[np.ndarray]]:
+    read = Embedder(encoder.to(device), cached=False, precision=precision, count=count).with_pixel_statistics
+    return lambda images: [torch.cat(batches).numpy() for batches in zip(*read(images), strict=True)]
 
 
 class _Reader(NamedTuple):

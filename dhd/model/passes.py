@@ -1,25 +1,19 @@
 """A classifier's answers for any number of images, here or on a cluster. Imports no torch."""
 
-import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
-from os import PathLike
 
 import numpy as np
 
 from dhd.cluster import Cluster, connected
-from dhd.data import Data, Files, ImageSet, open_images
+from dhd.data import Data, ImageSet, open_images
 from dhd.data.images.skipping import cause_of, warn_skipped
-from dhd.data.images.stretches import Work, in_stretches, up_to_a_fault, without_broken
-from dhd.data.sets.opening import open_unchecked
+from dhd.data.images.stretches import Faults, Work, in_stretches, up_to_a_fault, without_broken
+from dhd.data.sets.spread import counting_broken, open_with_broken, skips_bad
 from dhd.drift.looks import Clues
-from dhd.errors import DhdError
 from dhd.model.predictions import Answers, Classifier, Predictions
 from dhd.precision import check_precision
-
-Faults = dict[int, DhdError]
 
 
 def predicted(
@@ -51,7 +45,7 @@ def _stretches(
             if fault:
                 raise fault
         return
-    images, skips = _unchecked(classifier, data), isinstance(data, Files) and data.skip_bad
+    images, skips = open_with_broken(data, classifier.conversion), skips_bad(data)
     with connected(ray, device) as cluster:
         for part, answers, faults in _on_cluster(classifier, images, cluster, precision, clues=False):
             if not skips:
@@ -71,7 +65,7 @@ def answered(
     if not ray:
         images = open_images(data, classifier.conversion)
         return images, classifier._classify(images, device, precision, clues=True)
-    images, parts, readable = _unchecked(classifier, data), [], list[bool]()
+    images, parts, readable = open_with_broken(data, classifier.conversion), [], list[bool]()
     with connected(ray, device) as cluster:
         for part, answers, faults in _on_cluster(classifier, images, cluster, precision, clues=True):
             warn_skipped(faults.values())
@@ -99,26 +93,13 @@ def with_errors(classifier: Classifier, images: ImageSet, answers: Answers | Non
     return classifier._named(images, Answers(probabilities, drift, review), errors)
 
 
-def _unchecked(classifier: Classifier, data: Data) -> ImageSet:
-    """A listed file that is missing is one more broken image."""
-    data = Files(data) if isinstance(data, str | PathLike) else data
-    data = replace(data, skip_bad=True) if isinstance(data, Files) else data
-    return open_unchecked(data, classifier.conversion)
-
-
 def _on_cluster(
     classifier: Classifier, images: ImageSet, cluster: Cluster | None, precision: str, clues: bool
 ) -> Iterator[tuple[ImageSet, Answers | None, Faults]]:
     assert cluster
     begin = partial(_tolerant, classifier._portable(), cluster.device, precision, len(images), clues)
-    broken, first = 0, None
-    for places, (answers, faults) in in_stretches(images, begin, cluster, "Reading images"):
-        broken, first = broken + len(faults), first or next(iter(faults.values()), None)
+    for places, (answers, faults) in counting_broken(images, in_stretches(images, begin, cluster, "Reading images")):
         yield images.subset(places), answers, faults
-    if first and broken == len(images):
-        raise DhdError(f"{images.origin} has no image that Ray's workers can read. The first: {cause_of(first)}")
-    if broken:
-        warnings.warn(f"{images.origin}: {broken:,} of {len(images):,} images could not be read.", stacklevel=1)
 
 
 def _tolerant(

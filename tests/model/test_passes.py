@@ -78,7 +78,8 @@ def test_an_image_that_only_the_work_refuses_is_found():
     assert (result, sorted(faults), str(faults[1])) == ([2, 5], [1, 2], "1: Too wide.")
 
 
-def test_ordering_by_content_keeps_no_digest(folder):
+def test_ordering_by_content_keeps_no_digest_of_a_large_set(folder, monkeypatch):
+    monkeypatch.setattr(stretches, "_REMEMBERED", 10)
     images = open_images(folder)
     order = stretches.by_content(images.subset(range(3, 18)))
     assert not any(images._measured.values())

@@ -1,6 +1,6 @@
 """A pass over any number of images, a stretch at a time, here or on a cluster. Imports no torch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -15,8 +15,11 @@ from dhd.progress import silenced, track
 
 # One process and a cluster cut the images alike, so their batches and roundings are the same.
 STRETCH = 256
+# A set that is no larger keeps its digests, which a run asks for again.
+_REMEMBERED = 8192
 
 Result = TypeVar("Result")
+Faults = dict[int, DhdError]
 Work = Callable[[ImageSet], Result]
 
 
@@ -36,16 +39,16 @@ def up_to_a_fault(work: Work[Result], images: ImageSet) -> tuple[Result | None, 
     try:
         return work(images), None
     except DhdError:
-        if not (faults := _undecodable(images, list(range(len(images))))):
+        if not (faults := undecodable(images)):
             raise
     return work(images.subset(range(first))) if (first := min(faults)) else None, faults[first]
 
 
-def without_broken(work: Work[Result], images: ImageSet) -> tuple[Result | None, dict[int, DhdError]]:
+def without_broken(work: Work[Result], images: ImageSet) -> tuple[Result | None, Faults]:
     """The result for those `images` that `work` can take, if there are any, and the others' faults by their places."""
-    faults: dict[int, DhdError] = {}
+    faults: Faults = {}
     # Most faults show in decoding. An image's shape may be refused only by the work itself.
-    for find in (None, partial(_undecodable, images), partial(_refused, work, images)):
+    for find in (None, partial(undecodable, images), partial(_refused, work, images)):
         faults |= find([at for at in range(len(images)) if at not in faults]) if find else {}
         if len(faults) == len(images):
             return None, faults
@@ -57,7 +60,7 @@ def without_broken(work: Work[Result], images: ImageSet) -> tuple[Result | None,
 
 
 def by_content(images: ImageSet, cluster: Cluster | None = None) -> np.ndarray:
-    """The images' indices in the order of their digests, which are not kept."""
+    """The images' indices in the order of their digests."""
     digests = np.empty(len(images), f"S{DIGEST_BYTES}")
     for places, found in in_stretches(images, lambda: _digests, cluster, "Ordering images"):
         digests[places.start : places.stop] = found
@@ -88,7 +91,7 @@ def _numbered(images: ImageSet, begin: Callable[[], Work[Result]]) -> Callable[[
 
     def numbered(number: int) -> Result:
         with silenced():
-            return work(_Stretch([images], _places(images, number)))
+            return work((_Stretch if len(images) > _REMEMBERED else Joined)([images], _places(images, number)))
 
     return numbered
 
@@ -97,12 +100,14 @@ def _digests(images: ImageSet) -> list[bytes]:
     return list(ahead(images, images.digest))
 
 
-def _undecodable(images: ImageSet, places: list[int]) -> dict[int, DhdError]:
+def undecodable(images: ImageSet, places: Sequence[int] | None = None) -> Faults:
+    """Of the images at `places`, or of all."""
+    places = range(len(images)) if places is None else places
     readable, faults = sort_out(images, places)
     return dict(zip(sorted(set(places) - set(readable)), faults, strict=True))
 
 
-def _refused(work: Work[Result], images: ImageSet, places: list[int]) -> dict[int, DhdError]:
+def _refused(work: Work[Result], images: ImageSet, places: list[int]) -> Faults:
     faults = {}
     for place in places:
         try:
