@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dhd.data import Files as Files
     from dhd.drift.alarm import Drift as Drift
     from dhd.judging.verdict import Verdict as Verdict
+    from dhd.model.batch_predictor import BatchPredictor as BatchPredictor
     from dhd.model.loading import load as load
     from dhd.model.model import Model as Model
     from dhd.model.predictions import Predictions as Predictions
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `dhd --help` and ONNX prediction never wait for torch.
 _HOMES = {
+    "BatchPredictor": "model.batch_predictor",
     "Comparison": "comparing.table",
     "Distillation": "scores.distillation",
     "Drift": "drift.alarm",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dhd.labelling.hearing import Hearing
 from dhd.opinion.company import Company
@@ -19,7 +20,7 @@ _SETTLED = 1e-9
 def worth(hearing: Hearing, labels: Labels, aside: Sequence[int] = ()) -> np.ndarray:
     """How much each image is worth labelling: 0 for the `labels` so far, those set `aside`, and their near copies."""
     opinion, scores = hearing.unlabelled.given(labels), hearing.witnesses[0].scores
-    best, groups = opinion.probabilities.double().clamp(min=1e-300).log().topk(2), opinion.company.groups
+    best, groups = opinion.probabilities.double().clamp(min=1e-300).log().topk(2), hearing.copies
     doubt = (_ranks((best.values[:, 1] - best.values[:, 0]).numpy()) / len(groups)) ** _LEANING
     closed = torch.isin(groups, groups[[*labels.places.tolist(), *aside]]).numpy()
     values = (_EVEN + (1 - _EVEN) * doubt / doubt.mean()) * ~closed
@@ -48,13 +49,13 @@ def chances(values: np.ndarray, count: int) -> np.ndarray:
         certain |= scaled >= 1
 
 
-def draw(company: Company, values: np.ndarray, count: int, seed: int) -> list[int]:
+def draw(company: Company, values: np.ndarray, count: int, seed: int, copies: Tensor | None = None) -> list[int]:
     """Up to `count` images in a random order, so that the first few are a fair sample too. No two are near-duplicates.
 
     This is the local pivotal method (Grafström, Lundström and Schelin, 2012). Neighbours compete for their joint
     chance, which spreads the sample and leaves each image's chance as it was.
     """
-    generator, groups = np.random.default_rng(seed), company.groups.numpy()
+    generator, groups = np.random.default_rng(seed), (company.groups if copies is None else copies).numpy()
     left, cosines = (
         chances(np.bincount(groups, values, len(groups)), count),
         (company.directions @ company.directions.T).numpy(),

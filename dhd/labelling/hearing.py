@@ -13,6 +13,7 @@ from dhd.data import ImageSet
 from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
 from dhd.data.images.scenes import components
+from dhd.data.images.shots import shots
 from dhd.devices import resolve_device
 from dhd.labelling.given import GivenLabels
 from dhd.labelling.overlap import has_taught
@@ -48,13 +49,14 @@ def probe_of(target: ImageSet, given: GivenLabels) -> ImageSet:
 class Hearing:
     """The `witnesses` have seen a probe, whose last images are the `given` ones. The first is the model.
 
-    The `stale` labels have taught that model already, and cannot score it.
+    The `stale` labels have taught that model already, and cannot score it. `shots` are the scenes of a video's frames.
     """
 
     witnesses: Sequence[Witness]
     shares: Tensor | None
     given: GivenLabels
     stale: Tensor
+    shots: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -66,7 +68,7 @@ class Hearing:
         if adviser:
             complete = len(memory.labels.unique()) == len(model.classes)
             witnesses.append(adviser.witness(probe, memory if complete else None, precision))
-        return cls(witnesses, shares, given, torch.from_numpy(has_taught(given.images, model)))
+        return cls(witnesses, shares, given, torch.from_numpy(has_taught(given.images, model)), shots(probe))
 
     @cached_property
     def unlabelled(self) -> Opinion:
@@ -80,9 +82,17 @@ class Hearing:
         return Labels(torch.arange(images - len(indices), images), indices, len(self.given.classes))
 
     @cached_property
+    def copies(self) -> Tensor:
+        """For each image of the probe, the first of its near copies, to the witnesses or as frames of one scene."""
+        alike = self.unlabelled.company.groups
+        if self.shots is None or np.array_equal(self.shots, own := np.arange(len(alike))):
+            return alike
+        return torch.from_numpy(components(np.concatenate([[own, alike.numpy()], [own, self.shots]], 1), len(own)))
+
+    @cached_property
     def groups(self) -> np.ndarray:
         """For each label, the first of those whose images are its near copies, to the witnesses or by their pixels."""
-        alike, scenes = self.unlabelled.company.groups[self.labels.places].numpy(), self.given.scenes
+        alike, scenes = self.copies[self.labels.places].numpy(), self.given.scenes
         _, firsts, places = np.unique(alike, return_index=True, return_inverse=True)
         links = [[np.arange(len(alike)), one] for one in (firsts[places], scenes) if one is not None]
         return components(np.concatenate(links, 1), len(alike))

@@ -8,7 +8,6 @@ from pathlib import Path
 from dhd.data import Files, ImageSet
 from dhd.data.images.labels import NoLabelsError
 from dhd.data.tables.cells import as_text
-from dhd.data.tables.columns import Columns
 from dhd.data.tables.csv_files import TABLE_SUFFIXES
 from dhd.data.tables.editing import Draft
 from dhd.errors import DhdError
@@ -19,7 +18,7 @@ class LabelFile:
     """`rows` are the answers that it had at first, and `images` theirs."""
 
     def __init__(self, files: Files, target: ImageSet) -> None:
-        self.path, self._columns = Path(files.path).expanduser(), Columns(files.image_column, files.label_column)
+        self.path, self._columns = Path(files.path).expanduser(), files.columns
         if self.path.suffix.lower() not in TABLE_SUFFIXES:
             raise DhdError(f"{self.path}: the answers are kept in a table, whose name must end in .csv.")
         self.images, self.rows = target.subset(()), list[Answered]()

@@ -11,9 +11,12 @@ from typing import NamedTuple
 from dhd.data import Data, Files, ImageSet
 from dhd.data.images.image_set import Joined
 from dhd.data.images.labels import NoLabelsError, label_names
+from dhd.data.images.places import Place
 from dhd.data.images.skipping import readable_indices
+from dhd.data.sets.listed import listed_images
+from dhd.data.sets.stored import is_listing
 from dhd.data.tables.cells import as_number
-from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
+from dhd.data.tables.listing_files import read_listing
 from dhd.data.tables.listings import Entry, Listing
 from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
@@ -46,11 +49,9 @@ class Answered(NamedTuple):
 def read_rows(data: Data, target: ImageSet) -> tuple[ImageSet, list[Answered]] | None:
     """None if `data` is no list or table. Its images are where it says, or else have their names in the `target`."""
     files = Files(data) if isinstance(data, str | os.PathLike) else data
-    if not isinstance(files, Files):
+    if not isinstance(files, Files) or not is_listing(files):
         return None
     path, root = files.place, files.root_place
-    if path.suffix.lower() not in LISTING_SUFFIXES or not path.is_file():
-        return None
     listing = read_listing(path, files.columns)
     rows, folder, named = _answered(listing), link_folder(target), {entry.path for entry in listing.entries}
     names = enumerate(map(target.name, range(len(target))))
@@ -66,7 +67,7 @@ def read_rows(data: Data, target: ImageSet) -> tuple[ImageSet, list[Answered]] |
         if labelled:
             replace(listing, entries=entries).check_present(located, labelled, root, files.skip_bad)
         found |= {row.entry: len(target) + at for at, row in enumerate(listed) if row.label or located.exists(at)}
-        parts.append(located.converted(target.conversion))
+        parts.append(listed_images(located).converted(target.conversion))
     if missing := [row.entry for row in rows if row.teaches and row.entry not in found]:
         fault = f"{path}, {missing[0].where}: {target.origin} has no image {missing[0].path}."
         if not files.skip_bad:
@@ -111,13 +112,16 @@ def _weight(cell: str, where: str) -> float:
     raise DhdError(f"{where}: {WEIGHT} is a number above 0 or empty, and not {cell!r}.")
 
 
-def _names_the_target(path: Path, entries: list[Entry], rooted: bool, target: ImageSet, places: dict[str, int]) -> bool:
+def _names_the_target(
+    path: Place, entries: list[Entry], rooted: bool, target: ImageSet, places: dict[str, int]
+) -> bool:
     """Whether the table's files are not where it says, and it names images as `suggest` does."""
     beside = locate(path, [entry.path for entry in entries], None)
     missing = [entry for entry in entries if entry.path not in places]
     are_beside = all(map(beside.exists, range(len(beside))))
-    for index, entry in enumerate(entries) if are_beside and not missing else ():
-        if beside.digest(index) != target.digest(places[entry.path]):
+    own = listed_images(beside) if are_beside and not missing else beside.subset(())
+    for index, entry in enumerate(entries[: len(own)]):
+        if own.digest(index) != target.digest(places[entry.path]):
             raise DhdError(
                 f"{path}, {entry.where}: {entry.path} is one image beside the table, and another in {target.origin}. "
                 "For the target's, move the table. For the others, write their full paths."

@@ -96,7 +96,9 @@ def judged(images: ImageSet, searcher: Searcher, hearing: Hearing, adviser: Advi
         replace(probed, scores=_before(found.scores, probed.scores), space=_before(found.space, probed.space))
         for found, probed in zip(theirs, hearing.witnesses, strict=True)
     ]
-    return Finds(images, replace(hearing, witnesses=witnesses, shares=None).opinion.probabilities[: len(images)])
+    return Finds(
+        images, replace(hearing, witnesses=witnesses, shares=None, shots=None).opinion.probabilities[: len(images)]
+    )
 
 
 def _before(first: Tensor | None, second: Tensor | None) -> Tensor | None:

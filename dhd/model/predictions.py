@@ -14,6 +14,7 @@ from dhd.data.images.boxes import Box
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.marks import marked
 from dhd.data.images.scenes import scenes
+from dhd.data.images.shots import shots
 from dhd.drift.alarm import Drift, Watched, judge
 from dhd.drift.looks import Clues
 from dhd.drift.reference import Reference
@@ -238,7 +239,9 @@ class Classifier(ABC):
 
         def judged(images: ImageSet, answers: Answers) -> tuple[Drift, Predictions]:
             seen = self._named(images, answers)
-            watched = Watched(seen.images, self.classes, seen.drift, seen.probabilities.argmax(1), answers.clues)
+            watched = Watched(
+                seen.images, self.classes, seen.drift, seen.probabilities.argmax(1), answers.clues, shots(images)
+            )
             return judge(watched, reference, top, false_alarms), seen
 
         return judged

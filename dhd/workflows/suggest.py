@@ -75,7 +75,8 @@ def suggest(
         probe = probe_of(whole.ordered, given)
         hearing = heard(model, adviser, probe, told, given, precision, cluster)
         aside = [index for index in range(len(probe)) if probe.digest(index) in given.aside]
-        drawing = partial(draw, hearing.opinion.company, worth(hearing, hearing.labels, aside), seed=seed)
+        values = worth(hearing, hearing.labels, aside)
+        drawing = partial(draw, hearing.opinion.company, values, seed=seed, copies=hearing.copies)
         drawn = drawing(n - (sought := whole.count_found(n)))
         found = whole.suggestions(searcher, hearing, [*drawn, *aside], sought)
     drawn = drawn if len(found) == sought else drawing(n - len(found))

@@ -111,12 +111,17 @@ sys.path.insert(0, {str(tmp_path)!r})
 from dhd.cli import app, main
 for line in "info", "info {ONNX}", "predict {data}", "drift {data} --history {tmp_path / "history.csv"}":
     app(line.split(), standalone_mode=False)
+import pathlib, pickle, dhd
+from dhd.model.onnx_model import OnnxModel
+sent = pickle.loads(pickle.dumps(OnnxModel({ONNX!r})))
+print("Batch:", *dhd.BatchPredictor(sent)({{"image": [pathlib.Path("scans/0.png").read_bytes()]}})["label"])
 main()
 """
     result = subprocess.run([sys.executable, "-c", code, "info", "m.dhd"], capture_output=True, text=True)
     assert result.returncode == 2, result.stderr
     assert "This is the small install" in result.stderr
     assert all(words in result.stdout for words in ("+serving", "4 classes", "69.png,", "the mean drift of 69 images"))
+    assert f"Batch: {dhd.predict('m.dhd', 'scans/0.png').labels[0]}" in result.stdout
 
 
 def test_the_onnx_file_says_what_it_is(folder):
