@@ -1,5 +1,6 @@
 """Choosing among a run's checkpoints, as its referee sees them."""
 
+import copy
 from collections.abc import Callable
 
 from dhd.judging.evidence import check_correct
@@ -10,6 +11,7 @@ from dhd.model.tuning import Tuning
 from dhd.scores.outputs import Outputs
 from dhd.training.checkpoint import State
 from dhd.training.loop import Curves
+from dhd.training.retreating import may_forget_a_target, retreat
 
 _PAUSES = 4
 # The opinion leans towards the original, so a later checkpoint gives way only to a clearly better one.
@@ -29,6 +31,8 @@ class Selection:
         self._referee = referee
         self.original = self.best = self._referee.original
         self._best_weights: State = {}
+        retreats = selects and tuning.moves_backbone and may_forget_a_target(model)
+        self._start = copy.deepcopy(model.network.state_dict()) if retreats else None
         self.pauses = _PAUSES if selects and tuning is not Tuning.PARTIAL else 1  # Each would take a tenth of its time.
         self.scores: Curves = {}
         self._note(self.original)
@@ -48,6 +52,9 @@ class Selection:
     def finish(self) -> None:
         """Put the best checkpoint's weights in the model, and hear the independent referees on it."""
         self._model.modules.load_state_dict(self._best_weights, strict=False)
+        if self._start:
+            retreat(self._model.network, self._start, lambda: self._observe().predicted)
+            self.best = self._examined(self.best.step)
         self.best = self._referee.confirm(self.best)
 
     def state_dict(self) -> State:
