@@ -12,6 +12,9 @@ from dhd.cli.score_text import evaluation_text
 Independent = Annotated[
     bool, typer.Option("--independent", help="The images are separate items, however alike. Count each one.")
 ]
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN|folder", help="Also give the figures of each camera or site, worst first.")
+]
 
 
 @options.with_reading_flags
@@ -23,6 +26,7 @@ def evaluate(
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Another model, to compare with on the same images.")
     ] = None,
+    by: By = None,
     independent: Independent = False,
     report: options.Report = None,
     thumbnails: options.Thumbnails = True,
@@ -37,7 +41,7 @@ def evaluate(
     classifier = open_classifier(model, module, device)
     other = open_classifier(against, module, device) if against else None
     scores = dhd.evaluate(
-        classifier, labelled, against=other, independent=independent, report=report, thumbnails=thumbnails,
+        classifier, labelled, against=other, by=by, independent=independent, report=report, thumbnails=thumbnails,
         device=device, precision=precision,
     )  # fmt: skip
     say_provider(classifier)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dhd.scores.metrics import ClassScores, Confusion, Evaluation, Mistake
     from dhd.scores.paired import Paired
 
-_CLASSES, _PAIRS, _MISTAKES, _EACH_FIXED = 20, 10, 10, 5
+_CLASSES, _PAIRS, _MISTAKES, _EACH_FIXED, _SITES = 20, 10, 10, 5, 20
 _LONGEST_HEADING = 9
 
 
@@ -27,8 +27,11 @@ def evaluation_text(scores: Evaluation) -> Iterator[str]:
     if paired:
         yield from _mistakes("The other model's mistakes that this one fixed", paired.fixed, _EACH_FIXED)
         yield from _mistakes("This model's mistakes that the other fixed", paired.broken, _EACH_FIXED)
+    shown = scores.untaught or scores
+    yield from site_table(score_words.site_rows(shown))
     yield from score_words.caveats(scores)
-    yield from _totals(scores.untaught or scores)
+    yield from _totals(shown)
+    yield from filter(None, [score_words.sites_sentence(shown)])
 
 
 def _totals(scores: Evaluation) -> Iterator[str]:
@@ -47,6 +50,15 @@ def class_table(
     """Each class's scores, the worst first, with the recalls of `others` under those headings."""
     rows, cut = score_words.class_rows(per_class, confusion, _CLASSES, others)
     return [*_names_table(rows), *[f"{cut} --json gives them all."] * bool(cut)]
+
+
+def site_table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The worst of the cameras or sites, if there are any under the headings."""
+    if sites := len(rows) - 1:
+        yield "Sites, the worst first:"
+        yield from _names_table(rows[: _SITES + 1])
+    if sites > _SITES:
+        yield f"These are the worst {_SITES} of {sites:,} sites. --json gives them all."
 
 
 def _confusion(confusion: Confusion) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from dhd.data import Data
 from dhd.data.sets.claims import check_paths
+from dhd.data.sets.sites import Divider, open_labelled_sites
 from dhd.files import StrPath
 from dhd.model.opening import as_classifier
 from dhd.model.predictions import Classifier
@@ -15,6 +16,7 @@ def evaluate(
     data: Data,
     *,
     against: Classifier | StrPath | None = None,
+    by: str | None = None,
     independent: bool = False,
     report: StrPath | None = None,
     thumbnails: bool = True,
@@ -29,15 +31,20 @@ def evaluate(
         model: A `Model`, or the path of a `.dhd` or an `.onnx` file.
         data: Labelled images, whose classes are matched by name.
         against: Another model, to compare with on the same images.
+        by: A column of the data, or "folder". The result's `by` then has the scores of each camera or site.
         independent: The images are separate items, however alike. Otherwise the intervals count near copies as one.
-        report: An HTML file to write, with the scores and the pictures of mistakes.
+        report: An HTML file to write, with the scores and the mistakes. Those of a `.dhd` model have heatmaps.
         thumbnails: Whether that page may show images.
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16".
     """
     check_paths(model=model, data=[data, against], files=[report])
     classifier, other = as_classifier(model, device), None if against is None else as_classifier(against, device)
-    scores, images = classifier._evaluate(data, other, independent, device, precision)
+    sites = {}
+    if by is not None:
+        divider, data = Divider(data, by), open_labelled_sites(data, classifier.conversion, classifier.classes)
+        sites = divider.sites(data.images, data.labels)
+    scores, images = classifier._evaluate(data, other, independent, device, precision, sites)
     if report is not None:
-        report_evaluation(report, classifier, other, scores, Album(images, thumbnails))
+        report_evaluation(report, classifier, other, scores, Album(images, thumbnails, classifier))
     return scores

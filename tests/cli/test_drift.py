@@ -90,6 +90,7 @@ def test_an_onnx_file_gives_the_same_answer(drift, adapted, handwritten, folder)
     for name, drifted in ("old", False), ("new", False), ("inverted", True):
         ours, theirs = (drift(f"{file} {name}.npz --top 1000 --json") for file in ("three.dhd", "deploy/model.onnx"))
         assert theirs.pop("least_familiar") == pytest.approx(ours.pop("least_familiar"), abs=1e-3)
-        assert [theirs.pop(key) for key in ("causes", "class_shares")] == [ours.pop("causes"), ours.pop("class_shares")]
+        for key in "causes", "class_shares", "by":
+            assert theirs.pop(key) == ours.pop(key)
         assert theirs == pytest.approx(ours, abs=1e-4)
         assert ours["drifted"] is drifted

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -39,7 +40,8 @@ def test_any_name_stays_text_on_one_line(tmp_path_factory, name):
     add_batch(path, Batch.of(result, name, name))
     (row,), (batch,) = rows(path), read_history(path)
     assert not any(cell.startswith(("=", "+", "@", "\t")) for cell in row.values())
-    assert [batch.model, batch.data, batch.causes, *batch.class_shares] == [readable(name)] * 4
+    assert [batch.model, batch.data, batch.causes] == [readable(name)] * 3
+    assert [*batch.class_shares] == [unicodedata.normalize("NFC", readable(name))]
     assert len(path.read_bytes().splitlines()) == 2
     assert b"secret" not in path.read_bytes()
 

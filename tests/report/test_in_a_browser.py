@@ -13,7 +13,7 @@ import dhd
 from dhd.cli import main
 from dhd.report.parts.content import Chart, Charts, Content, Example, FeatureMap, Gallery, Group, Number, WorstClass
 from dhd.report.parts.page import write_page
-from dhd.report.parts.scores import class_table
+from dhd.report.parts.scores import class_table, site_table
 from dhd.report.parts.thumbnails import thumbnail
 from dhd.scores.metrics import scores_of_counts
 
@@ -91,6 +91,7 @@ def everything(classes, name="file.png"):
         confusions={"After": confusion},
         curves=Charts("Curves", "step", [Chart(name, {one: [(1, 2.0), (2, 1.0)] for one in classes[:5]})]),
         tables=[class_table(per_class, confusion)],
+        sites=site_table([("site", "images"), *((one, "1") for one in classes[:30])], name),
         shares={"Source": random.dirichlet(np.ones(count)), "After": random.dirichlet(np.ones(count))},
         maps={"After": layout},
         facts={name: name},
@@ -130,9 +131,10 @@ def test_an_adaptation_shows_every_part_with_the_verdict_first(visit, adaptation
     seen = visit(adaptation, width)
     assert_sound(seen)
     assert_first_screen(seen.page, "m.dhd", "target")
-    galleries, plots = {"fixed", "mistakes", "changed", "uncertain"}, {"curves", "shares", "maps", "drift"}
+    galleries, plots = {"fixed", "worst", "mistakes", "changed", "uncertain"}, {"curves", "shares", "maps", "drift"}
     assert set(sections(seen.page)) >= {"figures", *galleries, "confusion", "classes", *plots, "facts"}
     assert seen.page.locator(".worst img").count() > 0
+    assert seen.page.locator("#worst .heatmap").count() > 0
     assert texts(seen.page, "#maps h3") == ["Before", "After"]
     assert {"gain by the vote", "Loss: task"} <= set(texts(seen.page, "#curves h3"))
     assert str(folder) not in adaptation.read_text()
@@ -157,7 +159,9 @@ def test_its_thumbnails_are_the_images_that_they_name(visit, adaptation, predict
     assert texts(page, "#changed b") == [new[name] for name in changed]
     assert set(texts(page, "#uncertain .file")) == {after.images[index] for index in after.confidence.argsort()[:18]}
     originals = np.stack([Image.open(folder / "target" / name).convert("L") for name in before.images]).astype(float)
-    for name, source in page.eval_on_selector_all(".gallery img", "all => all.map(one => [one.alt, one.src])"):
+    for name, source in page.eval_on_selector_all(
+        ".gallery img:not(.heatmap)", "all => all.map(one => [one.alt, one.src])"
+    ):
         shown = np.array(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))).convert("L"))
         assert before.images[np.abs(originals - shown).sum((1, 2)).argmin()] == name
 
@@ -187,6 +191,23 @@ def test_an_evaluation_leads_with_the_worst_class_and_its_mistakes(visit, folder
     assert texts(seen.page, ".worst h2") == [f"Worst class: {worst}"]
     assert texts(seen.page, ".worst .file") == [name for name in wrong if name[0] == worst][:4]
     assert texts(seen.page, "#mistakes .file") == wrong[:24]
+    assert texts(seen.page, "#worst .file") == [name for name in wrong if name[0] == worst]
+    assert seen.page.locator("#mistakes .heatmap").count() == len(wrong[:24])
+
+
+def test_a_phone_can_read_the_whole_name_of_every_mistake_of_the_worst_class(visit, model, printed, tmp_path):
+    threes = printed[0][printed[1] == 3][:30] ^ 1  # Not the very images that taught it.
+    names = [f"0/{'W' * 60}{index}{'x' * 60}.png" for index in range(len(threes))]
+    (tmp_path / "data" / "0").mkdir(parents=True)
+    for name, image in zip(names, threes, strict=True):
+        Image.fromarray(image).save(tmp_path / "data" / name)
+    dhd.evaluate(model, tmp_path / "data", report=tmp_path / "r.html", device="cpu")
+    seen = visit(tmp_path / "r.html", PHONE)
+    seen.page.click("#worst summary")
+    assert_sound(seen)
+    whole = "one => one.checkVisibility() && one.scrollWidth <= one.clientWidth && one.scrollHeight <= one.clientHeight"
+    shown = seen.page.eval_on_selector_all("#worst .file", f"all => all.filter({whole}).map(one => one.innerText)")
+    assert sorted(shown) == sorted(names)
 
 
 def test_a_calibration_has_the_same_first_screen(visit, folder):
@@ -244,7 +265,15 @@ def test_names_stay_text(visit, tmp_path):
     page = seen.page
     assert page.title() == f"Report: {name}"
     assert page.locator("#stray, [onclick]").count() == 0
-    for place in ("#maps .legend", ".shares dt", "#changed del", "#changed b", "#uncertain .file", "[scope=row]"):
+    for place in (
+        "#maps .legend",
+        ".shares dt",
+        "#sites td:first-child",
+        "#changed del",
+        "#changed b",
+        "#uncertain .file",
+        "[scope=row]",
+    ):
         assert texts(page, f"{place} bdi") == NAMES
     assert page.eval_on_selector_all("#changed img", "all => all.map(one => one.alt)") == NAMES
     assert texts(page, "h1, .summary, .subject dd, .next span, .remarks li, .facts dt, .facts dd") == [name] * 7

@@ -130,7 +130,7 @@ def test_a_report_on_ten_thousand_images_of_noise_in_many_classes_stays_small(tm
     classes = [f"class {index}" for index in range(345)]
     model, other, data = guesser(classes, 10_000, 1), guesser(classes, 10_000, 2), labelled(classes, 10_000, side=160)
     dhd.evaluate(model, data, against=other, report=tmp_path / "r.html")
-    assert (tmp_path / "r.html").read_text().count("data:image/jpeg") == 4 + 24 + 2 * 12
+    assert (tmp_path / "r.html").read_text().count("data:image/jpeg") == 4 + 24 + 3 * 12
     assert (tmp_path / "r.html").stat().st_size < 5_000_000
 
 

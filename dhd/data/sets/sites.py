@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import repeat, takewhile
+from os import PathLike
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.image_set import ImageSet
 from dhd.data.images.labels import LabelledImages, label_names, natural_order
-from dhd.data.sets.opening import Data, open_column, open_labelled
+from dhd.data.sets.opening import Data, Files, open_column, open_labelled
 from dhd.errors import DhdError
 
 FOLDER = "folder"
@@ -20,22 +21,31 @@ Sites = dict[str, np.ndarray]
 """The places of each site's images. Those that belong to none are under an empty name."""
 
 
-def sites_of(data: Data, images: ImageSet, by: str, labels: Sequence[str] | None = None) -> Sites:
-    """Divide the `images` of `data` by a column, or by "folder" if no column has that name.
+class Divider:
+    """Divides the images of `data` `by` a column, or by "folder" if no column has that name.
 
-    An image's folder is the first in which the paths differ, not counting one that is its label.
+    A missing column is refused at once. An image's folder is the first in which the paths differ.
     """
-    names, cells = [images.name(index) for index in range(len(images))], None
-    with suppress(*[DhdError] * (by == FOLDER)):
-        cells = open_column(data, by)
-    found = _folders(names, labels) if cells is None else [_composed(cells[name].strip()) for name in names]
-    if not any(found):
-        lacking = "is in a folder that could be its site" if cells is None else f"has anything in the column {by}"
-        raise DhdError(f"{images.origin}: no image {lacking}.")
-    places: dict[str, list[int]] = {}
-    for index, site in enumerate(found):
-        places.setdefault(site, []).append(index)
-    return {site: np.array(places[site]) for site in sorted(places, key=natural_order)}
+
+    def __init__(self, data: Data, by: str) -> None:
+        self._by, self._cells = by, None
+        if by != FOLDER:
+            self._cells = open_column(data, by)
+        elif isinstance(data, Files | str | PathLike):
+            with suppress(DhdError):
+                self._cells = open_column(data, by)
+
+    def sites(self, images: ImageSet, labels: Sequence[str] | None = None) -> Sites:
+        """A folder that is an image's label is not its site."""
+        names, cells = [images.name(index) for index in range(len(images))], self._cells
+        found = _folders(names, labels) if cells is None else [_composed(cells[name].strip()) for name in names]
+        if not any(found):
+            lacking = "is in a folder that could be its site" if cells is None else f"has a {self._by}"
+            raise DhdError(f"{images.origin}: no image {lacking}.")
+        places: dict[str, list[int]] = {}
+        for index, site in enumerate(found):
+            places.setdefault(site, []).append(index)
+        return {site: np.array(places[site]) for site in sorted(places, key=natural_order)}
 
 
 def open_labelled_sites(data: Data, conversion: Conversion, classes: Sequence[str]) -> LabelledImages:

@@ -70,7 +70,9 @@ def report_adaptation(
         drift={name: values.numpy() for name, values in drift.items() if not values.isnan().any()},
         facts={**run_facts(result), "Images scored": f"{verdict.images:,}"},
     )
-    write_page(path, _with_scores(content, verdict, Album(labelled.images, thumbnails)) if labelled else content)
+    if labelled:
+        content = _with_scores(content, verdict, Album(labelled.images, thumbnails, result))
+    write_page(path, content)
 
 
 def _names(session: OfflineSession, out: StrPath | None) -> Names:
@@ -96,7 +98,7 @@ def _with_scores(content: Content, verdict: Verdict, album: Album) -> Content:
     """What labelled images show goes before the rest."""
     assert verdict.labelled is not None
     scores, paired = verdict.labelled.after, labelled_pair(verdict)
-    galleries, confusions = [score_parts.mistakes_gallery(scores, album)], {"Original": scores.confusion}
+    galleries, confusions = score_parts.mistake_galleries(scores, album), {"Original": scores.confusion}
     if paired:
         galleries.insert(0, score_parts.fixed_gallery(paired, album, "the adapted model", "the original"))
         confusions = {"Before": verdict.labelled.before.confusion, "After": scores.confusion}

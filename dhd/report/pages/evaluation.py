@@ -9,7 +9,7 @@ from dhd.report.parts.content import Content
 from dhd.report.parts.page import write_page
 from dhd.report.parts.subject import model_name
 from dhd.report.parts.thumbnails import Album
-from dhd.report.words.scores import caveats, decide_between, tally_sentence
+from dhd.report.words.scores import caveats, decide_between, site_rows, sites_sentence, tally_sentence
 from dhd.report.words.text import counted, span
 from dhd.scores.metrics import Evaluation
 
@@ -18,6 +18,7 @@ _IMPROVE = (
     "like them (dhd suggest, then dhd adapt --learn-from)."
 )
 _HOLD_BACK = "To have it hold back the answers that it is unsure of, use dhd calibrate."
+_ABOUT_SITES = "A site with few images may come first by chance, which its interval shows."
 
 
 def report_evaluation(
@@ -29,14 +30,16 @@ def report_evaluation(
     content = Content(
         title="Evaluation report",
         headline=f"{counted(wrong, 'mistake') if wrong else 'No mistake'} in {counted(scores.n, 'image')}",
+        summary=sites_sentence(scores),
         subject={"Model": model_name(model), "Data": album.name},
         evidence=score_parts.accuracy(scores, scores.against),
         worst=score_parts.worst_of(scores, album),
         advice=[_IMPROVE, _HOLD_BACK] if wrong else ["If the interval's lower end is good enough, export the model."],
+        sites=score_parts.site_table(site_rows(scores), _ABOUT_SITES),
         numbers=score_parts.further_scores(scores, scores.against),
         remarks=remarks,
         classes=model.classes,
-        galleries=[score_parts.mistakes_gallery(scores, album)],
+        galleries=score_parts.mistake_galleries(scores, album),
         confusions={"This model": scores.confusion},
         tables=[score_parts.class_table(scores.per_class, scores.confusion)],
     )

@@ -29,7 +29,8 @@ class Number:
 class Example:
     """An image with the class that it is given, a `figure` such as the confidence in it, and any class it had `before`.
 
-    `thumbnail` is a JPEG file's bytes, or None to show the name alone.
+    `thumbnail` is a JPEG file's bytes, or None to show the name alone. `heatmap` is another, lit where the model
+    found the class.
     """
 
     name: str
@@ -37,15 +38,17 @@ class Example:
     figure: str = ""
     before: str | None = None
     thumbnail: bytes | None = None
+    heatmap: bytes | None = None
 
 
 @dataclass(frozen=True)
 class Group:
-    """Some images that belong together."""
+    """Some images that belong together. If they are `folded`, a reader opens them by their title."""
 
     examples: Sequence[Example]
     title: str = ""
     note: str = ""
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,17 +77,18 @@ class WorstClass:
 
 @dataclass(frozen=True)
 class Table:
-    """A section of text in columns. The first row holds the headings."""
+    """A section of text in columns. The first row holds the headings. Past the `shown` rows, the rest are folded."""
 
     key: str
     title: str
     note: str
     rows: Sequence[Sequence[str]]
+    shown: int | None = None
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Lines in one plot. `level` is drawn across it, and the points in `alarms` are ringed."""
+    """Lines in one plot. `level` is drawn across it, and the points in `alarms` are marked."""
 
     title: str
     lines: Lines
@@ -96,13 +100,17 @@ class Chart:
 
 @dataclass(frozen=True)
 class Charts:
-    """A section of plots over the same x, of which the value `marked` gets a dashed line."""
+    """A section of plots over the same x, of which the value `marked` gets a dashed line.
+
+    If they are `dated`, x is a date as matplotlib numbers it.
+    """
 
     title: str
     x_label: str
     charts: Sequence[Chart]
     note: str = ""
-    marked: int | None = None
+    marked: float | None = None
+    dated: bool = False
 
 
 @dataclass(frozen=True)
@@ -135,6 +143,7 @@ class Content:
         subject: The names of the model and the data, by what they are.
         evidence: The one figure that says most.
         advice: What to do next, a sentence each and the most pressing first.
+        sites: The figures of each camera or site, which follow the first screen.
         numbers: Further figures.
         remarks: Further paragraphs, such as doubts.
         classes: The class names, which all class indices refer to.
@@ -152,6 +161,7 @@ class Content:
     evidence: Number | None = None
     worst: WorstClass | None = None
     advice: Sequence[str] = ()
+    sites: Table | None = None
     numbers: Sequence[Number] = ()
     remarks: Sequence[str] = ()
     classes: Sequence[str] = ()

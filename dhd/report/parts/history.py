@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -59,7 +60,11 @@ class Batch:
         """Raises ValueError, KeyError, TypeError or AttributeError if they are damaged."""
         time, model, data, causes = (from_text(cells[name]) for name in ("time", "model", "data", "causes"))
         figures = as_number(cells["score"]), as_number(cells["threshold"]), as_number(cells["unfamiliar_share"])
-        shares = {name: float(share) for name, share in json.loads(cells["class_shares"]).items()}
+        shares: dict[str, float] = {}
+        for name, share in json.loads(cells["class_shares"]).items():
+            # macOS and Linux spell an accent with different code points, and one history may have rows from both.
+            composed = unicodedata.normalize("NFC", name)
+            shares[composed] = shares.get(composed, 0) + float(share)
         # A spreadsheet may show a count with a mark between its thousands, or with decimals.
         n = int(re.sub(r"[.,]0{1,2}\Z|[.,'\s]", "", cells["n"].strip()))
         return cls(time, model, data, n, _TRUTHS[cells["drifted"].strip().lower()], *figures, causes, shares)

@@ -7,16 +7,18 @@ and a dollar sign is not mathematics.
 import io
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from datetime import UTC
 
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from dhd.report.parts.colours import ALARM, GRID, INK, MUTED, OTHER_CLASSES, class_colours, series_colours
-from dhd.report.parts.content import Chart, FeatureMap, Lines
+from dhd.report.parts.content import Chart, Charts, FeatureMap, Lines
 
 _STYLE = {
     **{"font.size": 10, "svg.fonttype": "none", "svg.hashsalt": "dhd", "font.sans-serif": ["Arial", "DejaVu Sans"]},
@@ -25,7 +27,7 @@ _STYLE = {
     **{"axes.labelcolor": MUTED, "xtick.color": MUTED, "ytick.color": MUTED, "ytick.major.size": 0},
     "axes.formatter.useoffset": False,
 }
-_FEW_POINTS = 12
+_FEW_POINTS, _FEW_DAYS = 12, 7
 _DRIFT_BINS = 10
 _DOT_AREA = 14
 # A share that moves by less than this is not stretched over the whole plot.
@@ -37,11 +39,15 @@ def plot_style() -> AbstractContextManager[None]:
     return style.context(["default", _STYLE])
 
 
-def curves(chart: Chart, x_label: str, mark: float | None) -> bytes:
-    """Lines over time, with a dashed line at x = `mark`."""
-    axes = _lines(chart.lines, x_label, mark)
+def curves(chart: Chart, section: Charts) -> bytes:
+    """One of a `section`'s plots."""
+    axes = _lines(chart.lines, section)
     if chart.alarms:
-        axes.plot(*np.transpose(chart.alarms), "o", markersize=9, fillstyle="none", color=ALARM, markeredgewidth=1.6)
+        # Of the marks that would hide each other, one is drawn, so that a long history stays a small file.
+        alarms = np.array(chart.alarms)
+        alarms = alarms[np.unique(axes.transData.transform(alarms) // 2, axis=0, return_index=True)[1]]
+        size = 7 if len(chart.alarms) <= _FEW_POINTS else 3.5
+        axes.plot(*alarms.T, "o", markersize=size, color=ALARM, markeredgewidth=0)
     if chart.level is not None:
         axes.axhline(chart.level, color=INK, linestyle="--", linewidth=0.8)
         axes.set_ylim(0, 2.1 * chart.level)
@@ -86,17 +92,24 @@ def feature_map(layout: FeatureMap) -> bytes:
     return _svg(axes)
 
 
-def _lines(lines: Lines, x_label: str, mark: float | None) -> Axes:
-    axes = _axes(x_label)
+def _lines(lines: Lines, section: Charts) -> Axes:
+    axes = _axes(section.x_label)
     for name, colour in series_colours(lines).items():
         x, y = np.reshape(lines[name], (-1, 2)).T
         axes.plot(x, y, color=colour, linewidth=1.8, marker="o" if len(x) <= _FEW_POINTS else None, markersize=4)
-    if mark is not None:
-        axes.axvline(mark, color=INK, linestyle="--", linewidth=0.8)
-    axes.update_datalim([(0, 0)], updatey=False)
+    if section.marked is not None:
+        axes.axvline(section.marked, color=INK, linestyle="--", linewidth=0.8)
+    if section.dated:
+        first, last = axes.dataLim.intervalx
+        axes.set_xticks(np.linspace(first, last, 3))
+        axes.xaxis.set_major_formatter(DateFormatter("%Y-%m-%d" + "\n%H:%M" * bool(last - first < _FEW_DAYS), UTC))
+        for label, side in zip(axes.get_xticklabels(), ("left", "center", "right"), strict=True):
+            label.set(horizontalalignment=side)
+    else:
+        axes.update_datalim([(0, 0)], updatey=False)
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.autoscale_view()
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:.4g}")
     return axes

@@ -1,6 +1,7 @@
 """The parts of a page that labelled images give. Imports no torch."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from dhd.report.parts.content import Example, Gallery, Group, Number, Table, WorstClass
 from dhd.report.parts.thumbnails import Album
@@ -11,8 +12,13 @@ from dhd.scores.paired import Z_95, Paired
 from dhd.scores.weighted import interval
 
 ON_THE_FIRST_SCREEN = 4
-_MISTAKES, _EACH_FIXED, _CLASSES = 24, 12, 40
+_MISTAKES, _EACH_FIXED, _CLASSES, _SITES = 24, 12, 40, 20
+_OF_THE_WORST_CLASS = 12
 _CAPTIONS = "Under each is its label, and then the wrong answer with the confidence in it."
+_HEATMAPS = (
+    " Its heatmap is lit where the model found the wrong class. If that is the background, the model has learnt the "
+    "setting, and not the thing."
+)
 
 
 def accuracy(scores: Evaluation, paired: Paired | None = None) -> Number:
@@ -60,12 +66,25 @@ def worst_of(scores: Evaluation, album: Album) -> WorstClass:
     return worst_class(scores.per_class, scores.confusion, scores.mistakes, album, scores.effective_n / scores.n)
 
 
-def mistakes_gallery(scores: Evaluation, album: Album) -> Gallery:
-    """The most confident mistakes."""
-    shown = scores.mistakes[:_MISTAKES]
-    note = f"The most confident {len(shown)} of {len(scores.mistakes):,}. " * (len(shown) < len(scores.mistakes))
-    note += f"{_CAPTIONS} Where the model is very sure, the label may be what is wrong."
-    return Gallery("mistakes", "Mistakes, the most confident first", note, [Group(_examples(shown, album))])
+def mistake_galleries(scores: Evaluation, album: Album) -> list[Gallery]:
+    """Every mistake of the worst class, of which the first have pictures, and the most confident of any class."""
+    name = worst_first(scores.per_class)[0]
+    own = [one for one in scores.mistakes if one.label == name]
+    pictured, rest, surest = own[:_OF_THE_WORST_CLASS], own[_OF_THE_WORST_CLASS:], scores.mistakes[:_MISTAKES]
+    both = list(dict.fromkeys([*pictured, *surest]))
+    shown = {one: album.explained(one.index, plain) for one, plain in zip(both, _examples(both, album), strict=True)}
+    captions = _CAPTIONS + _HEATMAPS * any(one.heatmap for one in shown.values())
+    groups = [
+        Group([shown[one] for one in pictured]),
+        Group(_examples(rest, replace(album, thumbnails=False)), f"The other {len(rest):,}, by name", folded=True),
+    ]
+    about = f"{shortened(name)!r} has {counted(len(own), 'mistake')}, and the most confident come first. {captions}"
+    note = f"The most confident {len(surest)} of {len(scores.mistakes):,}. " * (len(surest) < len(scores.mistakes))
+    note += "Where the model is very sure, the label may be what is wrong."
+    return [
+        Gallery("worst", "Every mistake of the worst class", about, groups),
+        Gallery("mistakes", "Mistakes of any class", note, [Group([shown[one] for one in surest])]),
+    ]
 
 
 def fixed_gallery(paired: Paired, album: Album, own: str, other: str) -> Gallery:
@@ -82,6 +101,11 @@ def class_table(per_class: Mapping[str, ClassScores], confusion: Confusion, othe
     rows, cut = class_rows(per_class, confusion, _CLASSES, others)
     note = "Recall is the share of a class that is found, and precision the share of its answers that are right."
     return Table("classes", "Classes, the worst first", f"{note} {cut}", rows)
+
+
+def site_table(rows: Sequence[Sequence[str]], note: str) -> Table | None:
+    """The cameras or sites, if there are any under the headings."""
+    return Table("sites", "Sites, the worst first", note, rows, _SITES) if rows[1:] else None
 
 
 def _examples(mistakes: Sequence[Mistake], album: Album) -> list[Example]:

@@ -2,14 +2,16 @@
 
 import io
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
 from dhd.data import ImageSet
 from dhd.errors import DhdError
+from dhd.model.predictions import Classifier
 from dhd.report.parts.content import Example
+from dhd.report.parts.heat import has_heatmaps, heated
 from dhd.report.parts.subject import data_name
 
 _SIDE = 160
@@ -19,10 +21,14 @@ _FINEST_FIRST, _BYTES_A_PIXEL = ((88, "4:4:4"), (80, "4:2:0"), (50, "4:2:0")), 0
 
 @dataclass(frozen=True)
 class Album:
-    """The `images` that a page draws its examples from. Without `thumbnails` it gives their names alone."""
+    """The `images` that a page draws its examples from. Without `thumbnails` it gives their names alone.
+
+    The heatmaps are those of the `model`.
+    """
 
     images: ImageSet
     thumbnails: bool = True
+    model: Classifier | None = None
 
     @property
     def name(self) -> str:
@@ -35,6 +41,14 @@ class Album:
         with suppress(DhdError):  # A file that has gone since it was predicted must not cost the run's result.
             picture = thumbnail(self.images.read(index)) if self.thumbnails else None
         return Example(self.images.name(index), label, figure, before, picture)
+
+    def explained(self, index: int, example: Example) -> Example:
+        """That `example` with a heatmap of its label, if it has a picture and the model can give one."""
+        if example.thumbnail and self.model and has_heatmaps(self.model):
+            with suppress(DhdError):
+                picture = heated(self.model, self.images.read(index), example.label, _SIDE)
+                return replace(example, heatmap=thumbnail(np.asarray(picture)))
+        return example
 
 
 def thumbnail(pixels: np.ndarray, side: int = _SIDE) -> bytes:

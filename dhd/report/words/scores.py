@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from dhd.report.words.text import Tone, counted, span
+from dhd.report.words.text import Tone, counted, shortened, site_name, span
 
 if TYPE_CHECKING:  # The command line imports this as it starts.
     from dhd.scores.metrics import ClassScores, Confusion, Evaluation
@@ -51,6 +51,27 @@ def class_rows(
         shares = ("-" if share is None else f"{share:.1%}" for share in (*recalls, one.precision))
         rows.append([name, f"{one.n:,}", *shares, "{1} ({2:,})".format(*mistakes[0]) if mistakes else "-"])
     return rows, f"These are the {most} of {len(names):,} classes with the lowest recall." * (len(names) > most)
+
+
+def site_rows(scores: Evaluation) -> list[list[str]]:
+    """A table of the cameras or sites under its headings, worst first."""
+    rows = [["site", "accuracy", "95% interval", "images", *["the other's"] * bool(scores.against), "worst class"]]
+    for site, one in scores.by.items():
+        worst = worst_first(one.per_class)[0]
+        figures = f"{one.accuracy:.1%}", span(one.accuracy_interval, ".0%"), f"{one.n:,}"
+        other = [f"{one.against.accuracy:.1%}"] if one.against else []
+        recall = f"{worst} ({one.per_class[worst].recall:.0%})" if one.mistakes else "-"
+        rows.append([site_name(site), *figures, *other, recall])
+    return rows
+
+
+def sites_sentence(scores: Evaluation) -> str:
+    """Which of them is the worst. Empty unless there are several."""
+    if len(scores.by) < 2 or not scores.mistakes:
+        return ""
+    site, one = next(iter(scores.by.items()))
+    name, images = shortened(site_name(site)), counted(one.n, "image")
+    return f"The worst of {len(scores.by):,} sites is {name!r}, with {one.accuracy:.1%} on {images}."
 
 
 def caveats(scores: Evaluation) -> list[str]:

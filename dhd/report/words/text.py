@@ -38,6 +38,11 @@ def shortened(name: str) -> str:
     return name if len(name) <= _LONGEST else f"{name[: _LONGEST // 2 - 1]}…{name[-_LONGEST // 2 :]}"
 
 
+def site_name(site: str) -> str:
+    """What to call a camera or site. The images that belong to none have an empty name."""
+    return site or "(none)"
+
+
 def words(name: str) -> list[str]:
     """`name` in the pieces after which a line may break, since a browser breaks at no underscore or slash."""
     return re.split("(?<=[_/])", name)
