@@ -19,6 +19,7 @@ _FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf"
 # These say how long they are. The others' length is estimated from what is there.
 _OF_KNOWN_LENGTH = "mov", "matroska"
 _SECONDS_OF_SLACK = 0.25
+_TRANSPORT_PACKETS = 188, 192, 204
 
 
 def upright(frame: Any) -> np.ndarray:
@@ -34,12 +35,20 @@ def upright(frame: Any) -> np.ndarray:
 
 
 def frames_in(packets: Iterator[Any]) -> Iterator[Any]:
-    """The frames that can be decoded, without those that the decoder has had to patch up."""
+    """The sound frames. Damage spoils all that follow it, up to the next key frame."""
     import av
 
+    is_lost = is_smeared = False
     for packet in packets:
-        with suppress(av.InvalidDataError):
-            yield from (frame for frame in packet.decode() if not frame.is_corrupt)
+        is_lost = packet.is_corrupt or (is_lost and not packet.is_keyframe)
+        try:
+            # The last packet is empty, and brings out the frames that the decoder holds.
+            frames = [] if is_lost and packet.size else packet.decode()
+        except av.InvalidDataError:
+            frames, is_lost = [], True
+        for frame in frames:
+            if not (is_smeared := frame.is_corrupt or (is_smeared and not frame.key_frame)):
+                yield frame
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,8 @@ class Timeline:
             is_cut |= (
                 container.duration / av.time_base - end > _SECONDS_OF_SLACK + np.diff(frames).max(initial=0) * unit
             )
+        if container.format.name == "mpegts":
+            is_cut |= all(container.size % size for size in _TRANSPORT_PACKETS)
         fault = f"{file} is cut off after {len(frames):,} frames, at {(max(stamps) - min(stamps)) * unit:.1f} s."
         return cls(frames, np.array(keys), unit, fault * bool(is_cut))
 

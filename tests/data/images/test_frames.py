@@ -81,6 +81,26 @@ def test_a_cut_off_video_gives_its_good_frames_and_then_an_error(tmp_path, suffi
         assert len(open_images(Files(path, skip_bad=True))) == len(good)
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "ts"])
+def test_no_frame_that_damage_has_spoilt_is_read(tmp_path, suffix):
+    path = write_video(tmp_path / f"a.{suffix}", pictures(60, shape=(128, 128)))
+    whole, content = dict(zip(names_of(open_images(path)), decoded_frames(path), strict=True)), path.read_bytes()
+    with av.open(path) as container:
+        middle = [packet.pos + packet.size // 2 for packet in container.demux() if packet.size][25]
+    path.write_bytes(content[:middle] + bytes(400) + content[middle + 400 :])
+    with pytest.warns(UserWarning, match="kipped"):
+        images = open_images(Files(path, skip_bad=True))
+    assert 45 < len(images) < 60
+    assert same(images, [whole[name] for name in names_of(images)])
+
+
+def test_a_transport_stream_that_ends_within_a_packet_is_cut_off(tmp_path):
+    path = write_video(tmp_path / "a.ts", pictures(20))
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(DhdError, match="cut off after"):
+        (images := open_images(path)).read(len(images) - 1)
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mkv"])
 def test_sound_that_goes_on_after_the_pictures_is_no_fault(tmp_path, suffix):
     with av.open(path := tmp_path / f"a.{suffix}", "w") as container:
