@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from benchmarks.core.opinions import Case, cases
+from benchmarks.core.opinions import Blocks, Case, cases
 from benchmarks.core.tasks import OFFICE, PAIRS, SHAPES, scores
 from dhd.model.backbones.pooled import PATCH_WEIGHTS
 from dhd.opinion.company import Company
@@ -26,12 +27,13 @@ RIVALS: dict[str, tuple[Any, ...]] = {
     "regression": (0.0, 8.0),
     "rounds": (4,),
     "scores": (1.8, 3.4),
-    "bias": (0.0, 0.4),
+    "few": (0.0, 12.0),
+    "first_bias": (0.0, 0.75),
     "crowd": (0.0, 0.9),
     "slack": (0.0, 0.25),
 }
-_GATE = ("by_explained", "by_changed", "by_agreement", "most_risk")
-_GATES = np.array([*itertools.product((0, 0.5, 0.75, 1), (0, 0.15, 0.3), (0, 0.6, 0.8, 1), np.arange(0, 0.9, 0.01))])
+_GATE = ("by_explained", "most_risk", "most_crowding")
+_GATES = np.array([*itertools.product((0, 0.25, 0.5, 0.75), np.arange(-0.4, 0.6, 0.01), np.arange(0.3, 0.52, 0.02))])
 # A gate is valued as if each risk could be off by about this much, so that none is chosen at the edge of a cliff.
 _BLUR = 0.015
 # A rival replaces a value only if it is worth this many points more, so that noise decides nothing.
@@ -47,7 +49,7 @@ def outcome(case: Case, company: Company, constants: Constants) -> list[float]:
 
 
 def measure(found: list[Case], variants: list[Constants]) -> np.ndarray:
-    """[variants, cases, 11]"""
+    """[variants, cases, 13]"""
     rows = []
     for case in found:
         counts, companies = torch.ones(len(case.labels), 1), {}
@@ -76,6 +78,12 @@ def choose(data: Path, seeds: int) -> dict[str, Any]:
         told = np.where(is_whole, 1, 0.25) @ (rows[:, 4:6] - rows[:, :2]).mean(1)
         return _GATES[worths.argmax()], float(worths.max() + told / 2) / is_whole.sum()
 
+    @cache
+    def measured(constants: Constants, blocks: Blocks) -> np.ndarray:
+        if blocks != PATCH_WEIGHTS:
+            return measure(list(cases(data, seeds, blocks)), [constants])[0]
+        return usual if constants == USUAL else measure(found, [constants])[0]
+
     chosen, runs, worths = {}, [], {}
     for pair in (*PAIRS, OFFICE, "all"):
         seen, changes = pairs != pair, {}
@@ -86,14 +94,8 @@ def choose(data: Path, seeds: int) -> dict[str, Any]:
             if worth > best[name]:
                 best[name], changes[name] = worth, value
         blocks = changes.pop("blocks", PATCH_WEIGHTS)
-        constants, rows = replace(USUAL, **changes), usual
-        if constants != USUAL or blocks != PATCH_WEIGHTS:
-            key = constants, blocks
-            rows = _again[key] = (
-                _again[key]
-                if key in _again
-                else measure(found if blocks == PATCH_WEIGHTS else list(cases(data, seeds, blocks)), [constants])[0]
-            )
+        constants = replace(USUAL, **changes)
+        rows = measured(constants, blocks)
         gate = gate_and_worth(rows, np.ones(len(found), bool), seen)[0]
         chosen[pair] = asdict(constants) | dict(zip(_GATE, gate.round(2).tolist(), strict=True)) | {"blocks": blocks}
         for case, row, passes in zip(found, rows, _passes(rows, gate[None])[0], strict=True):
@@ -109,15 +111,13 @@ def _run(case: Case, row: np.ndarray, passes: float) -> list[Any]:
     return [str(case.task), case.start, case.shape, case.seed, *np.round(figures, 1).tolist()]
 
 
-_again: dict[object, np.ndarray] = {}
-
-
 def _passes(rows: np.ndarray, gates: np.ndarray, blur: float = 1e-9) -> np.ndarray:
     """[gates, cases], from 0 to 1: `dhd.opinion.doubting.Signs.doubt`, for many constants at once."""
-    by_explained, by_changed, by_agreement, most_risk = gates.T[:, :, None]
-    changed, crowding, explained, agreement, foreign = rows[:, 6:].T
-    risks = crowding + by_explained * explained + by_changed * changed - by_agreement * agreement
-    return np.maximum(expit((most_risk - risks) / blur), changed <= USUAL.few_changed) * (foreign <= USUAL.most_foreign)
+    by_explained, most_risk, most_crowding = gates.T[:, :, None]
+    changed, crowding, largest, moved, explained, agreement, foreign = rows[:, 6:].T
+    safe = expit((most_risk - crowding - by_explained * explained + agreement) / blur)
+    safe *= np.maximum(expit((most_crowding - largest) / blur), moved <= USUAL.most_moved)
+    return np.maximum(safe, changed <= USUAL.few_changed) * (foreign <= USUAL.most_foreign)
 
 
 def _worth(gains: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -209,8 +209,9 @@ def run_task(name: str, data: Path, task: Task, seed: int, precision: str, work:
     """Its runs, or none while another process is at them."""
     work.mkdir(parents=True, exist_ok=True)
     path = work / f"{name} {task} {seed}.json"
+    offline, online = (patch(f"dhd.opinion.{module}.USUAL", left_out(task.pair)) for module in ("infer", "earlier"))
     try:
-        with FileLock(path.with_suffix(".lock"), timeout=0), patch("dhd.opinion.infer.USUAL", left_out(task.pair)):
+        with FileLock(path.with_suffix(".lock"), timeout=0), offline, online:
             if not path.exists():
                 path.write_text(json.dumps(list(STUDIES[name][1](data, task, seed, precision))))
     except Timeout:

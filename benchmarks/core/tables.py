@@ -1,17 +1,17 @@
-"""The manual's tables from the stored results: python -m benchmarks.core.tables | python -m benchmarks.page"""
+"""The manual's tables from the stored results, and the labels' plot: python -m benchmarks.core.tables PICTURE"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import typer
 
 from benchmarks import results
+from benchmarks.page import Rows
 
 Run = dict[str, Any]
-Rows = Iterable[Iterable[object]]
 HARMED = 3
 _STARTS = {"trained": "Trained here", "checkpoint": "A checkpoint", "table": "A table of labels"}
 
@@ -221,12 +221,6 @@ TABLES: dict[str, Callable[[], Rows]] = {
 }
 
 
-def printed() -> Iterator[str]:
-    for title, table in TABLES.items():
-        head, *body = (list(map(str, row)) for row in table())
-        yield f"### {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *body])
-
-
 def plot(path: Path) -> None:
     """Accuracy by the number of labels, suggested and random."""
     from matplotlib.figure import Figure
@@ -243,12 +237,5 @@ def plot(path: Path) -> None:
     axes.figure.savefig(path, dpi=110)
 
 
-def main(picture: Annotated[Path | None, typer.Option("--plot", help="Draw the labels' plot there.")] = None) -> None:
-    """Print every table."""
-    typer.echo("\n".join(printed()))
-    if picture:
-        plot(picture)
-
-
 if __name__ == "__main__":
-    typer.run(main)
+    typer.run(plot)

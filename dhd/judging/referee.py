@@ -12,7 +12,7 @@ from dhd.opinion.infer import infer
 from dhd.opinion.witness import Witness, directions
 from dhd.scores.outputs import Outputs
 
-_NEAR_FACE_VALUE = 0.75
+_NEAR_FACE_VALUE = 0.25
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,7 @@ class Referee:
         views = [view for view in views if any(one.space is not None for one in view)]
         if not candidate.step or len(views) <= self._taught:
             return candidate
-        constants = replace(hearing.opinion.constants, bias=_NEAR_FACE_VALUE)
-        alone = (infer(view, shares=hearing.shares, constants=constants).settled.argmax(1) for view in views)
+        alone = (infer(view, shares=hearing.shares, unbiasing=_NEAR_FACE_VALUE).settled.argmax(1) for view in views)
         tallies = [Tally.of(answers, votes) for votes in alone]
         return replace(candidate, evidence=replace(candidate.evidence, independent=tallies))
 

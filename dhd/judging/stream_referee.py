@@ -20,7 +20,7 @@ _FAR = 2.0
 class StreamReferee(nn.Module):
     """Judges what becomes of the `original`. It can show harm, and no gain. `anchors` and `kept` are `Evidence`'s.
 
-    `recent` has fading sums over the images: of 1, of the original's confidence, and of whether the opinion doubted.
+    `recent` has fading sums over the images: of 1, and of the original's confidence.
     """
 
     images: Tensor
@@ -35,14 +35,13 @@ class StreamReferee(nn.Module):
         self.register_buffer("images", torch.tensor(0))
         self.register_buffer("anchors", torch.zeros(len(original.classes)))
         self.register_buffer("kept", torch.zeros(len(original.classes)))
-        self.register_buffer("recent", torch.zeros(3))
+        self.register_buffer("recent", torch.zeros(2))
 
     def meet(self, original: Outputs) -> tuple[Tensor, Tensor]:
         """The opinion on a batch, from the `original`'s outputs, and that one's confidence where they agree, else 0."""
-        opinion, images = self.earlier.meet(own_witness(self._original.encoder, original), self._shares), len(original)
-        sums = torch.tensor([1, float(original.confidence.mean()), opinion.doubt is not None])
-        self.recent.mul_((1 - 1 / _WINDOW) ** images).add_(images * sums)
-        probabilities = opinion.probabilities[:images]
+        probabilities = self.earlier.meet(own_witness(self._original.encoder, original), self._shares)
+        sums = torch.tensor([len(original), original.confidence.sum()])
+        self.recent.mul_((1 - 1 / _WINDOW) ** len(original)).add_(sums)
         return probabilities, original.confidence * (probabilities.argmax(1) == original.predicted)
 
     def see(self, confidence: Tensor, before: Tensor, after: Tensor) -> None:
@@ -70,13 +69,12 @@ class StreamReferee(nn.Module):
 
     def evidence(self, result: Model) -> Evidence:
         """For the stream's `result` so far."""
-        doubt = "unknown_shares" if self._shares is None else "misleading_clusters"
         return Evidence(
             classes=result.classes,
             images=int(self.images),
             check_images=int(result.source.memory.check.sum()),
             check_correct=Change(self._correct_at_first, check_correct(result)),
-            doubt=doubt if 2 * self.recent[2] > self.recent[0] else None,
+            doubt=self.earlier.doubt(told=self._shares is not None),
             anchors=self.anchors.tolist(),
             kept=self.kept.tolist(),
         )

@@ -36,7 +36,8 @@ class Company:
         self._neighbours = _nearest(units, constants.neighbours)
         # A rare class's nearest neighbours belong to a common one, but they do not return the favour.
         mutual = (self._neighbours[self._neighbours] == torch.arange(len(counts))[:, None, None]).any(2)
-        self._links = mutual * (self._leverage > 0) * (len(counts) > 1) / constants.neighbours
+        linked = (self._leverage > 0) & (counts == 1) & (len(counts) > 1)  # A mean is where it belongs already.
+        self._links = mutual * linked / constants.neighbours
         self._units = functional.normalize(units + constants.smoothing * self.nearest(units))
 
     def centres(self, classes: Tensor) -> Tensor:

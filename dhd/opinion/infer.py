@@ -42,7 +42,7 @@ class Opinion:
         if not len(labels.places):
             return self
         scores = corrected(torch.stack([self.scored, self.settled]), self.company.directions, labels, self.constants)
-        return replace(self, probabilities=settle(scores, self.company, self.constants), doubt=None)
+        return replace(self, probabilities=settle(scores, self.company, self.constants, unbiasing=0), doubt=None)
 
     def cross_fitted(self, labels: Labels, groups: Tensor | None = None) -> Tensor:
         """Each labelled image's probabilities from an opinion that has no label of its group of near-duplicates."""
@@ -62,6 +62,7 @@ def infer(
     shares: Tensor | None = None,
     labels: Labels | None = None,
     counts: Tensor | None = None,
+    unbiasing: float = 1.0,
     constants: Constants | None = None,
 ) -> Opinion:
     """The answer does not change when a space or scores are shifted or scaled, or classes or images are reordered.
@@ -71,23 +72,25 @@ def infer(
         shares: Each class's rough share of the images.
         labels: The true classes of some of them.
         counts: How many images each row stands for, where some rows are means.
+        unbiasing: The part of the scores' bias that is taken away.
         constants: Other than the usual ones.
     """
     constants, first = constants or USUAL, witnesses[0]
     assert first.scores is not None
     counts = torch.ones(len(first.scores), 1) if counts is None else counts[:, None]
     company = Company(directions(witnesses, counts), counts, constants)
-    opinion = opinion_among(company, *standard_scores(witnesses, counts), first, shares, constants)
+    opinion = opinion_among(company, *standard_scores(witnesses, counts), first, shares, constants, unbiasing)
     return opinion if labels is None else opinion.given(labels)
 
 
 def opinion_among(
-    company: Company, scores: Tensor, means: Tensor, first: Witness, shares: Tensor | None, constants: Constants
-) -> Opinion:
+    company: Company, scores: Tensor, means: Tensor, first: Witness, shares: Tensor | None, constants: Constants,
+    unbiasing: float = 1.0,
+) -> Opinion:  # fmt: skip
     """From the `standard_scores` and their `means`."""
     # The best class's score is given the same size however many classes there are.
     weight = constants.scores / mean_of(scores.amax(1, keepdim=True), company.counts).clamp(min=0.1)
-    settled = settle(weight * (scores + constants.bias * means), company, constants, shares)
+    settled = settle(weight * (scores + means), company, constants, shares, unbiasing)
     assert first.scores is not None
     signs = Signs.of(first.scores.argmax(1), settled.argmax(1), scores, company, constants.rounds)
     doubt = signs.doubt(constants, told=shares is not None)

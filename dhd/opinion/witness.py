@@ -37,8 +37,8 @@ def standard_scores(witnesses: Sequence[Witness], counts: Tensor) -> tuple[Tenso
     def standardised(scores: Tensor) -> tuple[Tensor, Tensor]:
         mean = mean_of(scores, counts)
         variance = (scores - mean).square().mean(0)
-        # The score of a class that a table never gives hardly varies, and is not to be magnified.
-        spread = (variance + variance.mean() / 10 + _TINY).sqrt()
+        # The score of a class that a table never gives, or that a small batch lacks, is not to be magnified.
+        spread = (variance + variance.mean() * (0.1 + 2 * scores.shape[1] / len(scores)) + _TINY).sqrt()
         return (scores - mean) / spread, mean / spread
 
     given = [one.scores - one.scores.mean(1, keepdim=True) for one in witnesses if one.scores is not None]

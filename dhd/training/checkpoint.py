@@ -162,4 +162,4 @@ def _to_one_opinion(identity: State, state: State) -> None:
         identity["shares"], weights = None, state["trainer"]["method"]["state"]
         for name in [name for name in weights if name.startswith(("earlier.", "running_vote."))]:
             del weights[name]
-        state["referee"]["recent"] = state["referee"]["recent"][:3] * torch.tensor([1, 1, 0])
+        state["referee"]["recent"] = state["referee"]["recent"][:2]

@@ -15,9 +15,9 @@ def test_it_counts_the_originals_sure_answers_and_those_that_are_kept():
     assert (evidence.images, evidence.anchors, evidence.kept) == (23, [6, 8, 0], [6, 5, 0])
 
 
-@pytest.mark.parametrize(("shares", "doubt"), [(None, "unknown_shares"), (torch.ones(3) / 3, "misleading_clusters")])
-def test_shares_that_were_given_are_not_asked_for(shares, doubt):
+@pytest.mark.parametrize("shares", [None, torch.ones(3) / 3])
+def test_shares_are_not_asked_for_where_the_clusters_are_cameras(shares):
     model, own = attached(), witness(by_camera(120)[0], 0)
     referee = StreamReferee(model, shares)
     referee.meet(Outputs(own.space, own.scores, None))
-    assert referee.evidence(model).doubt == doubt
+    assert referee.evidence(model).doubt == "misleading_clusters"

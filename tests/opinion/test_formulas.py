@@ -15,7 +15,7 @@ from dhd.opinion.settling import settle
 
 COUNT, CLASSES = 14, 3
 CONSTANTS = Constants(
-    neighbours=3, smoothing=0.4, centres=3.0, regression=2.0, rounds=1, crowd=0.7, slack=0.05,
+    neighbours=3, smoothing=0.4, centres=3.0, regression=2.0, few=2.0, rounds=1, first_bias=0.3, crowd=0.7, slack=0.05,
     guess=0.3, firmness=2.0, common=0.2, noise=0.15, contradicted=2.5, sharpness=4.0,
 )  # fmt: skip
 
@@ -69,10 +69,14 @@ def test_one_round_of_settling(points, shares):
         return softmax(evidence + biases, 1), biases
 
     wanted = 0 if shares is None else np.log(shares + spare / CLASSES)
-    first, biases = leaning(scores, wanted)
+    first, biases = leaning(scores - 0.3 * scores.mean(0), wanted)
     mean = first.mean(0)
-    evidence = scores + 3 * left_out_centres(points, first) + 0.7 * np.log(mean + spare)
-    evidence += 2 * (mean + left_out_ridge(points, first - mean))
+    sizes = first.sum(0)
+    bias = np.average(first.T @ scores / sizes[:, None], 0, sizes / (sizes + 1))
+    said = 3 * left_out_centres(points, first) + 0.7 * np.log(mean + spare) - bias
+    said += 2 * (mean + left_out_ridge(points, first - mean))
+    others = np.array([np.delete(first, at, 0)[:, scores[at].argmax()].sum() for at in range(COUNT)])
+    evidence = scores + said * (others / (others + 2))[:, None]
     found = settle(tensor(scores), company_of(points), CONSTANTS, None if shares is None else tensor(shares))
     np.testing.assert_allclose(found, leaning(evidence, biases)[0], atol=1e-5)
 

@@ -140,5 +140,33 @@ def test_earlier_batches_mend_one_that_is_too_small_to_have_clusters():
     points, truth = drawn([60] * 3)
     own, earlier = witness(points, 3), Earlier(3, 48)
     earlier.meet(Witness(own.scores[:120], points[:120]), EQUAL)
-    single = [earlier.meet(Witness(own.scores[[at]], points[[at]]), EQUAL).probabilities[0] for at in range(120, 180)]
+    single = [earlier.meet(Witness(own.scores[[at]], points[[at]]), EQUAL)[0] for at in range(120, 180)]
     assert accuracy(torch.stack(single), truth[120:]) > accuracy(own.scores[120:], truth[120:]) + 0.05
+
+
+@pytest.mark.parametrize("batch", [8, 64])
+def test_a_batch_with_few_images_a_class_spoils_no_right_answer(batch):
+    generator = torch.Generator().manual_seed(0)
+    centres, truth = torch.randn(30, 200, generator=generator), torch.randint(30, (384,), generator=generator)
+    points, earlier = centres[truth] + 2 * torch.randn(384, 200, generator=generator), Earlier(30, 200)
+    scores = points @ centres.T / 20
+    met = [earlier.meet(Witness(*part), None) for part in zip(scores.split(batch), points.split(batch), strict=True)]
+    assert earlier.doubt(told=False) is None
+    assert accuracy(torch.cat(met), truth) >= accuracy(scores, truth) - 0.005 > 0.98
+
+
+def test_a_stream_leaves_a_crowded_class_alone_until_it_is_told_the_shares():
+    points, truth = drawn([100] * 3)
+    own, untold, told = witness(points + 7 * CLASSES[0]), Earlier(3, 48), Earlier(3, 48)
+    batches = [Witness(*part) for part in zip(own.scores.split(60), own.space.split(60), strict=True)]
+    kept = torch.cat([untold.meet(batch, None) for batch in batches])
+    assert (untold.doubt(told=False), torch.equal(kept, own.scores.softmax(1))) == ("unknown_shares", True)
+    assert accuracy(torch.cat([told.meet(batch, EQUAL) for batch in batches]), truth) > 0.95 > accuracy(kept, truth)
+
+
+def test_no_sum_of_a_stream_begins_with_fewer_than_three_images():
+    points, truth = drawn([40, 30, 2], 9.0)
+    earlier = Earlier(3, 48)
+    earlier.meet(witness(points), torch.tensor([40, 30, 2]) / 72)
+    assert (earlier.counts.tolist(), bool(earlier.sums[2].any())) == ([40, 30, 0], False)
+    torch.testing.assert_close(earlier.sums[0, 3:], points[truth == 0].sum(0))

@@ -246,7 +246,7 @@ def test_double_head_learns_more_slowly_than_at_its_annealed_peak(model):
 
 
 def test_a_stream_in_doubt_keeps_the_original(model, handwritten, same_weights, monkeypatch):
-    monkeypatch.setattr("dhd.opinion.doubting.Signs.doubt", lambda *_, **__: "unknown_shares")
+    monkeypatch.setattr("dhd.opinion.earlier.Earlier.doubt", lambda *_, **__: "unknown_shares")
     result = streamed(model, handwritten[0][:64]).result()
     assert (result.history[-1]["step"], same_weights(result, model)) == (0, True)
     assert "--shares" in result.history[-1]["outcome"]
