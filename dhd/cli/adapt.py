@@ -5,23 +5,25 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module, Precision, Seed
+from dhd.cli.options import Device, Json, ModelFile, Module, Precision, Seed
 from dhd.cli.output import saved, show
 from dhd.cli.saving import checkpoint_of, finish
 from dhd.cli.verdict_text import verdict_text
 from dhd.report.words.verdict import Names
 
 
+@options.with_reading_flags
 def adapt(
     context: typer.Context,
+    files: options.Reader,
     model: ModelFile,
-    target: Annotated[Path, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
+    targets: options.Targets,
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     method: Annotated[str, typer.Option(help="One that `dhd methods` lists.")] = "double-head",
     settings: options.Changes = None,
     steps: Annotated[int | None, typer.Option(help="The number of updates.")] = None,
     seed: Seed = 0,
-    source: Annotated[Path | None, typer.Option(help="Labelled images to replay in place of the memory.")] = None,
+    source: Annotated[str | None, typer.Option(help="Labelled images to replay in place of the memory.")] = None,
     shares: options.Shares = None,
     witness: options.Witness = None,
     backbone: Annotated[str | None, typer.Option(metavar="NAME", help="Move the classifier onto this one.")] = None,
@@ -33,7 +35,7 @@ def adapt(
     learn_from: options.LearnFrom = None,
     new_classes: options.NewClasses = False,
     labelled: Annotated[
-        Path | None, typer.Option(help="Labelled target images to score before and after. They decide nothing.")
+        str | None, typer.Option(help="Labelled target images to score before and after. They decide nothing.")
     ] = None,
     select: Annotated[
         bool | None,
@@ -44,10 +46,6 @@ def adapt(
     resume: options.Resume = False,
     report: options.Report = None,
     thumbnails: Annotated[bool, typer.Option(help="Whether the report may show target images.")] = True,
-    root: options.Root = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     plugins: options.Plugins = None,
     module: Module = None,
     device: Device = "auto",
@@ -55,12 +53,11 @@ def adapt(
     as_json: Json = False,
 ) -> None:
     """Adapt a model to new images, with a few labels or none, and say whether that helped."""
-    files = options.reader(root, skip_bad, image_column, label_column)
-    data = [files(path) for path in (target, source, labelled, *(learn_from or [])) if path]
+    data = [files(path) for path in (*targets, source, labelled, *(learn_from or [])) if path]
     options.claim(context, model=model, data=data, new_model=out, files=[checkpoint_of(out), report])
     options.import_plugins(plugins)
     adapted = dhd.adapt(
-        options.open_model(model, module), files(target), method=method,
+        options.open_model(model, module), list(map(files, targets)), method=method,
         settings=options.parse_changes(settings), steps=steps, seed=seed, fine_tune=fine_tune, remember=remember,
         source=source and files(source), labelled=labelled and files(labelled),
         learn_from=list(map(files, learn_from or [])), new_classes=new_classes,
@@ -70,7 +67,7 @@ def adapt(
     )  # fmt: skip
     if finish(out):
         info, labels = adapted.info(), tuple(map(str, learn_from or []))
-        names = Names(str(model), str(target), str(out), labels, options=context.params)
+        names = Names(str(model), tuple(targets), str(out), labels, options=context.params)
         assert adapted.verdict is not None
         text = [*verdict_text(adapted.verdict, names), saved(out, info), *[f"Wrote {report}."] * bool(report)]
         show({"out": out, "verdict": adapted.verdict, **info}, text, as_json)

@@ -74,7 +74,9 @@ def distil(
     if save_result(student, out):
         assert student.distillation is not None
         facts = {"out": out, **asdict(student.distillation), "verdict": student.verdict, **student.info()}
-        names = Names(str(teacher), str(target), str(out), tuple(map(str, learn_from or [])), "distil", context.params)
+        names = Names(
+            str(teacher), (str(target),), str(out), tuple(map(str, learn_from or [])), "distil", context.params
+        )
         show(facts, [*(verdict_text(student.verdict, names) if student.verdict else ()), *_text(facts)], as_json)
 
 

@@ -5,7 +5,7 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module, Seed
+from dhd.cli.options import Device, Json, ModelFile, Module, Seed
 from dhd.cli.output import saved, show
 from dhd.cli.verdict_text import verdict_text
 from dhd.report.words.rule import rule_sentences
@@ -17,7 +17,7 @@ def label(
     context: typer.Context,
     files: options.Reader,
     model: ModelFile,
-    target: Annotated[str, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
+    targets: options.Targets,
     labels: Annotated[Path, typer.Option(metavar="L.csv", help="The file of answers, to begin or to go on with.")],
     out: Annotated[Path, typer.Option(metavar="N.dhd", help="The model file to write.")],
     goal: options.Goal = None,
@@ -35,14 +35,14 @@ def label(
     as_json: Json = False,
 ) -> None:
     """Label images in a browser until the accuracy is known, and adapt the model with them."""
-    options.claim(context, model=model, data=[files(target)], new_model=out)
+    options.claim(context, model=model, data=(sets := list(map(files, targets))), new_model=out)
     result = dhd.label(
-        options.open_model(model, module), files(target), files(str(labels)), out=out, goal=goal, error=error,
+        options.open_model(model, module), sets, files(str(labels)), out=out, goal=goal, error=error,
         port=port, new_classes=new_classes, shares=shares, witness=witness, seed=seed, device=device,
         precision=precision,
     )  # fmt: skip
     assert result.verdict is not None
-    info, names = result.info(), Names(str(model), str(target), str(out), (str(labels),), options=context.params)
+    info, names = result.info(), Names(str(model), tuple(targets), str(out), (str(labels),), options=context.params)
     promise = rule_sentences(info["calibration"]) if result.calibration else [f"{out} makes no promise."] * bool(error)
     text = [*verdict_text(result.verdict, names), *promise, saved(out, info)]
     show({"out": out, "labels": labels, "verdict": result.verdict, **info}, text, as_json)

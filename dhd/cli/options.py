@@ -41,6 +41,12 @@ Plugins = Annotated[
 Resume = Annotated[
     bool, typer.Option("--resume", help="Go on from the checkpoint that a stopped run left beside --out.")
 ]
+Targets = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="TARGET...", help=f"One set of new images, or several: {DATA_FORMS}. Labels are never read."
+    ),
+]
 LearnFrom = Annotated[
     list[str] | None,
     typer.Option(metavar="LABELS", help="Labelled target images to learn from. Repeatable."),
@@ -56,7 +62,6 @@ Witness = Annotated[
     str | None, typer.Option(metavar="NAME", help="A second backbone that only advises, or none. Default: DINOv2.")
 ]
 Goal = Annotated[float | None, typer.Option(metavar="ACCURACY", help="What you need, such as 0.9, to get a decision.")]
-Root = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images of a list or a table are.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Name each broken image, and go on without it.")]
 ImageColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of a table, or entry of an .npz, with the images.")
@@ -110,15 +115,6 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
     return run
-
-
-def reader(
-    root: Path | None, skip_bad: bool, image_column: str | None, label_column: str | None = None
-) -> "Callable[[Path | str], Files]":
-    """What joins a data argument to the flags that say how to read it."""
-    from dhd.data import Files
-
-    return lambda path: Files(path, root, skip_bad, image_column, label_column)
 
 
 def claim(context: typer.Context, **paths: Any) -> None:

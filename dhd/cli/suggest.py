@@ -5,7 +5,7 @@ import typer
 
 import dhd
 from dhd.cli import options
-from dhd.cli.options import DATA_FORMS, Device, Json, ModelFile, Module, Seed
+from dhd.cli.options import Device, Json, ModelFile, Module, Seed
 from dhd.cli.output import show
 from dhd.cli.ray_flag import Ray
 
@@ -21,7 +21,7 @@ def suggest(
     context: typer.Context,
     files: options.Reader,
     model: ModelFile,
-    target: Annotated[str, typer.Argument(help=f"Images of the new domain: {DATA_FORMS}. Labels are never read.")],
+    targets: options.Targets,
     out: Annotated[
         Path, typer.Option(metavar="ASK", help="A .csv to fill in, a .json for Label Studio, or an .html page.")
     ],
@@ -41,10 +41,10 @@ def suggest(
     from dhd.report.pages.asking import files_of, saved_name
 
     written = files_of(out)
-    labels = list(map(files, learn_from or []))
-    options.claim(context, model=model, data=[files(target), *labels], files=written)
+    sets, labels = list(map(files, targets)), list(map(files, learn_from or []))
+    options.claim(context, model=model, data=[*sets, *labels], files=written)
     names = dhd.suggest(
-        options.open_model(model, module), files(target), n, out=out, learn_from=labels, new_classes=new_classes,
+        options.open_model(model, module), sets, n, out=out, learn_from=labels, new_classes=new_classes,
         shares=shares, witness=witness, seed=seed, ray=ray, device=device, precision=precision,
     )  # fmt: skip
     step = _NEXT[out.suffix.lower()].format(saved_name(names))

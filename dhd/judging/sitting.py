@@ -52,7 +52,7 @@ class Standing(NamedTuple):
 def checks_for(error: float, confidence: float, hearing: Hearing, origin: str) -> int:
     """How many check images to ask for. The number is fixed beforehand, as a promise assumes."""
     fewest = max(_FEWEST_CHECKS, trials_needed(error, 1 - confidence) or 100_000)
-    if (spare := len(hearing.unlabelled.company.groups.unique()) // 2) < fewest:
+    if (spare := len(hearing.copies.unique()) // 2) < fewest:
         raise DhdError(
             f"{origin}: can spare {spare:,} check images, half of those that are no near copies. To promise an error "
             f"of at most {100 * error:g}% takes at least {fewest:,}. Promise less, or leave out --error."
@@ -75,7 +75,7 @@ class Sitting:
         places, labels = hearing.labels.places.tolist(), hearing.labels.indices.tolist()
         earlier = map(Answer, labels, label_weights(hearing).tolist()) if places else ()
         self.answers: dict[int, Answer] = {**dict(zip(places, earlier, strict=True)), **(answers or {})}
-        self._stale, self._groups = set(stale), hearing.unlabelled.company.groups.numpy()
+        self._stale, self._groups = set(stale), hearing.copies.numpy()
         self._asked: dict[int, Answer] = {}
         self._last: tuple[dict[int, Answer] | None, np.ndarray] = None, np.zeros(0)
         self._working = threading.Lock()

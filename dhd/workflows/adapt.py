@@ -6,7 +6,7 @@ from dataclasses import replace
 from dhd import processes
 from dhd.data import Data
 from dhd.data.sets.claims import check_paths
-from dhd.data.sets.several import several
+from dhd.data.sets.several import as_one, several
 from dhd.errors import check_range
 from dhd.files import StrPath
 from dhd.judging.referee import Candidate
@@ -30,7 +30,7 @@ from dhd.training.teaching import teach
 
 def adapt(
     model: Model,
-    target: Data,
+    target: Data | Sequence[Data],
     *,
     method: str = "double-head",
     settings: Mapping[str, object] | None = None,
@@ -59,7 +59,7 @@ def adapt(
 
     Args:
         model: From `train`, `attach`, `load` or an earlier `adapt`. It is not changed.
-        target: Images of the new domain.
+        target: Images of the new domain, or a list with those of several sites, which get one model.
         method: One that `dhd methods` lists, or that you have registered.
         settings: Changes to the method's settings, such as `{"gamma": 0.5}`.
         steps: The number of updates. The default depends on the backbone and the target's size.
@@ -104,7 +104,7 @@ def adapt(
         method, changes, [] if source is None else [source], seed, fine_tune, select, several(learn_from), new_classes,
         shares, witness, backbone,
     )  # fmt: skip
-    session = OfflineSession(model, target, request, Runtime.choose(device, precision))
+    session = OfflineSession(model, as_one(target, model.conversion), request, Runtime.choose(device, precision))
     scored = None if labelled is None else session.open_scored(labelled)
     session.keep_progress(checkpoint, resume)
 

@@ -1,6 +1,7 @@
 """From the first label to a decision, in one sitting."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from dhd.data import Data, Files, ImageSet, LabelledImages, open_images
 from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
 from dhd.data.sets.claims import check_paths, locked
+from dhd.data.sets.several import as_one
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.judging.sitting import Answer, Sitting, checks_for
@@ -29,7 +31,7 @@ from dhd.workflows.calibrate import calibrate
 
 def label(
     model: Model,
-    target: Data,
+    target: Data | Sequence[Data],
     labels: StrPath | Files,
     *,
     out: StrPath | None = None,
@@ -73,7 +75,7 @@ def label(
     path = Path(files.path).expanduser()
     check_paths(model=model, data=[target], new_model=out, files=[path])
     with locked(path), listen(port) as listener:
-        images = open_images(target, model.conversion)
+        images = open_images(as_one(target, model.conversion), model.conversion)
         file = LabelFile(files, images)
         given = open_given([files] if file.rows else [], images, model.classes, new_classes)
 
@@ -96,7 +98,7 @@ def label(
                 precision=precision,
             )  # fmt: skip
             assert result.verdict is not None
-            names = Names(model.origin or "M.dhd", images.origin, str(out or "N.dhd"), (str(path),))
+            names = Names(model.origin or "M.dhd", (images.origin,), str(out or "N.dhd"), (str(path),))
             words, promise = decide(result.verdict, names), list[str]()
             if error is not None:
                 result, promise = _promising(result, probe, sitting, path, error, device, precision)

@@ -11,7 +11,7 @@ from dhd.cluster import connected
 from dhd.data import Data
 from dhd.data.images.image_set import Joined
 from dhd.data.sets.claims import check_paths
-from dhd.data.sets.several import several
+from dhd.data.sets.several import as_one, several
 from dhd.data.sets.spread import open_on
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
@@ -27,7 +27,7 @@ from dhd.report.pages.asking import Questions, check_form, files_of, write_quest
 
 def suggest(
     model: Model,
-    target: Data,
+    target: Data | Sequence[Data],
     n: int = 50,
     *,
     out: StrPath | None = None,
@@ -68,7 +68,7 @@ def suggest(
     check_paths(model=model, data=[target, learn_from], files=files_of(out) if out else [])
     told = parse_shares(shares, model.classes, model.source.profile.shares)
     with connected(ray, device) as cluster:
-        images = open_on(cluster, target, model.conversion)
+        images = open_on(cluster, as_one(target, model.conversion), model.conversion)
         given = open_given(several(learn_from), images, model.classes, new_classes)
         model, adviser = listeners(model, witness, device)
         whole, searcher = Whole(images, len(given.classes), cluster), Searcher(model, precision, cluster)

@@ -15,7 +15,7 @@ from dhd.report.words.findings import reason
 from dhd.report.words.verdict import Names
 from dhd.scores.metrics import evaluate_probabilities
 
-NAMES = Names("my model.dhd", "it's $HOME", "n;.dhd", options={"module": "own:net", "skip_bad": True, "seed": 3})
+NAMES = Names("my model.dhd", ("it's $HOME",), "n;.dhd", options={"module": "own:net", "skip_bad": True, "seed": 3})
 RUN, READING = ["my model.dhd", "it's $HOME"], ["--module", "own:net", "--skip-bad"]
 verdict_text, verdict_summary = partial(terminal.verdict_text, names=NAMES), partial(page.verdict_summary, names=NAMES)
 

@@ -1,12 +1,16 @@
-"""An argument that takes one set of labelled images, or a list of such sets."""
+"""An argument that takes one set of images, or a list of such sets."""
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from torch.utils.data import Dataset
 
+from dhd.data.images.conversion import Conversion
+from dhd.data.images.formats import IMAGE_SUFFIXES
+from dhd.data.images.image_set import ImageSet, Joined
 from dhd.data.images.labels import LabelledImages
-from dhd.data.sets.opening import Data, Files
+from dhd.data.sets.opening import Data, Files, open_images
 
 
 def several(given: Data | Sequence[Data] | None) -> list[Data]:
@@ -16,6 +20,26 @@ def several(given: Data | Sequence[Data] | None) -> list[Data]:
     if isinstance(given, tuple) and all(isinstance(entry, str | os.PathLike | Files) for entry in given):
         return list(given)
     return list(given) if isinstance(given, list) and all(map(_is_set, given)) else [given]
+
+
+class Sites(Joined):
+    """Several targets as one. Their images may have the same names, so each name begins with its target's."""
+
+    def name(self, index: int) -> str:
+        part, place = self._locate(index)
+        return f"{part.origin.rstrip('/')}/{part.name(place)}"
+
+    def _through(self, conversion: Conversion) -> ImageSet:
+        return Sites([part.converted(conversion) for part in self._parts])
+
+
+def as_one(given: Data | Sequence[Data], conversion: Conversion) -> Data:
+    """Several sets as `Sites`. A list of image files is one set already."""
+    sets = several(given)
+    suffixes = {Path(one).suffix.lower() for one in sets if isinstance(one, str | os.PathLike)}
+    if not sets or not suffixes.isdisjoint(IMAGE_SUFFIXES):
+        return given
+    return sets[0] if len(sets) == 1 else Sites([open_images(one, conversion) for one in sets])
 
 
 def _is_set(entry: object) -> bool:

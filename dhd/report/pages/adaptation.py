@@ -89,9 +89,9 @@ def _names(session: OfflineSession, out: StrPath | None) -> Names:
         **{name: shown(getattr(request, name), "") for name in ("witness", "backbone")},
         "new_classes": request.new_classes,
     }
-    target = shown((scheme_of(origin) or Path(origin).exists()) and origin, usual.target)
+    target = shown((scheme_of(origin) or Path(origin).exists()) and origin, "TARGET")
     labels = tuple(shown(one, "LABELS") for one in request.learn_from)
-    return Names(shown(session.parent.origin, usual.model), target, shown(out, usual.out), labels, options=options)
+    return Names(shown(session.parent.origin, usual.model), (target,), shown(out, usual.out), labels, options=options)
 
 
 def _with_scores(content: Content, verdict: Verdict, album: Album) -> Content:

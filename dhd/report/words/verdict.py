@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dhd.data.images.places import without_secrets
 from dhd.report.words.scores import Decision, uneven
 from dhd.report.words.text import Tone, span
 from dhd.scores.paired import Paired, pair
@@ -19,7 +20,7 @@ _SHARPENED = "Adapting sharpens probabilities: refit any decision threshold on t
 _HEADLINES = {"helped": "Adapting helped", "kept the original": "Kept the original model"}
 
 # What another command needs in order to read the same files, and to know as much.
-_KEPT = "root", "skip_bad", "image_column", "label_column", "new_classes", "shares", "witness", "goal"
+_KEPT = "root", "skip_bad", "image_column", "label_column", "every", "boxes", "new_classes", "shares", "witness", "goal"
 _OF_A_TEACHER = "classes", "mean", "std", "teacher_size", "crop", "interpolation", "window", "transparency"
 
 
@@ -27,7 +28,7 @@ class Names(NamedTuple):
     """The files of a run, as its commands name them, and the `options` that it had, by their names in Python."""
 
     model: str = "M.dhd"
-    target: str = "TARGET"
+    targets: tuple[str, ...] = ("TARGET",)
     out: str = "N.dhd"
     labels: tuple[str, ...] = ()
     verb: str = "adapt"
@@ -37,14 +38,18 @@ class Names(NamedTuple):
         """The command of the run, with `changes` to its options."""
         flags = _flags({**self.options, **changes}, "module", *_KEPT, "backbone", *_OF_A_TEACHER)
         labels = [word for one in self.labels for word in ("--learn-from", one)]
-        return shlex.join(["dhd", self.verb, self.model, self.target, "--out", self.out, *labels, *flags])
+        return _command([self.verb, self.model, *self.targets, "--out", self.out, *labels, *flags])
 
     def labelling(self) -> str:
         """The command that asks for labels."""
         model, labels = self.model if self.verb == "adapt" else self.out, (*self.labels, "labels.csv")[0]
         labels = labels if labels.lower().endswith(".csv") else "labels.csv"
         flags = _flags(self.options, *["module"] * (self.verb == "adapt"), *_KEPT)
-        return shlex.join(["dhd", "label", model, self.target, "--labels", labels, "--out", self.out, *flags])
+        return _command(["label", model, *self.targets, "--labels", labels, "--out", self.out, *flags])
+
+
+def _command(words: list[str]) -> str:
+    return shlex.join(["dhd", *map(without_secrets, words)])
 
 
 def _flags(options: Mapping[str, Any], *names: str) -> Iterator[str]:
