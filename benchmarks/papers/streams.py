@@ -6,11 +6,11 @@ import torch
 import dhd
 from benchmarks.domains import shuffled
 from benchmarks.papers.bench import Bench, Figures, Run
-from benchmarks.papers.domains import domain
+from benchmarks.papers.domains import DIGITS, domain
 from dhd.data import ImageSet, LabelledImages
 from dhd.model.embedder import Embedder
 
-_IMAGES, _SOURCE_IMAGES = 4096, 2000
+_DIGIT_IMAGES, _SOURCE_IMAGES = 2048, 2000
 
 
 def online(bench: Bench, run: Run) -> Figures:
@@ -32,7 +32,8 @@ def online(bench: Bench, run: Run) -> Figures:
 
 def arriving(bench: Bench, run: Run) -> LabelledImages:
     """Every seed has the same images, in an order of its own."""
-    images = shuffled(shuffled(domain(bench.data, run.task[1]), 0, _IMAGES), run.seed)
+    most = _DIGIT_IMAGES if run.task[1] in DIGITS else None
+    images = shuffled(shuffled(domain(bench.data, run.task[1]), 0, most), run.seed)
     if not run.recipe.by_class:
         return images
     classes = np.random.default_rng(run.seed).permutation(images.classes).tolist()

@@ -59,7 +59,7 @@ _CONTINUAL = {
     "The default": Recipe(DEFAULT),
     "with `--remember 10`": Recipe(DEFAULT, remember=REMEMBERED),
     "`replay`": Recipe("replay"),
-    "`shot`": Recipe("shot"),
+    "`shot`": Recipe("shot", {"steps": 400}),
 }
 # Where a backbone trains, these runs are short, so MDD's reversal has to rise sooner.
 _FINE_TUNED = _START | _REPLAY | _HEADS | {"Double head, γ = 1": _PAPER.set(gamma=1.0)} | _CEILING
@@ -97,7 +97,6 @@ _ALIGNING = {
     for name, (view, settings) in product(("DAN", "CORAL", "DANN", "ENT", "MDD", "CDAN"), _VIEWS.items())
 }
 _SORTED = {row: replace(recipe, by_class=True) for row, recipe in _STREAMS.items()}
-_SHORT_DIGITS = replace(DIGITS, settings={"steps": 400})
 
 STUDIES = {
     "fine-tuned": Study(forgetting, FINE_TUNED, _BOTH_WAYS, _FINE_TUNED),
@@ -105,18 +104,18 @@ STUDIES = {
     "forgetting": Study(forgetting, FROZEN.holding_out(), OFFICE_31_TASKS, _FORGETTING),
     "digits": Study(accuracy, PLAIN_DIGITS, DIGIT_TASKS, _START | _SCALAR | _HEADS),
     "memory": Study(accuracy, FROZEN, _BOTH_WAYS, _MEMORY),
-    "memory-digits": Study(
-        accuracy, PLAIN_DIGITS, DIGIT_TASKS, {row: _MEMORY[row] for row in ("8", "32", "128", WHOLE)}
-    ),
+    "memory-digits": Study(accuracy, PLAIN_DIGITS, _MNIST_M, {row: _MEMORY[row] for row in ("8", "32", "128", WHOLE)}),
     "gamma": Study(accuracy, FROZEN, _BOTH_WAYS, _GAMMA),
-    "gamma-digits": Study(accuracy, PLAIN_DIGITS, DIGIT_TASKS, _GAMMA),
+    "gamma-digits": Study(accuracy, PLAIN_DIGITS, _MNIST_M, _GAMMA),
     "source-head": Study(accuracy, FROZEN, _BOTH_WAYS[:1], _SOURCE_HEAD),
     "discrepancy": Study(discrepancy, FROZEN, _BOTH_WAYS[:1], _START | {"Double head": _PAPER}),
     "methods": Study(accuracy, FROZEN, _BOTH_WAYS, _START | _ANY_MODEL),
     "methods-few-classes": Study(few_classes, FROZEN, _BOTH_WAYS[:1], _START | _ANY_MODEL),
-    "methods-digits": Study(accuracy, _SHORT_DIGITS, _MNIST_M, _START | _EVERY_METHOD),
+    "methods-digits": Study(accuracy, replace(DIGITS, settings={"steps": 200}), _MNIST_M, _START | _EVERY_METHOD),
     "terms": Study(forgetting, PHOTOS.holding_out(), _BOTH_WAYS, _START | _TERMS),
-    "terms-digits": Study(forgetting, _SHORT_DIGITS, _MNIST_M, _START | _TERMS),
+    "terms-digits": Study(
+        forgetting, replace(DIGITS, settings={"steps": 400}), _MNIST_M, _START | dict([*_TERMS.items()][:3])
+    ),
     "sequences": Study(sequence, PHOTOS.holding_out(), [*permutations(OFFICE_31)], _CONTINUAL),
     "sequences-digits": Study(
         sequence, DIGITS, [("mnist", *rest) for rest in permutations(("usps", "mnistm"))], _CONTINUAL
