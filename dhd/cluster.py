@@ -42,10 +42,8 @@ class Cluster:
         """
         import ray
 
-        try:
+        with sendable():
             sent = ray.put(begin)
-        except (TypeError, RuntimeError, pickle.PicklingError) as error:
-            raise DhdError(f"The model or the data cannot be sent to Ray's workers: {_last_line(error)}") from error
         blocks = min(count, _BLOCKS_A_WORKER * max(self._workers, _LEAST_PLANNED_WORKERS))
         # `ray.data.range` would wait for a core, and the workers have them all.
         pieces = ray.data.from_items(list(range(count)), override_num_blocks=blocks)
@@ -114,6 +112,16 @@ def connected(address: bool | str | None, device: str = AUTO) -> Iterator[Cluste
         yield Cluster(device)
 
 
+@contextmanager
+def sendable() -> Iterator[None]:
+    """For pickling what the workers need, which may hold any object of the user's."""
+    try:
+        yield
+    except (TypeError, RuntimeError, pickle.PicklingError) as error:
+        cause = _last_line(error.__cause__ or error)
+        raise DhdError(f"The model or the data cannot be sent to Ray's workers: {cause}") from error
+
+
 def _connect(address: str, stack: ExitStack) -> None:
     from unittest.mock import patch
 
@@ -155,5 +163,5 @@ def _check_answers(address: str) -> None:
         raise DhdError(f"No Ray cluster answers at {address} ({error}).") from error
 
 
-def _last_line(error: Exception) -> str:
+def _last_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[-1].rstrip(".") + "."

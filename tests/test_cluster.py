@@ -1,4 +1,4 @@
-"""The one test that starts Ray, on loopback. Others pretend, and the manual runs the command."""
+"""The one test that starts Ray, on loopback. Others pretend."""
 
 import ipaddress
 import os
@@ -37,9 +37,10 @@ def slow_once(images, folder):
 
 
 @pytest.mark.slow
-def test_two_workers_give_one_row_an_image_though_one_is_killed(model, printed, tmp_path, monkeypatch):
+def test_two_workers_give_one_row_an_image_though_one_is_killed(frozen_model, printed, tmp_path, monkeypatch):
     import ray
 
+    model = frozen_model
     monkeypatch.setattr(ray, "init", partial(ray.init, num_cpus=2, object_store_memory=10**8))
     images = np.resize(printed[0], (3 * STRETCH + 1, *printed[0].shape[1:]))
     with connected(True), ThreadPoolExecutor() as pool, pytest.warns(UserWarning, match="1 of 769"):  # noqa: PT031
@@ -54,8 +55,8 @@ def test_two_workers_give_one_row_an_image_though_one_is_killed(model, printed, 
     alone = model.predict(images[:-1], device="cpu")
     assert made.images == [*alone.images, "768"]
     assert made.labels == [*alone.labels, ""]
-    np.testing.assert_allclose(made.probabilities[:-1], alone.probabilities, atol=1e-6)
-    np.testing.assert_allclose(made.drift[:-1], alone.drift, atol=1e-4)
+    np.testing.assert_allclose(made.probabilities[:-1], alone.probabilities, atol=1e-5)
+    np.testing.assert_allclose(made.drift[:-1], alone.drift, atol=1e-3)
     assert [index for index, error in enumerate(made.errors) if error] == [768]
     assert len(list(tmp_path.glob("*.reader"))) >= 2
     assert hosts

@@ -9,6 +9,7 @@ Each image gets a score for each thing that is sought, and only the best few of 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +81,14 @@ class Sought:
         likeness = [self._whitened(units) @ self._examples.T] if len(self._examples) else []
         return torch.cat([*strangeness, *likeness, leads(logits)[:, self._known]], 1)
 
+    def turns(self) -> list[int]:
+        """The lists in the order in which they give picks. Labels point best, so theirs have every other turn."""
+        strange, shown = [*range(self.strange)], range(self.strange, self.strange + len(self._examples))
+        others = [one for known in range(shown.stop, len(self.least)) for one in (known, *strange)] or strange
+        if not (shown and others):
+            return [*shown, *others]
+        return [one for pair in islice(zip(cycle(shown), cycle(others)), len(shown) * len(others)) for one in pair]
+
     def _strangeness(self, units: Tensor, neighbour: int) -> Tensor:
         nearest = (units @ self._unlabelled.T).topk(min(neighbour, len(self._unlabelled))).values[:, -1:]
         return 1 - torch.cat([nearest, units @ self._labelled.T], 1).amax(1)
@@ -130,18 +139,16 @@ class Searcher:
 
 
 def picks(lists: list[Listed], sought: Sought, avoided: Tensor, count: int) -> list[int]:
-    """Up to `count` places from the lists in turn, of which the strange images have every other one.
+    """Up to `count` places from the lists in turn.
 
     None is a near copy of another, or of the probe's images at `avoided`. What is like a pick is no longer strange.
     """
-    taken, chosen = sought.probe[avoided], list[int]()
-    strange, others = ([0], range(1, len(lists))) if sought.strange else ([], range(len(lists)))
-    turns = [column for other in others for column in (other, *strange)] or strange
+    taken, chosen, turns = sought.probe[avoided], list[int](), sought.turns()
     while turns and len(chosen) < count:
         listed, column = lists[turns[0]], turns.pop(0)
         distances = functional.pad(1 - listed.units @ taken.T, (0, 1), value=2).amin(1)
         if (free := distances > sought.near).any():
-            scores = listed.scores.minimum(distances) if column in strange else listed.scores
+            scores = listed.scores.minimum(distances) if column < sought.strange else listed.scores
             best = int(scores.where(free, -torch.inf).argmax())
             taken = torch.cat([taken, listed.units[best, None]])
             chosen.append(int(listed.places[best]))

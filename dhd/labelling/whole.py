@@ -106,11 +106,14 @@ def _before(first: Tensor | None, second: Tensor | None) -> Tensor | None:
 
 
 def _rare_classes(hearing: Hearing) -> list[int]:
-    """To the opinion or to the model, with the rarest first."""
-    scores, classes = hearing.witnesses[0].scores, len(hearing.given.classes)
+    """To the model, to the opinion, or among the labels that were drawn if it has any label. The rarest are first."""
+    scores, given = hearing.witnesses[0].scores, hearing.given
     assert scores is not None
-    counts = torch.minimum(
-        *(one.argmax(1).bincount(minlength=classes) for one in (scores, hearing.opinion.probabilities))
+    classes, drawn = len(given.classes), given.labels if given.weights is None else given.labels[given.weights != 0]
+    model, opinion, labels = (
+        one.bincount(minlength=classes) / max(1, len(one))
+        for one in (scores.argmax(1), hearing.opinion.probabilities.argmax(1), drawn)
     )
-    fewest = max(IMAGES_A_CLASS, _RARE_SHARE * len(scores) / classes)
-    return [index for index in counts.argsort(stable=True).tolist() if counts[index] < fewest]
+    shares = model.minimum(opinion).minimum(labels.where(given.labels.bincount(minlength=classes) > 0, 1))
+    least = max(IMAGES_A_CLASS / len(scores), _RARE_SHARE / classes)
+    return [index for index in shares.argsort(stable=True).tolist() if shares[index] < least]

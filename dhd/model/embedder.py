@@ -23,6 +23,7 @@ from dhd.drift.pixel_statistics import pixel_statistics
 from dhd.model.arithmetic import Embedding, computing_in, faster_arithmetics, first_faithful
 from dhd.model.encoder import Encoder
 from dhd.model.memory import Memory
+from dhd.model.portable import portable
 from dhd.model.tuning import Tuning
 from dhd.precision import AUTO, BF16, FP32, check_precision
 from dhd.progress import track
@@ -101,7 +102,9 @@ class Embedder:
             indices = range(len(images))[start:][:_LOOKED_UP_AT_ONCE]
             known = [reader.recall(list(ahead(images, images.digest, indices))) for reader in readers]
             lacking += [index for index in indices if any(images.digest(index) not in rows for rows in known)]
-        begin = partial(_reading, copy.deepcopy(self.encoder).cpu(), cluster.device, self._precision, len(images))
+        begin = partial(
+            _reading, portable(copy.deepcopy(self.encoder).cpu()), cluster.device, self._precision, len(images)
+        )
         for places, both in in_stretches(missing := images.subset(lacking), begin, cluster, "Reading images"):
             for reader, rows in zip(readers, both, strict=True):
                 reader.caches[0].put(dict(zip(map(missing.digest, places), rows, strict=True)))

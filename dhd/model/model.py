@@ -32,6 +32,7 @@ from dhd.model.file.sparing import spare_input
 from dhd.model.heads import ScalarHead
 from dhd.model.knowledge import SourceKnowledge
 from dhd.model.network import Network
+from dhd.model.portable import portable
 from dhd.model.predictions import Answers, Classifier
 from dhd.model.provenance import stamp
 from dhd.model.trial import trial_outputs
@@ -221,7 +222,7 @@ class Model(Classifier):
         return self.calibration is not None
 
     def _portable(self) -> "Model":
-        return self.copy_to(torch.device("cpu"))
+        return portable(self.copy_to(torch.device("cpu")))
 
     def _classify(self, images: ImageSet, device: str, precision: str, clues: bool = False) -> Answers:
         return self._answering(device, precision, len(images), clues)(images)

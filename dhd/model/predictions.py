@@ -252,7 +252,7 @@ class Classifier(ABC):
         return False
 
     def _portable(self) -> "Classifier":
-        """The same, such that a machine with other devices can unpickle it."""
+        """What a machine with other devices unpickles as this one."""
         return self
 
     def _answering(

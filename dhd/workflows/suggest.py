@@ -73,7 +73,7 @@ def suggest(
         model, adviser = listeners(model, witness, device)
         whole, searcher = Whole(images, len(given.classes), cluster), Searcher(model, precision, cluster)
         probe = probe_of(whole.ordered, given)
-        hearing = heard(model, adviser, probe, told, given, precision, cluster)
+        hearing = heard(model, adviser, probe, told, whole.weighed(given), precision, cluster)
         aside = [index for index in range(len(probe)) if probe.digest(index) in given.aside]
         values = worth(hearing, hearing.labels, aside)
         drawing = partial(draw, hearing.opinion.company, values, seed=seed, copies=hearing.copies)

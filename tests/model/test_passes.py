@@ -2,6 +2,8 @@ import csv
 
 import numpy as np
 import pytest
+import torch
+import torchvision
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -84,3 +86,17 @@ def test_ordering_by_content_keeps_no_digest_of_a_large_set(folder, monkeypatch)
     order = stretches.by_content(images.subset(range(3, 18)))
     assert not any(images._measured.values())
     assert order.tolist() == content_order(images.subset(range(3, 18)))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("pretended_ray")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["own modules", "checkpoint"])
+def test_an_attached_model_travels(kind, own_modules, printed, tmp_path):
+    if kind == "checkpoint":
+        torch.save(torchvision.models.squeezenet1_1(num_classes=4).state_dict(), tmp_path / "best.pt")
+        model = dhd.attach("torchvision/squeezenet1_1", weights=tmp_path / "best.pt", classes=list("abcd"), size=32)
+    else:
+        model = dhd.attach(*own_modules, classes=list("abcd"), size=12)
+    images = printed[0][:20]
+    np.testing.assert_allclose(dhd.predict(model, images, ray=True).probabilities, model.predict(images).probabilities)

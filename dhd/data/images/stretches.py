@@ -27,9 +27,10 @@ def in_stretches(
     images: ImageSet, begin: Callable[[], Work[Result]], cluster: Cluster | None, description: str
 ) -> Iterator[tuple[range, Result]]:
     """Each stretch's places and result, in order. Each process calls `begin` once for the work that it will do."""
-    count = -(-len(images) // STRETCH)
+    if not (count := -(-len(images) // STRETCH)):
+        return
     numbered = partial(_numbered, images, begin)
-    results = cluster.map(numbered, count) if cluster and count else map(numbered(), range(count))
+    results = cluster.map(numbered, count) if cluster else map(numbered(), range(count))
     for number, result in zip(track(range(count), description), results, strict=True):
         yield _places(images, number), result
 
