@@ -16,8 +16,8 @@ _MISTAKES, _EACH_FIXED, _CLASSES, _SITES = 24, 12, 40, 20
 _OF_THE_WORST_CLASS = 12
 _CAPTIONS = "Under each is its label, and then the wrong answer with the confidence in it."
 _HEATMAPS = (
-    " Its heatmap is lit where the model found the wrong class. If that is the background, the model has learnt the "
-    "setting, and not the thing."
+    " Its heatmap is lit where the model found the wrong class. If that is the background, the model may have learnt "
+    "the setting, and not the thing."
 )
 
 
