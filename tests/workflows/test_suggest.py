@@ -1,5 +1,6 @@
 import csv
 import json
+import tarfile
 from xml.etree import ElementTree
 
 import numpy as np
@@ -111,3 +112,15 @@ def test_a_filled_table_is_not_overwritten(model, handwritten, save_folders, tmp
         dhd.suggest(model, target, 4, out=table)
     assert table.read_bytes() == filled
     assert len(dhd.suggest(model, target, 2, learn_from=(table, table))) == 2
+
+
+def test_an_image_inside_a_file_travels_in_its_task(model, handwritten, tmp_path):
+    (tmp_path / "data").mkdir()
+    Image.fromarray(handwritten[0][0]).save(tmp_path / "a.png")
+    with tarfile.open(tmp_path / "data" / "0.tar", "w") as shard:
+        shard.add(tmp_path / "a.png", "a.png")
+    images = open_images(tmp_path / "data")
+    write_questions(tmp_path / "ask.json", Questions(images, model.classes, [0], [0.5]))
+    assert json.loads((tmp_path / "ask.json").read_text())[0]["data"]["picture"].startswith("data:image/jpeg")
+    accept_guesses(tmp_path / "ask.json")
+    assert read_back(tmp_path / "ask.json", images, model).keys() == {"0.tar#a.png"}

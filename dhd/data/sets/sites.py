@@ -12,6 +12,7 @@ import numpy as np
 from dhd.data.images.conversion import Conversion
 from dhd.data.images.image_set import ImageSet
 from dhd.data.images.labels import LabelledImages, label_names, natural_order
+from dhd.data.images.parts import parts_of
 from dhd.data.sets.opening import Data, Files, open_column, open_labelled
 from dhd.errors import DhdError
 
@@ -74,8 +75,8 @@ def _folders(names: list[str], labels: Sequence[str] | None) -> list[str]:
 
 
 def _path(name: str) -> list[str]:
-    """The folders of a name, which a table from Windows may have divided by backslashes."""
-    return [_composed(part) for part in PureWindowsPath(name).parts[:-1]]
+    """The folders of an image's file, which a table from Windows may have divided by backslashes."""
+    return [_composed(part) for part in PureWindowsPath(parts_of(name).file).parts[:-1]]
 
 
 def _composed(name: str) -> str:

@@ -17,6 +17,7 @@ import numpy as np
 from PIL import Image
 
 from dhd.data import ImageSet
+from dhd.data.images.parts import parts_of
 from dhd.data.tables.cells import as_text
 from dhd.data.tables.csv_files import rows_of
 from dhd.errors import DhdError
@@ -93,8 +94,9 @@ def _table(questions: Questions) -> list[str]:
 
 def _label_studio(questions: Questions) -> list[str]:
     folder, tasks = link_folder(questions.images), []
-    # Label Studio serves a folder's files. Any other image travels in its task.
-    linked = folder and all(name.lower().endswith(_SHOWN_BY_BROWSERS) for name in questions.names)
+    # Label Studio serves a folder's files. Any other image, or a part of a file, travels in its task.
+    whole = (parts_of(name).file == name and name.lower().endswith(_SHOWN_BY_BROWSERS) for name in questions.names)
+    linked = folder and all(whole)
     for index, name in enumerate(questions.names):
         data = {"image": f"/data/local-files/?d={quote(folder + name, errors='surrogateescape')}"}
         guess = {"choices": [questions.classes[questions.guesses[index]]]}
