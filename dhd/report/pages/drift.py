@@ -38,7 +38,7 @@ def report_drift(
     content = Content(
         title="Drift report",
         headline=decision.headline,
-        summary=" ".join(filter(None, [timeline and timeline.beginning(), changed, sites_sentence(result)])),
+        summary=" ".join(filter(None, [timeline.beginning() if timeline else "", changed, sites_sentence(result)])),
         tone=decision.tone,
         subject={"Model": model_name(model), "Data": album.name},
         evidence=Number("Unfamiliar images", figure(result.unfamiliar_share, ".0%"), note=f"{USUAL}{limit} {mean}"),

@@ -78,7 +78,7 @@ class Timeline:
 
     def tables(self) -> list[Table]:
         """The spells of drift, if there are any, and the batches."""
-        spells = [("began", "last alarm", "alarms", "what changed")]
+        spells: list[Sequence[str]] = [("began", "last alarm", "alarms", "what changed")]
         for spell in self.spells[::-1]:
             alarms = [self.batches[at] for at in spell if self.batches[at].drifted]
             causes = Counter(one.causes.partition(";")[0] for one in alarms).most_common(1)[0][0]
