@@ -7,6 +7,7 @@ import dhd
 from dhd.cli import options
 from dhd.cli.options import Device, Json, ModelFile, Module, Precision, Seed
 from dhd.cli.output import saved, show
+from dhd.cli.ray_flag import Ray
 from dhd.cli.saving import checkpoint_of, finish
 from dhd.cli.verdict_text import verdict_text
 from dhd.report.words.verdict import Names
@@ -47,6 +48,7 @@ def adapt(
     report: options.Report = None,
     thumbnails: Annotated[bool, typer.Option(help="Whether the report may show target images.")] = True,
     plugins: options.Plugins = None,
+    ray: Ray = None,
     module: Module = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -63,7 +65,7 @@ def adapt(
         learn_from=list(map(files, learn_from or [])), new_classes=new_classes,
         shares=shares, witness=witness, backbone=backbone, goal=goal, out=out,
         select=select, report=report, thumbnails=thumbnails, checkpoint=checkpoint_of(out), resume=resume,
-        device=device, precision=precision,
+        ray=ray, device=device, precision=precision,
     )  # fmt: skip
     if finish(out):
         info, labels = adapted.info(), tuple(map(str, learn_from or []))

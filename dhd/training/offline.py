@@ -9,11 +9,12 @@ from typing import Any
 
 from torch import Tensor
 
-from dhd.data import Data, LabelledImages, open_images, open_labelled
+from dhd.cluster import Cluster
+from dhd.data import Data, LabelledImages, open_labelled
 from dhd.data.batches.augment import EmbeddingViews, Views
-from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
 from dhd.data.images.skipping import check_readable
+from dhd.data.sets.spread import open_on
 from dhd.errors import DhdError
 from dhd.files import StrPath
 from dhd.judging.evidence import check_correct
@@ -22,6 +23,8 @@ from dhd.judging.rules import BEFORE_THE_WORK, judge
 from dhd.labelling.given import open_given
 from dhd.labelling.hearing import Hearing, probe_of, probe_size
 from dhd.labelling.overlap import marks, unlearnt, untaught
+from dhd.labelling.searching import Searcher
+from dhd.labelling.whole import Finds, Whole
 from dhd.methods.base import Setup
 from dhd.methods.double_head import DoubleHead
 from dhd.methods.settings import Schedule
@@ -61,10 +64,12 @@ class OfflineSession(Session):
     hearing: Hearing
     losses: Curves
 
-    def __init__(self, original: Model, target: Data, request: Request, runtime: Runtime) -> None:
+    def __init__(
+        self, original: Model, target: Data, request: Request, runtime: Runtime, cluster: Cluster | None = None
+    ) -> None:
         super().__init__(original, request, runtime)
         self.selects = (self.recipe.selects or bool(request.learn_from)) if request.select is None else request.select
-        images = open_images(target, original.conversion)
+        self._cluster, images = cluster, open_on(cluster, target, original.conversion)
         if request.new_classes and not request.learn_from:
             raise DhdError("New classes come from labels. Give those with --learn-from.")
         self.given = given = open_given(request.learn_from, images, original.classes, request.new_classes)
@@ -80,7 +85,8 @@ class OfflineSession(Session):
         if free and self.adviser and self.tuning is Tuning.FROZEN and forward_cost(original.encoder) <= _AFFORDABLE:
             self.tuning = Tuning.PARTIAL
 
-        images = images.subset(content_order(images))
+        self._whole = Whole(images, len(given.classes), cluster)
+        images, self.given = self._whole.ordered, self._whole.weighed(given)
         probe = probe_of(images, given)
         self.settings = settings = self._settings(len(images), len(probe))
         self._votes = getattr(settings, "vote", 0)
@@ -124,15 +130,25 @@ class OfflineSession(Session):
         """Also hear the witnesses, and embed the target if the backbone is frozen."""
         super().start()
         model, precision, self.losses = self.model, self.runtime.precision, {}
+        moves, probe = self.tuning.moves_backbone, self.images.subset(range(self._probed))
+        Embedder(model.encoder, precision=precision).fetch(probe if moves else self.images, self._cluster)
+        if self.adviser:
+            Embedder(self.adviser.encoder, precision=precision).fetch(probe, self._cluster)
         self.target = self.embedder.prepare(self.images)
         self.probe = self.target.first(self._probed)
-        moves = self.tuning.moves_backbone
         embedded = Embedder(model.encoder, precision=precision).prepare(self.probe.images) if moves else self.probe
         self.glimpse = embedded.first(GLIMPSED_IMAGES).embeddings()
         if not model.source.statistics.known:
             suit_adapters(model.network.modules(), self.glimpse)
         self.first = model.observe(embedded)
         self.hearing = Hearing.of(model, self.first, embedded.images, self.adviser, self.shares, self.given, precision)
+
+    def finds(self, hearing: Hearing, trained: bool = False) -> Finds | None:
+        """What all of a large target has of the labels' rare classes. The `hearing` has heard `model` as it is now."""
+        searcher = Searcher(
+            self.model, self.runtime.precision, self._cluster, self.tuning if trained else Tuning.FROZEN
+        )
+        return self._whole.like_the_labels(searcher, hearing, self.adviser)
 
     def views(self, tuning: Tuning) -> Views:
         """Without a source, views stay near the target. Wilder ones would overwrite the answers far from it."""

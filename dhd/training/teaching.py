@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from dhd.data.batches.batch import Feed
+from dhd.data.images.image_set import Joined
 from dhd.judging.evidence import check_correct
 from dhd.judging.label_referee import LabelReferee
 from dhd.judging.referee import Candidate
@@ -12,7 +14,9 @@ from dhd.judging.rules import OFFLINE, SIGMAS, judge
 from dhd.judging.summary import outcome
 from dhd.judging.verdict import Alternative, Change
 from dhd.labelling.overlap import marks
+from dhd.labelling.whole import Finds
 from dhd.methods.double_head import DoubleHead, DoubleHeadSettings
+from dhd.model.embedder import Prepared
 from dhd.model.growing import describe_new_classes
 from dhd.model.tuning import Tuning, milliseconds
 from dhd.training.loop import fit
@@ -33,13 +37,14 @@ def teach(session: OfflineSession) -> Change[Candidate]:
     # A run that kept the original has added its new classes, and has not learnt them.
     statistics = model.source.statistics
     new = bool(given.new_classes) or (statistics.known and not statistics.counts.all())
+    finds = session.finds(hearing, trained=bool(done))
     session.add_new_classes()
 
     # A network that knows less than its teacher shows that only on images which it has not seen.
     shortfall, sigmas, tuning = 0.0, 0.0, session.tuning if not done and session.taught else Tuning.FROZEN
     if session.adviser or tuning.moves_backbone:
         count = max(len(probabilities) - len(given.labels), int(_FIRST_LESSON * len(probabilities)), 1)
-        done = _learn(session, tuning, probabilities[:count], new, done)
+        done = _learn(session, tuning, probabilities[:count], finds, new, done)
         embeddings = session.probe.embeddings()
         answers = model.observe([embeddings]).predicted
         shortfall, sigmas = referee.shortfall(answers[count:])
@@ -47,7 +52,7 @@ def teach(session: OfflineSession) -> Change[Candidate]:
             model.source.follow(session.embedder, (replace(session.probe, kept=embeddings), answers))
     else:
         embeddings = session.probe.embeddings()
-    done = _learn(session, Tuning.FROZEN, probabilities, new, done, embeddings)
+    done = _learn(session, Tuning.FROZEN, probabilities, finds, new, done, embeddings)
     describe_new_classes(model, embeddings[hearing.labels.places], given.labels)
     model.learnt_from = list(dict.fromkeys([*model.learnt_from, *marks(given.images)]))
 
@@ -81,10 +86,10 @@ def _adapt_without_labels(session: OfflineSession) -> int:
 
 
 def _learn(
-    session: OfflineSession, tuning: Tuning, probabilities: Tensor, new_classes: bool, done: int,
-    embeddings: Tensor | None = None,
+    session: OfflineSession, tuning: Tuning, probabilities: Tensor, finds: Finds | None, new_classes: bool,
+    done: int, embeddings: Tensor | None = None,
 ) -> int:  # fmt: skip
-    """Teach the first images' `probabilities` to what `tuning` trains. Returns the steps run, with those `done`."""
+    """Teach the first images' `probabilities` and any `finds` to what `tuning` trains. Returns the steps now `done`."""
     settings, asked = session.settings, session.request.changes
     if tuning is not session.tuning or not session.taught:
         settings = DoubleHeadSettings.defaults(tuning)
@@ -93,6 +98,11 @@ def _learn(
         faster = {"lr": _FASTER_IF_NEW * settings.lr, "backbone_rate": settings.backbone_rate / _FASTER_IF_NEW}
         settings = replace(settings, **faster)
     target = session.probe.first(len(probabilities))
+    if finds:
+        found, probabilities = session.embedder.prepare(finds.images), torch.cat([probabilities, finds.probabilities])
+        kept = None if target.kept is None else torch.cat([target.kept, found.embeddings()])
+        embeddings = None if embeddings is None else torch.cat([embeddings, found.embeddings()])
+        target = Prepared(session.embedder, Joined([target.images, finds.images]), kept)
     (replayed,) = session.feeds(target)
     source, samples = replayed.source, replayed.target
     if session.tuning.moves_backbone and not tuning.moves_backbone:

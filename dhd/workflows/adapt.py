@@ -1,9 +1,11 @@
 """Adapt a model to new images, with a few labels or none."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 from dhd import processes
+from dhd.cluster import connected
 from dhd.data import Data
 from dhd.data.sets.claims import check_paths
 from dhd.data.sets.several import as_one, several
@@ -52,6 +54,7 @@ def adapt(
     thumbnails: bool = True,
     checkpoint: StrPath | None = None,
     resume: bool = False,
+    ray: bool | str | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> Model:
@@ -85,6 +88,7 @@ def adapt(
         thumbnails: Whether that page may show target images.
         checkpoint: A file in which to keep the run's progress. Delete it once the model is saved.
         resume: Go on from `checkpoint` if it exists, to the weights of an unbroken run.
+        ray: As in `predict`, for the passes over the target before training, which stays here.
         device: A torch device, or "auto".
         precision: "auto", "fp32" for exact results, or "bf16" for mixed precision.
     """
@@ -104,12 +108,15 @@ def adapt(
         method, changes, [] if source is None else [source], seed, fine_tune, select, several(learn_from), new_classes,
         shares, witness, backbone,
     )  # fmt: skip
-    session = OfflineSession(model, as_one(target, model.conversion), request, Runtime.choose(device, precision))
-    scored = None if labelled is None else session.open_scored(labelled)
-    session.keep_progress(checkpoint, resume)
+    with ExitStack() as run:
+        cluster = run.enter_context(connected(ray, device))
+        target = as_one(target, model.conversion)
+        session = OfflineSession(model, target, request, Runtime.choose(device, precision), cluster)
+        scored = None if labelled is None else session.open_scored(labelled)
+        session.keep_progress(checkpoint, resume)
 
-    # Embed, form an opinion, train and judge.
-    with session.seeded():
+        # Embed, form an opinion, train and judge.
+        run.enter_context(session.seeded())
         session.start()
         seen, scores = _train(session)
         findings = judge(seen.after.evidence, WITH_LABELS if len(session.given.labels) else OFFLINE)

@@ -38,8 +38,11 @@ def move(session: OfflineSession, backbone: str) -> Change[Candidate]:
     """Make the session's `model` one behind that frozen `backbone`, and return how the original and it are seen."""
     old, hearing, runtime, probe = session.model, session.hearing, session.runtime, session.probe.images
     referee = session.referee(hearing)
+    images, probabilities = probe, hearing.opinion.probabilities
+    if finds := session.finds(hearing):
+        images, probabilities = Joined([probe, finds.images]), torch.cat([probabilities, finds.probabilities])
     session.add_new_classes()
-    lesson = _with_memory(Lesson(probe, session.given.classes, hearing.opinion.probabilities), old)
+    lesson = _with_memory(Lesson(images, session.given.classes, probabilities), old)
     whole = Part(lesson.images, lesson.labels)
     split = Split(lesson.classes, whole, whole[:0])
     blueprint = Blueprint(False, None, {}, None, old.conversion, old.augment, (), 0, session.request.seed)
