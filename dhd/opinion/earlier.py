@@ -1,5 +1,7 @@
 """A stream's earlier batches as a witness: the mean of each class, and no image."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
@@ -39,7 +41,8 @@ class Earlier(nn.Module):
         rows, seen, (images, classes) = torch.cat([batch.scores, batch.space], 1), self.counts > 1, batch.scores.shape
         scores, space = torch.cat([rows, self.sums[seen] / self.counts[seen, None]]).tensor_split([classes], 1)
         counts = torch.cat([torch.ones(images), self.counts[seen]])
-        opinion = infer([Witness(scores, space, batch.weights)], shares=shares, counts=counts)
+        constants = replace(USUAL, crowd=0)  # The counts leave out small lots, so they make a rare class look rarer.
+        opinion = infer([Witness(scores, space, batch.weights)], shares=shares, counts=counts, constants=constants)
 
         fading, settled = (1 - 1 / (_WINDOW * classes)) ** images, opinion.settled[:images]
         answers = torch.stack([batch.scores, settled]).argmax(2)
