@@ -97,7 +97,8 @@ def choose(data: Path, seeds: int) -> dict[str, Any]:
         constants = replace(USUAL, **changes)
         rows = measured(constants, blocks)
         gate = gate_and_worth(rows, np.ones(len(found), bool), seen)[0]
-        chosen[pair] = asdict(constants) | dict(zip(_GATE, gate.round(2).tolist(), strict=True)) | {"blocks": blocks}
+        searched = {name: value for name, value in asdict(constants).items() if name in RIVALS}
+        chosen[pair] = searched | dict(zip(_GATE, gate.round(2).tolist(), strict=True)) | {"blocks": blocks}
         for case, row, passes in zip(found, rows, _passes(rows, gate[None])[0], strict=True):
             if case.task.pair == pair and case.shape in SHAPES:
                 runs.append(_run(case, row, passes))

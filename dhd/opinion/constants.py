@@ -30,8 +30,7 @@ class Constants:
     most_foreign: float = 0.25
     # Correcting: each first guess's weight and how firm that is, the kernel's constant, a label's noise, the sharpness.
     guess: float = 0.25
-    firmness: float = 3.0
-    common: float = 0.3
+    firmness: float = 8.0
+    common: float = 0.8
     noise: float = 0.1
-    contradicted: float = 3.0
     sharpness: float = 20.0

@@ -4,7 +4,8 @@ The labels weigh the guesses, and a Gaussian process with the kernel K = cosine 
 
     m = Σ wₖ gₖ,    f = m + K[:, L] (K[L, L] + N)⁻¹ (Y − m[L])
 
-A label that the others contradict is given more noise N, so that a slip of the hand moves little.
+A label that the others contradict is given more noise N, so that a slip of the hand moves little. But they cannot
+speak against a class that they lack, so the only label of a rare or new class counts in full.
 """
 
 from typing import NamedTuple
@@ -46,5 +47,6 @@ def corrected(guesses: Tensor, directions: Tensor, labels: Labels, constants: Co
     surprise = wanted - mean[places]
     left_out = wanted - inverse @ surprise / inverse.diagonal()[:, None]
     contradiction = left_out.amax(1) - left_out.gather(1, labels.indices[:, None])[:, 0]
-    noises = (noise + constants.contradicted * contradiction.square()).diag()
+    contradiction *= 1 - 1 / labels.indices.bincount()[labels.indices]
+    noises = (noise + contradiction.square()).diag()
     return constants.sharpness * (mean + reach @ torch.linalg.solve(reach[places] + noises, surprise))

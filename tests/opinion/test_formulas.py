@@ -1,7 +1,5 @@
 """The opinion's steps against plain float64, in which each image is really left out."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -16,7 +14,7 @@ from dhd.opinion.settling import settle
 COUNT, CLASSES = 14, 3
 CONSTANTS = Constants(
     neighbours=3, smoothing=0.4, centres=3.0, regression=2.0, few=2.0, rounds=1, first_bias=0.3, crowd=0.7, slack=0.05,
-    guess=0.3, firmness=2.0, common=0.2, noise=0.15, contradicted=2.5, sharpness=4.0,
+    guess=0.3, firmness=2.0, common=0.2, noise=0.15, sharpness=4.0,
 )  # fmt: skip
 
 
@@ -81,8 +79,7 @@ def test_one_round_of_settling(points, shares):
     np.testing.assert_allclose(found, leaning(evidence, biases)[0], atol=1e-5)
 
 
-@pytest.mark.parametrize("contradicted", [0.0, 2.5])
-def test_the_gaussian_process(points, contradicted):
+def test_the_gaussian_process(points):
     """The labels have a class that the guesses lack."""
     guesses = np.random.default_rng(2).dirichlet(np.ones(CLASSES), (2, COUNT))
     places, labels = np.array([1, 4, 5, 9, 12, 13]), np.array([0, 3, 1, 1, 2, 0])
@@ -101,9 +98,11 @@ def test_the_gaussian_process(points, contradicted):
     for at, label in enumerate(labels):
         rest = np.delete(np.arange(6), at)
         unseen = mean[places[at]] + among[at, rest] @ np.linalg.solve(noisy[np.ix_(rest, rest)], surprise[rest])
-        noises.append(0.15 + contradicted * (unseen.max() - unseen[label]) ** 2)
+        noises.append(
+            0.15 + ((unseen.max() - unseen[label]) * np.sum(labels[rest] == label) / np.sum(labels == label)) ** 2
+        )
     expected = 4 * (mean + kernel[:, places] @ np.linalg.solve(among + np.diag(noises), surprise))
 
     given = Labels(torch.tensor(places), torch.tensor(labels), 4)
-    found = corrected(tensor(guesses), tensor(points), given, replace(CONSTANTS, contradicted=contradicted))
+    found = corrected(tensor(guesses), tensor(points), given, CONSTANTS)
     np.testing.assert_allclose(found, expected, atol=1e-4)

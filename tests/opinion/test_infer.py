@@ -170,3 +170,11 @@ def test_no_sum_of_a_stream_begins_with_fewer_than_three_images():
     earlier.meet(witness(points), torch.tensor([40, 30, 2]) / 72)
     assert (earlier.counts.tolist(), bool(earlier.sums[2].any())) == ([40, 30, 0], False)
     torch.testing.assert_close(earlier.sums[0, 3:], points[truth == 0].sum(0))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_only_label_of_a_new_class_is_not_drowned(seed):
+    points, truth = drawn([200, 200, 6], seed=seed)
+    places = torch.cat([(truth < 2).nonzero()[:40, 0], (truth == 2).nonzero()[:1, 0]])
+    opinion = infer([Witness(points @ CLASSES[:2].T, points)], labels=Labels(places, truth[places], 3))
+    assert torch.equal(opinion.probabilities[places].argmax(1), truth[places])
