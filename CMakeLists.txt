@@ -54,9 +54,11 @@ endfunction()
 add_instruction_set(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(AVX2_FLAGS -mavx2 -mfma -mf16c)
-  add_instruction_set(avx2 32 ${AVX2_FLAGS})
+  # On x86, GCC interleaves the long chains of neighbouring vectors only if asked.
+  set(INTERLEAVE "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>" "$<$<CXX_COMPILER_ID:GNU>:-fsched-pressure>")
+  add_instruction_set(avx2 32 ${AVX2_FLAGS} ${INTERLEAVE})
   set(AVX512_FLAGS ${AVX2_FLAGS} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  add_instruction_set(avx512 64 ${AVX512_FLAGS})
+  add_instruction_set(avx512 64 ${AVX512_FLAGS} ${INTERLEAVE})
   target_compile_definitions(_cpu PRIVATE DHD_X86)
 
   pybind11_add_module(_integer_linear csrc/bindings/integer_linear.cpp)

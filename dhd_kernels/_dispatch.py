@@ -7,10 +7,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
-from torch.overrides import has_torch_function_variadic
 
 from dhd_kernels import _registered
 from dhd_kernels._backend import DEVICE_TYPES, launchers
@@ -81,7 +85,7 @@ class FusedOp:
             or type(prior) not in _PLAIN_TYPES
             or _len_torch_dispatch_stack()
             or _is_tracing()
-            or has_torch_function_variadic(task, head, prior)
+            or _is_torch_function_mode_enabled()
         ):
             # Arguments that agree with a head of a known form need no other check.
             form = head.shape, head.dtype, head.device

@@ -9,6 +9,7 @@ A small batch spends longer here than in C++, so this file makes as few calls as
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -67,8 +68,8 @@ class Kernel:
     """What the public function calls the argument, or None if it has none."""
     head_name: str = "head"
     one_logit_per_row: bool = False
-    workspace_rows: Callable[[int], int] | None = None
-    """From the number of rows: how many rows of scratch space forward needs."""
+    workspace_rows: Callable[[int, torch.device], int] | None = None
+    """From the number of rows and the device: how many rows of scratch space forward needs."""
 
     def layout(self, form: tuple[torch.Size, torch.dtype, torch.device]) -> Layout:
         """From the head's shape, dtype and device. Raises unless the kernel can take such a head."""
@@ -96,11 +97,15 @@ class Kernel:
 
         def allocator(size: Sequence[int], dtype: torch.dtype = layout.real) -> Allocator:
             allocate = partial(empty, size=size, dtype=dtype, device=layout.device)
+            if reused and 0 in size and size is layout.saved:
+                # With nothing to save, every call can share one tensor, if that is fit for autograd.
+                with torch.inference_mode(False):
+                    return repeat(allocate()).__next__
             # Copying a blank's form is quicker than reading keywords.
             return partial(empty_like, allocate()) if keeps_blanks else allocate
 
         first, *second = map(allocator, layout.outputs)
-        workspace_rows = 0 if self.workspace_rows is None else self.workspace_rows(layout.rows)
+        workspace_rows = 0 if self.workspace_rows is None else self.workspace_rows(layout.rows, layout.device)
         return Plan(
             layout,
             new_first=first,

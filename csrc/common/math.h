@@ -17,11 +17,14 @@ constexpr Real kLowest = std::numeric_limits<Real>::lowest();
 template <class Real>
 constexpr Real kNaN = std::numeric_limits<Real>::quiet_NaN();
 
-// e^x for x <= 0, and log(1 + x) for 0 <= x <= 1. cpu/vector_math.h defines them for vectors.
+// e^x for x <= 0, log(1 + x) for 0 <= x <= 1, and the log of a Softmax's sum, which is 0, NaN or at least 1.
+// cpu/vector_math.h defines them for vectors.
 template <class V>
 V exp_nonpositive(V x);
 template <class V>
 V log1p_unit(V x);
+template <class V>
+V log_of_sum(V x);
 
 DHD_DEVICE float exp_nonpositive(float x) {
 #ifdef __CUDACC__
@@ -33,8 +36,21 @@ DHD_DEVICE float exp_nonpositive(float x) {
 DHD_DEVICE double exp_nonpositive(double x) { return exp(x); }
 DHD_DEVICE float log1p_unit(float x) { return log1pf(x); }
 DHD_DEVICE double log1p_unit(double x) { return log1p(x); }
-DHD_DEVICE float logarithm(float x) { return logf(x); }
-DHD_DEVICE double logarithm(double x) { return log(x); }
+DHD_DEVICE float log_of_sum(float x) { return logf(x); }
+DHD_DEVICE double log_of_sum(double x) { return log(x); }
+
+// scale * e^x for x <= 0, where a loop's `scale` costs nothing.
+template <class V, class Real>
+V scaled_exp(Real scale, V x);
+DHD_DEVICE float scaled_exp(float scale, float x) { return scale * exp_nonpositive(x); }
+DHD_DEVICE double scaled_exp(double scale, double x) { return scale * exp_nonpositive(x); }
+
+// e^x for x <= 0, times a factor from kRoughLow to kRoughHigh that is 1 at 0. It may lose a NaN.
+constexpr float kRoughLow = 0.99f, kRoughHigh = 1.07f;
+template <class V>
+V rough_exp(V x);
+DHD_DEVICE float rough_exp(float x) { return exp_nonpositive(x); }
+DHD_DEVICE double rough_exp(double x) { return exp_nonpositive(x); }
 
 // Each returns `b` when either is NaN, as the x86 instructions do.
 template <class V>

@@ -3,20 +3,29 @@
 // An op is a sequence of stages. `device.launch(stage, problem, items, width, depth = 1)` runs
 // `stage(team, problem, item)` for each independent item, which covers about `depth` rows of `width`
 // elements. A team is the SIMD lanes of one CPU thread, or a group of CUDA threads. All its members make the
-// same calls and get the same answers:
+// same calls and get the same answers. These describe a pass over one row, and say what it finds:
 //
-//   team.argmax(row, skip)             Best: the first largest value, or the first NaN
-//   team.softmax(row, skip, upcoming)  Softmax: the largest value, and the sum of e^(a - largest)
-//   team.memo(count, slot = 0)         room for a value a column; given to softmax, it gets the terms
-//   team.sum(row, f)                   the sum of f(a, at)
-//   team.write(row, gradient, f)       stores f(a, at); `row` may be a Blank
-//   team.each(count, f)                calls f(at)
-//   team.leads()                       true for the one member that stores the item's scalars
+//   team.argmax(row, skip)                    Best: the first largest value, or the first NaN
+//   team.peak(row, skip)                      what the next two must know beforehand
+//   team.softmax(row, skip, peak)             Softmax: the largest value, and the sum of e^(a - largest)
+//   team.spread(row, peak, memo)              Spread, and `memo` gets the terms
+//   team.sum(row, f)                          the sum of f(a, at)
+//   team.write(row, gradient, f, entries...)  Done: stores f(a, at), then each Entry
+//   team.each(row, f)                         Done: calls f(a, at)
 //
-// Column `skip` counts as -infinity. `a` is a scalar or a vector, and `at` is where it lies:
-// `at.except(column, special, value)`, `at.load(array)`, `at.store(array, value)`, `at.add(array, value)`.
-// `memo.recall(at, compute)` gives what `memo.note(at, value)` was given, or computes it again. No order of
-// summation depends on scheduling, so results repeat exactly.
+//   team.run(pass)                 makes the pass, and returns what it finds
+//   team.in_steps(rows, steps...)  for each row of a Range, step(row, what its earlier steps found...)
+//   team.memo(count, slot = 0)     room for a value a column
+//   team.leads()                   true for the one member that stores the item's scalars
+//
+// Every step but the last returns a pass, all of one length, and has no effect of its own: the CPU also calls
+// it for passes that it does not make.
+//
+// Column `skip` counts as -infinity. For write and each, `row` may be a Blank. `a` is a scalar or a vector,
+// and `at` is where it lies: `at.load(array)` and `at.store(array, value)`. A column may come twice, so an
+// array that the pass reads is changed by `at.replace(array, value)` or, in each, `at.add(array, value)`.
+// `memo.recall(at, compute)` gives what `memo.note(at, value)` was given in the step before, or computes it
+// again. No order of summation depends on scheduling, so results repeat exactly.
 #pragma once
 
 #include "common/call.h"
@@ -26,6 +35,16 @@
 namespace dhd::DHD_TARGET {
 
 constexpr int kNoColumn = -1, kMemoSlots = 2;
+
+struct Range {
+  int start;
+  int count;
+};
+
+// The base of a stage that takes a Range of items, and not one.
+struct OverRange {};
+
+struct Done {};
 
 template <class Real>
 struct Best {
@@ -45,6 +64,12 @@ struct Softmax {
   Real sum;
 };
 
+// A Softmax, and the sum of x e^x, where x = a - largest.
+template <class Real>
+struct Spread : Softmax<Real> {
+  Real moment;
+};
+
 // One row of a = head + gamma * prior.
 template <class T>
 struct Row {
@@ -52,6 +77,7 @@ struct Row {
   int count;
   const T* prior = nullptr;
   RealOf<T> gamma = 0;
+  bool is_cached = false;
 
   // Every pass must round `a` alike, or a - largest would not be 0 at a huge maximum.
   template <class V>
@@ -67,17 +93,12 @@ struct Row {
     return prior ? combine(widen(head[column]), widen(prior[column])) : widen(head[column]);
   }
 
+  // For a pass that follows another over the same row.
+  DHD_DEVICE Row again() const { return {head, count, prior, gamma, true}; }
+
   DHD_DEVICE Row slice(int start, int length) const {
     return {head + start, length, prior ? prior + start : nullptr, gamma};
   }
-};
-
-// The inputs' next rows, which a team may start to fetch. `task` and `prior` may be null.
-template <class T>
-struct Upcoming {
-  const T* task;
-  const T* head;
-  const T* prior;
 };
 
 // For a team that would rather compute a value again than keep it.
@@ -94,6 +115,8 @@ struct NoMemo {
 // A row of zeros, for a gradient that does not depend on the logits.
 struct Blank {
   int count;
+
+  DHD_DEVICE float operator[](int) const { return 0; }
 };
 
 // Where dL/da goes: to `head` as it is, and to `prior` times gamma. Either may be null.
@@ -102,6 +125,13 @@ struct Gradient {
   T* head;
   T* prior;
   RealOf<T> gamma;
+};
+
+// One column of a gradient that is not like the others.
+template <class Real>
+struct Entry {
+  int column;
+  Real value;
 };
 
 // A Call whose element type is known.
@@ -113,11 +143,6 @@ struct Problem : Call {
 
   DHD_DEVICE Row<T> logits_row(int row) const {
     return {start_of(head, row), classes, start_of(prior, row), static_cast<Real>(gamma)};
-  }
-
-  DHD_DEVICE Upcoming<T> after(int row) const {
-    const int next = smaller(row + 1, rows - 1);
-    return {start_of(task, next), start_of(head, next), start_of(prior, next)};
   }
 
   DHD_DEVICE Gradient<T> gradient_row(int row) const {
@@ -136,10 +161,19 @@ struct Problem : Call {
   }
 };
 
+template <class Stage, class Team, class T>
+DHD_DEVICE void run_stage(const Stage& stage, const Team& team, const Problem<T>& problem, Range items) {
+  if constexpr (std::is_base_of_v<OverRange, Stage>) {
+    stage(team, problem, items);
+  } else {
+    for (int item = 0; item < items.count; ++item) stage(team, problem, items.start + item);
+  }
+}
+
 // Stores the mean of f over `values`, which is 0 when there are none.
 template <class Team, class T, class F>
 DHD_DEVICE void store_mean(const Team& team, Row<T> values, RealOf<T>* mean, F f) {
-  const RealOf<T> total = team.sum(values, f);
+  const RealOf<T> total = team.run(team.sum(values, f));
   if (team.leads()) *mean = total / larger(values.count, 1);
 }
 

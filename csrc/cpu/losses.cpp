@@ -12,12 +12,13 @@ namespace {
 template <class Stage, class T>
 __attribute__((flatten, noinline)) void run_items(Stage stage, Problem<T> problem, int begin, int end) {
   const SimdTeam<RealOf<T>> team;
-  const auto run = [&] {
-    for (int item = begin; item < end; ++item) stage(team, problem, item);
-  };
+  const Range items{begin, end - begin};
   // The commonest case gets a copy of its own, whose inner loops do not ask about the prior.
-  if (std::is_same_v<T, float> && !problem.prior.data && !problem.grad_prior) return run();
-  run();
+  if (std::is_same_v<T, float> && !problem.prior.data && !problem.grad_prior) {
+    problem.prior.data = problem.grad_prior = nullptr;
+    return run_stage(stage, team, problem, items);
+  }
+  run_stage(stage, team, problem, items);
 }
 
 struct Cpu {

@@ -11,14 +11,13 @@
 
 namespace dhd::DHD_TARGET {
 
-constexpr int kCacheLine = 64, kBytesAhead = 2048;
+constexpr int kCacheLine = 64, kBytesAhead = 6144;
 
 // Fetches `array[index]`. The index may lie beyond the array, since a prefetch never
 // faults.
 template <class T>
-inline void prefetch(const T* array, int64_t index) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + index * sizeof(T)), 0,
-                     3);
+[[gnu::always_inline]] inline void prefetch(const T* array, int64_t index) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + index * sizeof(T)));
 }
 
 // malloc maps fresh pages for each buffer this large, and faulting them in 4 KiB at a time takes longer than

@@ -120,4 +120,52 @@ inline void store_vector(T* to, Vector<RealOf<T>> v) {
   }
 }
 
+// These move the first `count` 32-bit words of a vector. Masks spare them a call, which would cost the kernel
+// around them its registers.
+#if defined(__AVX512BW__)
+inline Vector<int32_t> load_words(const void* from, int count) {
+  return Vector<int32_t>(_mm512_maskz_loadu_epi32((1u << count) - 1, from));
+}
+inline void store_words(void* to, int count, Vector<int32_t> v) {
+  _mm512_mask_storeu_epi32(to, (1u << count) - 1, __m512i(v));
+}
+#elif defined(__F16C__) && DHD_VECTOR_BYTES == 32
+inline Vector<int32_t> load_words(const void* from, int count) {
+  const auto mask = __m256i(lane_numbers<int32_t>() < count);
+  return Vector<int32_t>(_mm256_maskload_epi32(static_cast<const int*>(from), mask));
+}
+inline void store_words(void* to, int count, Vector<int32_t> v) {
+  _mm256_maskstore_epi32(static_cast<int*>(to), __m256i(lane_numbers<int32_t>() < count), __m256i(v));
+}
+#else
+inline Vector<int32_t> load_words(const void* from, int count) {
+  Vector<int32_t> v = {};
+  memcpy(&v, from, count * sizeof(int32_t));
+  return v;
+}
+inline void store_words(void* to, int count, Vector<int32_t> v) { memcpy(to, &v, count * sizeof(int32_t)); }
+#endif
+
+// These take fewer elements than a vector has.
+template <class T>
+inline Vector<RealOf<T>> load_first(const T* from, int count) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return Vector<T>(load_words(from, count * (sizeof(T) / 4)));
+  } else {
+    T buffer[kLanes<float>] = {};
+    memcpy(buffer, from, count * sizeof(T));
+    return load_vector(buffer);
+  }
+}
+
+template <class T>
+inline void store_first(T* to, int count, Vector<RealOf<T>> v) {
+  if constexpr (std::is_floating_point_v<T>) {
+    store_words(to, count * (sizeof(T) / 4), Vector<int32_t>(v));
+  } else {
+    const HalfBits bits = encode_vector<T>(v);
+    memcpy(to, &bits, count * sizeof(T));
+  }
+}
+
 }  // namespace dhd::DHD_TARGET

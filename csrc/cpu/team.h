@@ -1,8 +1,11 @@
 // The team of common/problem.h as the SIMD lanes of one thread.
 #pragma once
 
+#include <utility>
+
 #include "common/problem.h"
 #include "cpu/span.h"
+#include "cpu/steps.h"
 #include "cpu/vector_math.h"
 
 namespace dhd::DHD_TARGET {
@@ -41,118 +44,163 @@ class SimdTeam {
 
   bool leads() const { return true; }
 
-  template <class F>
-  void each(int count, F f) const {
-    for_each_span<Real>(0, count, f);
+  template <class AnyPass>
+  auto run(AnyPass pass) const {
+    for_each_group<Real>(pass.count, [&](auto... at) { pass.visit(pass.state, at...); });
+    return pass.finish(pass.state);
+  }
+
+  template <class... Steps>
+  void in_steps(Range rows, Steps... steps) const {
+    if (rows.count == 0) return;
+    Pipeline<Real, NothingKnown, Steps...> pipeline(steps...);
+    const int turns = rows.count + sizeof...(steps) - 1;
+    for (int index = 0; index < turns; ++index) pipeline.turn(rows, index, 0);
+  }
+
+  template <class Source, class F>
+  auto each(Source row, F f) const {
+    const auto visit = [=](Done, auto... at) {
+      map(load_group(row, kNoColumn, at...), [&](Value a, auto span) { return f(a, span), Done{}; }, at...);
+    };
+    return Pass{row.count, Done{}, visit, [](Done done) { return done; }};
   }
 
   template <class T>
-  Best<Real> argmax(Row<T> row, int skip) const {
-    // Each lane's largest value, the start of its span, and a sum that shows any NaN.
-    struct Leader {
-      Value value;
-      Columns start;
-      Value sum;
+  auto argmax(Row<T> row, int skip) const {
+    const auto visit = [=](Leader& best, auto... at) {
+      int offset = -kStep;
+      const auto leaf = [&](Value a, auto) { return Leader{a, Columns{} + (offset += kStep), a}; };
+      Leader group = map(scan(row, skip, at...), leaf, at...).merged(first_largest);
+      group.start += start_of(at...);
+      best = first_largest(best, group);
     };
-    const Leader best = fold(
-        row, skip, Leader{broadcast(-kInfinity<Real>), {}, {}},
-        [](Value a, int start) { return Leader{a, Columns{} + start, a}; },
-        [](Leader a, Leader b) {
-          return Leader{larger(b.value, a.value), b.value > a.value ? b.start : a.start, a.sum + b.sum};
-        });
-    const Value top = largest_lane(best.value);
-    const Columns winners =
-        best.value == top ? best.start + lane_numbers<IntegerOf<Real>>() : Columns{} + row.count;
-    const int column =
-        across_lanes(winners | (best.sum != best.sum), [](Columns a, Columns b) { return smaller(a, b); })[0];
-    return column >= 0 ? Best<Real>{top[0], column} : argmax_by_column(row, skip);
+    const auto finish = [=](Leader best) {
+      const Value top = largest_lane(best.value);
+      const Columns winners =
+          best.value == top ? best.start + lane_numbers<IntegerOf<Real>>() : Columns{} + row.count;
+      const int column = across_lanes(winners | (best.sum != best.sum),
+                                      [](Columns a, Columns b) { return smaller(a, b); })[0];
+      return __builtin_expect(column >= 0, true) ? Best<Real>{top[0], column} : argmax_by_column(row, skip);
+    };
+    return Pass{row.count, Leader{broadcast(-kInfinity<Real>), Columns{}, Value{}}, visit, finish};
   }
 
-  // Two passes: the second finds the row in cache, and an online softmax would take more exponentials.
-  template <class T, class Memo = NoMemo>
-  Softmax<Real> softmax(Row<T> row, int skip, Upcoming<T> upcoming, Memo memo = {}) const {
-    const Value top = largest_lane(fold(
-        row, skip, broadcast(kLowest<Real>), [](Value a, int) { return a; },
-        [](Value a, Value b) { return larger(b, a); }));
-    return {top[0], total(row.count, [&](auto at) {
-              // Memory would otherwise idle during this pass.
-              prefetch(upcoming.head, at.start);
-              if (upcoming.task) prefetch(upcoming.task, at.start);
-              if (upcoming.prior) prefetch(upcoming.prior, at.start);
-              const Value term = exp_nonpositive(load_without(at, row, skip) - top);
-              memo.note(at, term);
-              return term;
-            })};
+  // A pass of its own: the next finds the row in cache, and an online softmax would take more exponentials.
+  template <class T>
+  auto peak(Row<T> row, int skip) const {
+    const auto visit = [=](Value& top, auto... at) {
+      top = larger(scan(row, skip, at...).merged([](Value a, Value b) { return larger(b, a); }), top);
+    };
+    return Pass{row.count, broadcast(kLowest<Real>), visit, [](Value top) { return largest_lane(top)[0]; }};
+  }
+
+  template <class T>
+  auto softmax(Row<T> row, int skip, Real top) const {
+    const auto visit = [=](Total& sum, auto... at) {
+      const auto term = [=](Value a, auto) { return exp_nonpositive(a - top); };
+      sum.add(map(load_group(row, skip, at...), term, at...), at...);
+    };
+    return Pass{row.count, Total{}, visit, [=](Total sum) { return Softmax<Real>{top, sum.value()}; }};
+  }
+
+  template <class T>
+  auto spread(Row<T> row, Real top, StoredMemo<Real> memo) const {
+    struct Totals {
+      Total sum, moment;
+    };
+    const auto visit = [=](Totals& totals, auto... at) {
+      const auto logits = load_group(row, kNoColumn, at...);
+      const auto terms = map(logits, [=](Value a, auto) { return exp_nonpositive(a - top); }, at...);
+      const Value* a = logits.items;
+      const auto moment_of = [&](Value term, auto span) {
+        memo.note(span, term);
+        return term * finite_exponent(*a++ - top);
+      };
+      const auto moments = map(terms, moment_of, at...);
+      totals.sum.add(terms, at...);
+      totals.moment.add(moments, at...);
+    };
+    const auto finish = [=](Totals totals) {
+      return Spread<Real>{{top, totals.sum.value()}, totals.moment.value()};
+    };
+    return Pass{row.count, Totals{}, visit, finish};
   }
 
   template <class T, class F>
-  Real sum(Row<T> row, F f) const {
-    return total(row.count, [&](auto at) {
-      at.look_ahead(row);
-      return f(at.load(row), at);
-    });
+  auto sum(Row<T> row, F f) const {
+    const auto visit = [=](Total& sum, auto... at) {
+      look_ahead(row, at...);
+      sum.add(map(load_group(row, kNoColumn, at...), f, at...), at...);
+    };
+    return Pass{row.count, Total{}, visit, [](Total sum) { return sum.value(); }};
   }
 
-  template <class Source, class T, class F>
-  void write(Source row, Gradient<T> gradient, F f) const {
-    each(row.count, [&](auto at) {
-      at.look_ahead(row);
-      at.look_ahead(gradient.head);
-      at.look_ahead(gradient.prior);
-      const Value value = f(at.load(row), at);
-      if (gradient.head) at.store(gradient.head, value);
-      if (gradient.prior) at.store(gradient.prior, gradient.gamma * value);
-    });
+  template <class Source, class T, class F, class... Entries>
+  auto write(Source row, Gradient<T> gradient, F f, Entries... entries) const {
+    const auto visit = [=](Done, auto... at) {
+      look_ahead(row, at...);
+      const auto values = map(load_group(row, kNoColumn, at...), f, at...);
+      const auto store = [&](T* array, Real scale) {
+        if (!array) return;
+        look_ahead(array, at...);
+        map(values, [&](Value value, auto span) { return span.store(array, scale * value), Done{}; }, at...);
+      };
+      store(gradient.head, 1);
+      store(gradient.prior, gradient.gamma);
+    };
+    const auto finish = [=](Done done) {
+      if (gradient.head) ((gradient.head[entries.column] = narrow<T>(entries.value)), ...);
+      if (gradient.prior) ((gradient.prior[entries.column] = narrow<T>(gradient.gamma * entries.value)), ...);
+      return done;
+    };
+    return Pass{row.count, Done{}, visit, finish};
   }
 
  private:
   using Columns = Vector<IntegerOf<Real>>;
-  using Whole = Span<Real, false>;
-  static constexpr int kStep = kLanes<Real>, kGroup = 4 * kStep;
+  static constexpr int kStep = kLanes<Real>;
+
+  // Each lane's largest value, the start of its span, and a sum that shows any NaN.
+  struct Leader {
+    Value value;
+    Columns start;
+    Value sum;
+  };
+
+  static Leader first_largest(Leader a, Leader b) {
+    return {larger(b.value, a.value), b.value > a.value ? b.start : a.start, a.sum + b.sum};
+  }
+
   // Summing in blocks keeps the rounding error of 100,000 terms near that of a thousand.
-  static constexpr int kBlock = 2048;
+  struct Total {
+    static constexpr int kBlock = 4096;
+    Value all = broadcast(Real{0}), block = broadcast(Real{0});
 
-  template <class F>
-  static Real total(int count, F f) {
-    Value all = {};
-    for (int begin = 0; begin < count; begin += kBlock) {
-      // Two sums take turns, so that neither waits for its last addition.
-      Value older = {}, newer = {};
-      for_each_span<Real>(begin, smaller(begin + kBlock, count), [&](auto at) {
-        const Value next = older + at.only_new(f(at), 0);
-        older = newer;
-        newer = next;
-      });
-      all += older + newer;
+    template <class Terms, class... At>
+    void add(Terms terms, At... at) {
+      const bool ends_block = sizeof...(at) > 1 && start_of(at...) % kBlock == kBlock - 4 * kStep;
+      if (__builtin_expect(ends_block, false)) all += std::exchange(block, Value{});
+      const auto once = [](Value term, auto span) { return span.only_new(term, 0); };
+      block += map(terms, once, at...).merged([](Value a, Value b) { return a + b; });
     }
-    return across_lanes(all, [](Value a, Value b) { return a + b; })[0];
-  }
 
-  // Folds leaf(a, start) over the spans with merge(earlier, later), which must not mind a repeated column.
-  // Four spans are merged among themselves first, so that the result waits for itself a quarter as often.
-  template <class T, class State, class Leaf, class Merge>
-  static State fold(Row<T> row, int skip, State state, Leaf leaf, Merge merge) {
-    const auto of = [&](auto at) {
-      return leaf(at.only_new(load_without(at, row, skip), -kInfinity<Real>), at.start);
-    };
-    const auto pair = [&](int start) { return merge(of(Whole{start}), of(Whole{start + kStep})); };
-    int start = 0;
-    for (; start + kGroup <= row.count; start += kGroup) {
-      for (int line = 0; line < kGroup; line += kCacheLine / sizeof(T)) Whole{start + line}.look_ahead(row);
-      state = merge(state, merge(pair(start), pair(start + 2 * kStep)));
+    Real value() const {
+      return across_lanes(all + block, [](Value a, Value b) { return a + b; })[0];
     }
-    for_each_span<Real>(start, row.count, [&](auto at) { state = merge(state, of(at)); });
-    return state;
-  }
+  };
 
-  template <class At, class T>
-  static Value load_without(const At& at, const Row<T>& row, int skip) {
-    return at.except(skip, -kInfinity<Real>, at.load(row));
+  // A row's first reading, for a search that does not mind a repeated column.
+  template <class T, class... At>
+  static auto scan(Row<T> row, int skip, At... at) {
+    look_ahead(row, at...);
+    const auto used = [](Value a, auto span) { return span.only_used(a, -kInfinity<Real>); };
+    return map(load_group(row, skip, at...), used, at...);
   }
 
   // For a row whose sum is NaN, because it holds one or holds both infinities.
   template <class T>
-  __attribute__((noinline, cold)) static Best<Real> argmax_by_column(Row<T> row, int skip) {
+  static Best<Real> argmax_by_column(Row<T> row, int skip) {
     Best<Real> best{-kInfinity<Real>, 0};
     for (int column = 0; column < row.count; ++column) {
       const Best<Real> own{row[column], column};

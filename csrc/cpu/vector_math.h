@@ -1,4 +1,4 @@
-// The two functions of common/math.h that have no instruction, as series good to a few units in the last
+// The functions of common/math.h that have no instruction, as series good to a few units in the last
 // place.
 #pragma once
 
@@ -72,10 +72,9 @@ V finite_exponent(V x) {
   return larger(broadcast(kUnderflow), x);
 }
 
-// e^x = 2^n * e^r, with n = round(x / log 2). Most subnormal results become 0.
-template <class V>
-V exp_nonpositive(V x) {
-  using Real = LaneOf<V>;
+// scale * 2^n * e^r, with n = round(x / log 2). Most subnormal results become 0.
+template <class V, class Real>
+V scaled_exp(Real scale, V x) {
   using Bits = Vector<std::make_unsigned_t<IntegerOf<Real>>>;
   constexpr bool kSingle = sizeof(Real) == 4;
   constexpr int kMantissaBits = std::numeric_limits<Real>::digits - 1;
@@ -92,38 +91,83 @@ V exp_nonpositive(V x) {
   const V n = rounded - kRounder;
   // A fused multiply-add needs no split: the constant's own error is a twentieth of that in rounding x.
   const V r = kSingle && kFusesMultiplyAdd ? x - n * Real(kLog2) : (x - n * kLog2High) - n * kLog2Low;
-  return exp_near_zero(r) * bit_cast<V>(bit_cast<Bits>(rounded) << kMantissaBits);
+  return scale * exp_near_zero(r) * bit_cast<V>(bit_cast<Bits>(rounded) << kMantissaBits);
 }
 
-#if defined(__AVX2__) && defined(__OPTIMIZE__) && DHD_VECTOR_BYTES == 32
-// The same with n in eighths, which shortens the fit by two terms (within 3e-8). Their powers are looked up
-// by a shuffle, which unlike AVX-512's has a port that no arithmetic needs.
+#if defined(__OPTIMIZE__) && (defined(__AVX512F__) || (defined(__AVX2__) && DHD_VECTOR_BYTES == 32))
+// As many powers of two, between 1 and 2, as one shuffle can look up.
+constexpr int kPowerBits = DHD_VECTOR_BYTES == 64 ? 5 : 3, kPowers = 1 << kPowerBits;
+
+// The bits of 2^(index / kPowers), less what `index` adds to them when it is shifted into the exponent.
+constexpr uint32_t power_entry(uint32_t index) {
+  long double power = 0, term = 1;
+  for (int k = 1; k < 20; term *= index * kLog2 / kPowers / k++) power += term;
+  return static_cast<uint32_t>((power - 1) * (1 << 23) + 0.5L) - (index << (23 - kPowerBits));
+}
+
+template <size_t... Lane>
+inline Vector<uint32_t> look_up_power(Vector<uint32_t> index, std::index_sequence<Lane...>) {
+  constexpr Vector<uint32_t> kLow{power_entry(Lane)...};
+#if DHD_VECTOR_BYTES == 64
+  constexpr Vector<uint32_t> kHigh{power_entry(16 + Lane)...};
+  return Vector<uint32_t>(_mm512_permutex2var_epi32(__m512i(kLow), __m512i(index), __m512i(kHigh)));
+#else
+  return Vector<uint32_t>(_mm256_permutevar8x32_epi32(__m256i(kLow), __m256i(index)));
+#endif
+}
+
+// The same with n in fractions, which shortens the fit by two or three terms (within 6e-8).
 template <>
-inline Vector<float> exp_nonpositive(Vector<float> x) {
+inline Vector<float> scaled_exp(float scale, Vector<float> x) {
   using V = Vector<float>;
-  using Bits = Vector<uint32_t>;
-  constexpr V kPowers = {1,          1.0905077f, 1.1892071f, 1.2968396f,
-                         1.4142135f, 1.5422108f, 1.6817929f, 1.8340081f};
-  constexpr int kBias = 8 * 127, kShift = 23 - 3;
-  constexpr float kEighth = kLog2 / 8, kEighths = 8 / kLog2, kRounder = (3 << 22) + kBias;
-  // Each power's bits, less what its own n will add to them.
-  const Bits table = bit_cast<Bits>(kPowers) - ((lane_numbers<uint32_t>() + kBias) << kShift);
+  constexpr float kStep = kLog2 / kPowers, kSteps = kPowers / kLog2, kRounder = (3 << 22) + 127 * kPowers;
 
   x = finite_exponent(x);
-  const V rounded = x * kEighths + kRounder;
-  const V r = x - (rounded - kRounder) * kEighth;
-  const Bits n = bit_cast<Bits>(rounded);
-  const __m256i entry = _mm256_permutevar8x32_epi32(bit_cast<__m256i>(table), bit_cast<__m256i>(n));
-  return (((0.16664293f * r + 0.5000649f) * r + 1) * r + 1) *
-         bit_cast<V>(bit_cast<Bits>(entry) + (n << kShift));
+  const V rounded = x * kSteps + kRounder;
+  const V r = x - (rounded - kRounder) * kStep;
+  const auto n = bit_cast<Vector<uint32_t>>(rounded);
+  const auto power = look_up_power(n, std::make_index_sequence<kLanes<float>>{}) + (n << (23 - kPowerBits));
+  const V slope = kPowers == 32 ? scale * 0.5f * r + scale * 1.0000147f
+                                : (scale * 0.16664293f * r + scale * 0.5000649f) * r + scale;
+  return (slope * r + scale) * bit_cast<V>(power);
 }
 #endif
+
+template <class V>
+V exp_nonpositive(V x) {
+  return scaled_exp(LaneOf<V>{1}, x);
+}
 
 // log(1 + x) = 2 atanh(s), with s = x / (2 + x) <= 1/3.
 template <class V>
 V log1p_unit(V x) {
   const V s = x / (2 + x);
   return 2 * s * atanh_series<0, sizeof(LaneOf<V>) == 4 ? 6 : 15>(s * s);
+}
+
+// With x = 2^n * m and 1 <= m < 2.
+template <class V>
+V log_of_sum(V x) {
+  using Real = LaneOf<V>;
+  using Bits = Vector<std::make_unsigned_t<IntegerOf<Real>>>;
+  constexpr int kMantissaBits = std::numeric_limits<Real>::digits - 1;
+  // An integer in this number's low bits adds to its value.
+  constexpr Real kUnits = uint64_t{1} << kMantissaBits;
+
+  const Bits scaling = (bit_cast<Bits>(x) - bit_cast<Bits>(V{} + 1)) >> kMantissaBits;
+  const V n = bit_cast<V>(scaling | bit_cast<Bits>(V{} + kUnits)) - kUnits;
+  const V m = bit_cast<V>(bit_cast<Bits>(x) - (scaling << kMantissaBits));
+  return x >= 1 ? n * Real(kLog2) + log1p_unit(m - 1) : x - kInfinity<Real>;
+}
+
+// A float's bits are nearly its logarithm: this is 2^n * (1 + f), where x / log 2 = n + f in 256ths.
+template <class V>
+V rough_exp(V x) {
+  using Real = LaneOf<V>;
+  using Bits = Vector<std::make_unsigned_t<IntegerOf<Real>>>;
+  constexpr int kShift = std::numeric_limits<Real>::digits - 1 - 8;
+  constexpr Real kRounder = (uint64_t{1} << kShift) + std::numeric_limits<Real>::max_exponent - 1;
+  return bit_cast<V>(bit_cast<Bits>(finite_exponent(x) * Real(1 / kLog2) + kRounder) << kShift);
 }
 
 }  // namespace dhd::DHD_TARGET

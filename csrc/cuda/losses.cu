@@ -16,10 +16,11 @@ constexpr int kLongestShortRow = 1024;
 constexpr int kShortRowBlock = 128;
 
 // A block holds blockDim.y teams. With one item a team, 2^30 items stay within the grid's 2^31 - 1 blocks.
+// Unless one block a multiprocessor is said to be enough, ptxas spills registers to fit more.
 template <class Stage, class T>
-__global__ void __launch_bounds__(kLargestBlock) run_items(Stage stage, Problem<T> problem, int items) {
+__global__ void __launch_bounds__(kLargestBlock, 1) run_items(Stage stage, Problem<T> problem, int items) {
   const int item = blockIdx.x * blockDim.y + threadIdx.y;
-  if (item < items) stage(ThreadTeam<RealOf<T>>{}, problem, item);
+  if (item < items) run_stage(stage, ThreadTeam<RealOf<T>>{}, problem, Range{item, 1});
 }
 
 __global__ void probe() {}

@@ -2,6 +2,7 @@
 // block.
 #pragma once
 
+#include "common/known.h"
 #include "common/problem.h"
 #include "cuda/walk.cuh"
 
@@ -18,10 +19,32 @@ class ThreadTeam {
   DHD_DEVICE bool leads() const { return threadIdx.x == 0; }
   DHD_DEVICE NoMemo memo(int, int = 0) const { return {}; }
 
-  // Here and in sum(), a column always goes to the same thread, so at.add() needs no barrier between calls.
-  template <class F>
-  DHD_DEVICE void each(int count, F f) const {
-    for (int column = threadIdx.x; column < count; column += blockDim.x) f(Column{column});
+  // Here a pass is made as soon as it is described.
+  template <class Result>
+  DHD_DEVICE Result run(Result result) const {
+    return result;
+  }
+
+  template <class... Steps>
+  DHD_DEVICE void in_steps(Range rows, Steps... steps) const {
+    for (int index = 0; index < rows.count; ++index) follow(rows.start + index, NothingKnown{}, steps...);
+  }
+
+  // A column always goes to the same thread, so at.add() needs no barrier between calls. Loads are single.
+  template <class Source, class F>
+  DHD_DEVICE Done each(Source row, F f) const {
+    constexpr int kInFlight = 4;
+    const int step = blockDim.x;
+    for (int start = threadIdx.x; start < row.count; start += kInFlight * step) {
+      Real a[kInFlight];
+      DHD_UNROLL
+      for (int i = 0; i < kInFlight; ++i) a[i] = start + i * step < row.count ? row[start + i * step] : 0;
+      DHD_UNROLL
+      for (int i = 0; i < kInFlight; ++i) {
+        if (start + i * step < row.count) f(a[i], Column{start + i * step});
+      }
+    }
+    return {};
   }
 
   template <class T>
@@ -39,10 +62,79 @@ class ThreadTeam {
     return reduce(best, [](Best<Real> a, Best<Real> b) { return b.beats(a) ? b : a; });
   }
 
-  // One pass: each thread rescales its sum whenever its maximum grows.
+  // A softmax finds its largest value as it goes.
   template <class T>
-  DHD_DEVICE Softmax<Real> softmax(Row<T> row, int skip, Upcoming<T>, NoMemo = {}) const {
-    Softmax<Real> own{kLowest<Real>, 0};
+  DHD_DEVICE Done peak(Row<T>, int) const {
+    return {};
+  }
+
+  template <class T>
+  DHD_DEVICE Softmax<Real> softmax(Row<T> row, int skip, Done) const {
+    const Spread<Real> own = share_of(row, skip);
+    return {own.largest, total(own.sum)};
+  }
+
+  template <class T>
+  DHD_DEVICE Spread<Real> spread(Row<T> row, Done, NoMemo) const {
+    const Spread<Real> own = share_of(row, kNoColumn);
+    return {{own.largest, total(own.sum)}, total(own.moment)};
+  }
+
+  template <class T, class F>
+  DHD_DEVICE Real sum(Row<T> row, F f) const {
+    Real own = 0;
+    walk(row, Gradient<T>{}, [&](auto pack, int start) {
+      DHD_UNROLL
+      for (int i = 0; i < pack.kSize; ++i) own += f(pack.at[i], Column{start + i});
+    });
+    return total(own);
+  }
+
+  template <class Source, class T, class F, class... Entries>
+  DHD_DEVICE Done write(Source row, Gradient<T> gradient, F f, Entries... entries) const {
+    walk(row, gradient, [&](auto pack, int start) {
+      DHD_UNROLL
+      for (int i = 0; i < pack.kSize; ++i) {
+        pack.at[i] = f(pack.at[i], Column{start + i});
+        ((pack.at[i] = start + i == entries.column ? entries.value : pack.at[i]), ...);
+      }
+      if (gradient.head) store_pack(gradient.head + start, pack, Real{1});
+      if (gradient.prior) store_pack(gradient.prior + start, pack, gradient.gamma);
+    });
+    return {};
+  }
+
+ private:
+  struct Column {
+    int index;
+
+    DHD_DEVICE Real load(const Real* array) const { return array[index]; }
+    DHD_DEVICE void store(Real* array, Real value) const { array[index] = value; }
+    DHD_DEVICE void replace(Real* array, Real value) const { array[index] = value; }
+    DHD_DEVICE void add(Real* array, Real value) const { array[index] += value; }
+  };
+
+  template <class Input, class Step, class... Later>
+  static DHD_DEVICE void follow(int row, Input input, Step step, Later... later) {
+    if constexpr (sizeof...(later) == 0) {
+      input.give(step, row);
+    } else {
+      auto result = input.give(step, row);
+      follow(row, Known<Input, decltype(result)>{input, result}, later...);
+    }
+  }
+
+  // The same terms, measured from a `largest` that is no smaller.
+  static DHD_DEVICE Spread<Real> rebased(Spread<Real> own, Real largest) {
+    const Real factor = exp_nonpositive(own.largest - largest);
+    return {{largest, own.sum * factor},
+            (own.moment + own.sum * finite_exponent(own.largest - largest)) * factor};
+  }
+
+  // The row's largest value, and this thread's part of the sums, in one pass.
+  template <class T>
+  static DHD_DEVICE Spread<Real> share_of(Row<T> row, int skip) {
+    Spread<Real> own{{kLowest<Real>, 0}, 0};
     walk(row, Gradient<T>{}, [&](auto pack, int start) {
       Real largest = own.largest;
       DHD_UNROLL
@@ -50,52 +142,16 @@ class ThreadTeam {
         if (start + i == skip) pack.at[i] = -kInfinity<Real>;
         largest = larger(pack.at[i], largest);
       }
-      own = {largest, own.sum * exp_nonpositive(own.largest - largest)};
+      own = rebased(own, largest);
       DHD_UNROLL
-      for (int i = 0; i < pack.kSize; ++i) own.sum += exp_nonpositive(pack.at[i] - largest);
-    });
-    const Real largest = reduce(own.largest, [](Real a, Real b) { return larger(a, b); });
-    return {largest, total(own.sum * exp_nonpositive(own.largest - largest))};
-  }
-
-  template <class T, class F>
-  DHD_DEVICE Real sum(Row<T> row, F f) const {
-    constexpr int kInFlight = 4;
-    const int step = blockDim.x;
-    Real own = 0;
-    for (int start = threadIdx.x; start < row.count; start += kInFlight * step) {
-      Real a[kInFlight];
-      DHD_UNROLL
-      for (int i = 0; i < kInFlight; ++i) a[i] = start + i * step < row.count ? row[start + i * step] : 0;
-      DHD_UNROLL
-      for (int i = 0; i < kInFlight; ++i) {
-        if (start + i * step < row.count) own += f(a[i], Column{start + i * step});
+      for (int i = 0; i < pack.kSize; ++i) {
+        const Real term = exp_nonpositive(pack.at[i] - largest);
+        own.sum += term;
+        own.moment += term * finite_exponent(pack.at[i] - largest);
       }
-    }
-    return total(own);
-  }
-
-  template <class Source, class T, class F>
-  DHD_DEVICE void write(Source row, Gradient<T> gradient, F f) const {
-    walk(row, gradient, [&](auto pack, int start) {
-      DHD_UNROLL
-      for (int i = 0; i < pack.kSize; ++i) pack.at[i] = f(pack.at[i], Column{start + i});
-      if (gradient.head) store_pack(gradient.head + start, pack, Real{1});
-      if (gradient.prior) store_pack(gradient.prior + start, pack, gradient.gamma);
     });
+    return rebased(own, reduce(own.largest, [](Real a, Real b) { return larger(a, b); }));
   }
-
- private:
-  struct Column {
-    int index;
-
-    DHD_DEVICE Real except(int column, Real special, Real value) const {
-      return index == column ? special : value;
-    }
-    DHD_DEVICE Real load(const Real* array) const { return array[index]; }
-    DHD_DEVICE void store(Real* array, Real value) const { array[index] = value; }
-    DHD_DEVICE void add(Real* array, Real value) const { array[index] += value; }
-  };
 
   // Only this team's lanes: its neighbours in the warp may have taken another branch, or finished.
   static DHD_DEVICE unsigned lane_mask() {

@@ -5,6 +5,13 @@ from dhd_kernels import reference
 from dhd_kernels._dispatch import FusedOp
 from dhd_kernels._kernel import Kernel
 
+
+def _groups(rows: int, device: torch.device) -> int:
+    """Enough groups of rows to fill the device, each large enough that its totals are small beside it."""
+    most = max(rows // 32, 16) if device.type == "cpu" else rows
+    return min((rows + 7) // 8, most, 256)
+
+
 _OP = FusedOp(
     Kernel(
         "information_loss",
@@ -12,8 +19,7 @@ _OP = FusedOp(
         saved_per_row=3,
         task_name=None,
         head_name="logits",
-        # Enough groups of rows to fill a GPU, each large enough that its totals are small beside it.
-        workspace_rows=lambda rows: min((rows + 7) // 8, 256),
+        workspace_rows=_groups,
     ),
     lambda _, logits, *__: reference.information_loss(logits),
 )

@@ -110,3 +110,17 @@ def test_the_first_of_equal_leaders_wins_wherever_they_lie(backend, classes):
     head = torch.arange(classes).float().expand(40, -1)
     margins = dhd_kernels.margin(task.to(backend), head.to(backend))
     assert margins.cpu().equal(reference.margin(task, head))
+
+
+@pytest.mark.parametrize("name", ["mdd_loss", "consistency_loss", "margin"])
+@pytest.mark.parametrize("classes", [5, 19, 83])
+def test_the_class_may_lie_in_any_column(backend, name, classes):
+    _, head, prior = random_logits(classes, classes, device=backend)
+    leaders = 20 * torch.eye(classes, device=backend)
+    check(OPS[name], leaders, head + leaders, prior if classes == 19 else None)
+
+
+@every_row_op
+@pytest.mark.parametrize("rows", [1, 2, 3, 4])
+def test_fewer_rows_than_steps(backend, op, rows):
+    check(op, *random_logits(rows, 9, device=backend)[:2], None)

@@ -18,7 +18,7 @@ from dhd_kernels import (
     scalar_head_loss,
 )
 from tests.kernels import formulas
-from tests.kernels.cases import OPS, as_tuple, assert_close, differentiate, every_op, random_logits
+from tests.kernels.cases import OPS, as_tuple, assert_close, check, differentiate, every_op, random_logits
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:`torch.jit", "error::torch.jit.TracerWarning")]
 
@@ -125,6 +125,14 @@ def test_inference_mode(op):
     with torch.inference_mode():
         logits = random_logits(6, 5)
         torch.testing.assert_close(op(dhd_kernels, *logits), op(reference, *logits))
+
+
+@every_op
+def test_a_size_first_met_in_inference_mode_trains_afterwards(op):
+    logits = random_logits(13, 6)
+    with torch.inference_mode():
+        op(dhd_kernels, *logits)
+    check(op, *logits)
 
 
 @every_op

@@ -11,7 +11,7 @@ namespace dhd::DHD_TARGET {
 struct InformationLoss {
   static constexpr const char* kName = "information_loss";
   static constexpr int kTile = 256;
-  enum Saved { kLargest, kSum, kEntropy };
+  enum Saved { kLargest, kSum, kMeanBelow };
   enum Output { kMeanEntropy, kMeanPrediction };
 
   template <class T>
@@ -30,26 +30,28 @@ struct InformationLoss {
     DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int group) const {
       using Real = RealOf<T>;
       Real* totals = totals_of(problem, group);
-      team.each(problem.classes, [=](auto at) { at.store(totals, typename Team::Value{}); });
+      team.run(team.each(Blank{problem.classes}, [=](auto zero, auto at) { at.store(totals, zero); }));
       const auto first_row = [&](int64_t of) {
         return static_cast<int>(of * problem.rows / problem.workspace_rows);
       };
+      const int start = first_row(group);
       const auto terms = team.memo(problem.classes);
-      for (int row = first_row(group), end = first_row(group + 1); row < end; ++row) {
-        const Row<T> logits = problem.logits_row(row);
-        const Softmax<Real> softmax = team.softmax(logits, kNoColumn, problem.after(row), terms);
-        const Real scale = 1 / softmax.sum;
-        const Real weighted = team.sum(logits, [=](auto a, auto at) {
-          const auto term = terms.recall(at, [=] { return exp_nonpositive(a - softmax.largest); });
-          at.add(totals, scale * term);
-          return term * below(a, softmax.largest);
-        });
-        if (team.leads()) {
-          problem.saved_values(kLargest)[row] = softmax.largest;
-          problem.saved_values(kSum)[row] = softmax.sum;
-          problem.saved_values(kEntropy)[row] = logarithm(softmax.sum) - scale * weighted;
-        }
-      }
+      team.in_steps(
+          Range{start, first_row(group + 1) - start},
+          [&](int row) { return team.peak(problem.logits_row(row), kNoColumn); },
+          [&](int row, auto peak) { return team.spread(problem.logits_row(row), peak, terms); },
+          [&](int row, auto, Spread<Real> spread) {
+            const Real scale = 1 / spread.sum;
+            return team.each(problem.logits_row(row), [=](auto a, auto at) {
+              at.add(totals, scale * terms.recall(at, [=] { return exp_nonpositive(a - spread.largest); }));
+            });
+          },
+          [&](int row, auto, Spread<Real> spread, Done) {
+            if (!team.leads()) return;
+            problem.saved_values(kLargest)[row] = spread.largest;
+            problem.saved_values(kSum)[row] = spread.sum;
+            problem.saved_values(kMeanBelow)[row] = spread.moment / spread.sum;
+          });
     }
   };
 
@@ -59,45 +61,56 @@ struct InformationLoss {
     DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int item) const {
       using Real = RealOf<T>;
       if (item == 0) {
-        store_mean(team, Row<Real>{problem.saved_values(kEntropy), problem.rows},
-                   problem.output(kMeanEntropy), [](auto entropy, auto) { return entropy; });
+        store_mean(
+            team, Row<Real>{problem.saved_values(kSum), problem.rows}, problem.output(kMeanEntropy),
+            [&](auto sum, auto at) { return log_of_sum(sum) - at.load(problem.saved_values(kMeanBelow)); });
         return;
       }
       const int start = (item - 1) * kTile;
       const Real rows = larger(problem.rows, 1);
-      team.each(smaller(problem.classes - start, int{kTile}), [&](auto at) {
-        typename Team::Value total{};
+      const auto average = [&](auto total, auto at) {
         for (int group = 0; group < problem.workspace_rows; ++group) {
           total += at.load(totals_of(problem, group) + start);
         }
         at.store(problem.output(kMeanPrediction) + start, total / rows);
-      });
+      };
+      team.run(team.each(Blank{smaller(problem.classes - start, int{kTile})}, average));
     }
   };
 
   // With h and g the outputs' gradients, and w = g - h * x: dL/da = p * (w - sum(p * w)) / rows.
-  struct DifferentiateRow {
+  struct DifferentiateRows : OverRange {
     template <class Team, class T>
-    DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int row) const {
+    DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, Range rows) const {
       using Real = RealOf<T>;
-      const Row<T> logits = problem.logits_row(row);
-      const Real largest = problem.saved_values(kLargest)[row];
-      const Real sum = problem.saved_values(kSum)[row];
       const Real h = *problem.output_gradient(kMeanEntropy);
       const Real* g = problem.output_gradient(kMeanPrediction);
+      const auto weight_of = [=](auto a, auto at, Real largest) {
+        return at.load(g) - h * below(a, largest);
+      };
       const auto terms = team.memo(problem.classes), weights = team.memo(problem.classes, 1);
-      const auto weight_of = [=](auto a, auto at) { return at.load(g) - h * below(a, largest); };
-      const Real weighted = team.sum(logits, [=](auto a, auto at) {
-        const auto term = exp_nonpositive(a - largest), weight = weight_of(a, at);
-        terms.note(at, term);
-        weights.note(at, weight);
-        return term * weight;
-      });
-      const Real offset = weighted / sum, scale = 1 / (sum * problem.rows);
-      team.write(logits, problem.gradient_row(row), [=](auto a, auto at) {
-        const auto term = terms.recall(at, [=] { return exp_nonpositive(a - largest); });
-        return scale * term * (weights.recall(at, [=] { return weight_of(a, at); }) - offset);
-      });
+      team.in_steps(
+          rows,
+          [&](int row) {
+            const Real largest = problem.saved_values(kLargest)[row];
+            return team.sum(problem.logits_row(row), [=](auto a, auto at) {
+              const auto term = exp_nonpositive(a - largest), weight = weight_of(a, at, largest);
+              terms.note(at, term);
+              weights.note(at, weight);
+              return term * weight;
+            });
+          },
+          [&](int row, Real weighted) {
+            const Real largest = problem.saved_values(kLargest)[row], sum = problem.saved_values(kSum)[row];
+            const Real offset = weighted / sum, scale = 1 / (sum * problem.rows);
+            return team.write(
+                problem.logits_row(row).again(), problem.gradient_row(row), [=](auto a, auto at) {
+                  const auto term = terms.recall(at, [=] { return exp_nonpositive(a - largest); });
+                  return scale * term *
+                         (weights.recall(at, [=] { return weight_of(a, at, largest); }) - offset);
+                });
+          },
+          [](int, Real, Done) {});
     }
   };
 
@@ -112,7 +125,7 @@ struct InformationLoss {
 
   template <class Device, class T>
   static void backward(const Device& device, const Problem<T>& problem) {
-    device.launch(DifferentiateRow{}, problem, problem.rows, problem.classes);
+    device.launch(DifferentiateRows{}, problem, problem.rows, problem.classes);
   }
 };
 

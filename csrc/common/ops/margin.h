@@ -16,20 +16,22 @@ template <class Scorer>
 struct MarginOp {
   enum Saved { kLabel, kRival, kSlope };
 
-  struct MeasureRow {
+  struct MeasureRows : OverRange {
     template <class Team, class T>
-    DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, int row) const {
+    DHD_DEVICE void operator()(const Team& team, const Problem<T>& problem, Range rows) const {
       using Real = RealOf<T>;
-      const int label = team.argmax(problem.task_row(row), kNoColumn).column;
-      const Row<T> logits = problem.logits_row(row);
-      const Best<Real> rival = team.argmax(logits, label);
-      if (!team.leads()) return;
-      const Score<Real> score =
-          Scorer::score(logits[label] - rival.value, static_cast<Real>(problem.constant));
-      problem.output(0)[row] = score.value;
-      problem.saved_values(kLabel)[row] = label;
-      problem.saved_values(kRival)[row] = rival.column;
-      problem.saved_values(kSlope)[row] = score.slope;
+      team.in_steps(
+          rows, [&](int row) { return team.argmax(problem.task_row(row), kNoColumn); },
+          [&](int row, Best<Real> y) { return team.argmax(problem.logits_row(row), y.column); },
+          [&](int row, Best<Real> y, Best<Real> rival) {
+            if (!team.leads()) return;
+            const Real margin = problem.logits_row(row)[y.column] - rival.value;
+            const Score<Real> score = Scorer::score(margin, static_cast<Real>(problem.constant));
+            problem.output(0)[row] = score.value;
+            problem.saved_values(kLabel)[row] = y.column;
+            problem.saved_values(kRival)[row] = rival.column;
+            problem.saved_values(kSlope)[row] = score.slope;
+          });
     }
   };
 
@@ -39,14 +41,15 @@ struct MarginOp {
       const int label = static_cast<int>(problem.saved_values(kLabel)[row]);
       const int rival = static_cast<int>(problem.saved_values(kRival)[row]);
       const RealOf<T> slope = problem.saved_values(kSlope)[row] * problem.output_gradient(0)[row];
-      team.write(Blank{problem.classes}, problem.gradient_row(row),
-                 [=](auto zero, auto at) { return at.except(label, slope, at.except(rival, -slope, zero)); });
+      team.run(team.write(
+          Blank{problem.classes}, problem.gradient_row(row), [](auto zero, auto) { return zero; },
+          Entry<RealOf<T>>{rival, -slope}, Entry<RealOf<T>>{label, slope}));
     }
   };
 
   template <class Device, class T>
   static void forward(const Device& device, const Problem<T>& problem) {
-    device.launch(MeasureRow{}, problem, problem.rows, problem.classes);
+    device.launch(MeasureRows{}, problem, problem.rows, problem.classes);
   }
 
   template <class Device, class T>

@@ -31,8 +31,9 @@ struct ScalarHeadLoss {
       const int start = range.start + offset;
       const RealOf<T> sign = side == kSource ? -1 : 1;
       const RealOf<T> weight = sign * *problem.output_gradient(side) / range.count;
-      team.write(problem.logits_row(0).slice(start, smaller(range.count - offset, int{kTile})),
-                 problem.gradient_row(start), [=](auto a, auto) { return weight * sigmoid(sign * a); });
+      team.run(team.write(problem.logits_row(0).slice(start, smaller(range.count - offset, int{kTile})),
+                          problem.gradient_row(start),
+                          [=](auto a, auto) { return weight * sigmoid(sign * a); }));
     }
   };
 
