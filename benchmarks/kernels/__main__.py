@@ -1,19 +1,21 @@
-"""Runs the kernel benchmarks, and writes their table and plot.
+"""Runs the kernel benchmarks, and prints their table.
 
-python -m benchmarks.kernels                               rewrites the table of floors in docs/kernels.md
-python -m benchmarks.kernels --out DIR [PYTEST OPTION]...  writes the whole table, a plot and the timings in DIR
+python -m benchmarks.kernels [PYTEST OPTION]...            stores the results, for python -m benchmarks.page
+python -m benchmarks.kernels --out DIR [PYTEST OPTION]...  writes the table, a plot and the timings in DIR instead
 """
 
 import argparse
+import json
+import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.kernels import report
+from benchmarks import page, results
+from benchmarks.kernels import plot, tables
 
 HERE = Path(__file__).parent
-DOCS = HERE.parents[1] / "docs"
 
 
 def main() -> None:
@@ -27,16 +29,18 @@ def main() -> None:
         timings = arguments.timings or [folder / "timings.json"]
         if not arguments.timings:
             command = [sys.executable, "-m", "pytest", "-q", str(HERE), "--benchmark-quiet"]
-            command += [] if arguments.out else ["-k", "fused or floor"]
             subprocess.run([*command, f"--benchmark-json={timings[0]}", *pytest_options], check=True)
-        results = report.Results.read(timings)
-    table = report.table(results)
+        runs = [one["extra_info"] for file in timings for one in json.loads(file.read_text())["benchmarks"]]
+    setting = runs[0]["setting"]
+    runs = [{key: value for key, value in run.items() if key != "setting"} for run in runs]
+    table = f"{setting}, in multiples of the floor's time:\n\n{page.markdown(tables.beside_the_floor(runs))}"
     print(table)
     if arguments.out:
-        (arguments.out / "kernels.md").write_text(table)
-        report.plot(results, arguments.out / "kernels.png")
+        (arguments.out / "kernels.md").write_text(table, "utf-8")
+        plot.draw(runs, setting, arguments.out / "kernels.png")
     else:
-        report.replace_table(DOCS / "kernels.md", report.summary(results))
+        command_line = shlex.join(["python", "-m", "benchmarks.kernels", *pytest_options])
+        results.keep("kernels", command_line, {"setting": setting, "runs": runs})
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Times one op's forward and backward: fused, in plain torch, compiled, and at the memory floor."""
+"""Times one op's forward and backward, fused, in plain torch or compiled, in turns with the memory floor."""
 
 import statistics
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import count
 from typing import Any
 
 import pytest
@@ -13,11 +13,13 @@ import dhd_kernels
 from dhd_kernels import reference
 
 SIZES = [(64, 31), (1024, 345), (4096, 1000), (4096, 21843)]
-CONTENDERS = ["fused", "torch", "compiled", "floor"]
+PEERS = ["torch", "compiled"]
+TURN = 3
+"""How many rounds a contender takes before the floor takes as many."""
 
 every_size = pytest.mark.parametrize("size", SIZES, ids=lambda size: f"{size[0]}x{size[1]}")
-every_contender = pytest.mark.parametrize("contender", CONTENDERS)
 
+Step = Callable[[], Any]
 Op = Callable[..., Any]
 """Called as op(module, *inputs), where the module is dhd_kernels or its reference."""
 
@@ -56,32 +58,37 @@ class Bench:
         return logits.uniform_(-5, 5, generator=self.generator).requires_grad_(grad)
 
     def run(self, name: str, contender: str, op: Op, inputs: Sequence[Tensor], rereads: bool = True) -> None:
-        step = _step(_forward_of(contender, op, rereads), inputs)
-        leaves = sum(tensor.requires_grad for tensor in inputs)
-        if contender == "floor":
-            fused = _step(_forward_of("fused", op, rereads), inputs)
-            self.benchmark.extra_info["times_the_floor"] = self._ratio(fused, step)
-        self.record(name, contender, step, inputs[0], passes=len(inputs) + leaves * (2 if rereads else 1))
+        passes = len(inputs) + sum(tensor.requires_grad for tensor in inputs) * (2 if rereads else 1)
+        step = _step(_forward_of(contender, op), inputs)
+        self.record(name, contender, step, floor_of(inputs, rereads), inputs[0], passes)
 
-    def record(self, name: str, contender: str, step: Callable[[], Any], logits: Tensor, passes: int) -> None:
-        """Time `step`, which must move `passes` times the bytes of `logits`."""
-        repeat, times = partial(self._time, step), self.steps_per_round
-        once = repeat(1)
-        if once < self.seconds:
-            once = statistics.median(repeat(1) for _ in range(5))
-        rounds = max(3, round(self.seconds / once / times))
+    def record(self, name: str, contender: str, step: Step, floor: Step, logits: Tensor, passes: int) -> None:
+        """Time `step` and `floor`, which move `passes` times the bytes of `logits`. Both meet the same noise."""
+        times, round_numbers = self.steps_per_round, count()
+        own: list[float] = []
+        floors: list[float] = []
+
+        def let_the_floor_run() -> None:
+            if next(round_numbers) % TURN == 0:
+                floors.extend(self._time(floor, times) for _ in range(TURN))
+
+        once = self._time(step, 1)
+        turns = max(round(self.seconds / once / times / TURN), 2 if once < self.seconds else 1)
         self.benchmark.group = f"{name} {list(logits.shape)}"
+        self.benchmark.pedantic(
+            lambda: own.append(self._time(step, times)), setup=let_the_floor_run, rounds=turns * TURN
+        )
         self.benchmark.extra_info.update(
             op=name,
             contender=contender,
             shape=list(logits.shape),
-            steps_per_round=times,
+            microseconds=round(1e6 * statistics.median(own), 1),
+            floor=round(1e6 * statistics.median(floors), 1),
             bytes=passes * logits.nbytes,
             setting=self._setting(),
         )
-        self.benchmark.pedantic(repeat, (times,), rounds=rounds, warmup_rounds=rounds // 4)
 
-    def _time(self, step: Callable[[], Any], times: int) -> float:
+    def _time(self, step: Step, times: int) -> float:
         start = self.clock()
         for _ in range(times):
             step()
@@ -89,27 +96,20 @@ class Bench:
             torch.cuda.synchronize(self.device)
         return (self.clock() - start) / times
 
-    def _ratio(self, *steps: Callable[[], Any]) -> float:
-        """The first one's median time over the second's. They take turns, so that both meet the same noise."""
-        taken: tuple[list[float], ...] = [], []
-        while len(taken[1]) < 9 or sum(taken[1]) * self.steps_per_round < self.seconds:
-            for step, times in zip(steps, taken, strict=True):
-                times += [self._time(step, self.steps_per_round) for _ in range(3)]
-        return statistics.median(taken[0]) / statistics.median(taken[1])
-
     def _setting(self) -> str:
         if self.device.type == "cuda":
             place = torch.cuda.get_device_name(self.device)
         else:
-            threads = torch.get_num_threads()
-            place = f"{threads} thread{'s' * (threads > 1)}, {dhd_kernels.backends()['cpu']['instruction_set']}"
+            place = f"CPU, {torch.get_num_threads()} thread(s)"
         return f"{place}, {str(self.dtype).removeprefix('torch.')}, torch {torch.__version__}"
 
 
-def _forward_of(contender: str, op: Op, rereads: bool) -> Callable[..., Any]:
-    if contender == "floor":
-        return lambda *inputs: Floor.apply(rereads, *inputs)
-    module = dhd_kernels if contender == "fused" else reference
+def floor_of(inputs: Sequence[Tensor], rereads: bool = True) -> Step:
+    return _step(lambda *tensors: Floor.apply(rereads, *tensors), inputs)
+
+
+def _forward_of(contender: str, op: Op) -> Callable[..., Any]:
+    module = reference if contender in PEERS else dhd_kernels
 
     def forward(*inputs: Tensor) -> Any:
         return op(module, *inputs)
@@ -120,7 +120,7 @@ def _forward_of(contender: str, op: Op, rereads: bool) -> Callable[..., Any]:
     return torch.compile(forward, fullgraph=True, dynamic=False)
 
 
-def _step(forward: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[[], Any]:
+def _step(forward: Callable[..., Any], inputs: Sequence[Tensor]) -> Step:
     """Forward and backward. The first of each runs here, so compilation is never timed."""
     leaves = [tensor for tensor in inputs if tensor.requires_grad]
     outputs = forward(*inputs)

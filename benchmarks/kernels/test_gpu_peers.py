@@ -1,9 +1,11 @@
 """Two yardsticks for a GPU: its copy bandwidth, and Liger-Kernel's fused cross-entropy."""
 
+from functools import partial
+
 import pytest
 import torch
 
-from benchmarks.kernels.harness import SIZES, Bench, every_size
+from benchmarks.kernels.harness import SIZES, Bench, every_size, floor_of
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +17,8 @@ def _needs_a_gpu(pytestconfig: pytest.Config) -> None:
 def test_copy(bench: Bench) -> None:
     source = bench.logits(SIZES[-1], grad=False)
     destination = torch.empty_like(source)
-    bench.record("copy", "torch", lambda: destination.copy_(source), source, passes=2)
+    copy = partial(destination.copy_, source)
+    bench.record("copy", "torch", copy, copy, source, passes=2)
 
 
 @every_size
@@ -28,4 +31,4 @@ def test_liger_cross_entropy(bench: Bench, size: tuple[int, int]) -> None:
         torch.autograd.grad(loss(head, task.argmax(1)), head)
 
     step()
-    bench.record("mdd_loss", "liger", step, head, passes=4)
+    bench.record("mdd_loss", "liger", step, floor_of((task, head)), head, passes=4)

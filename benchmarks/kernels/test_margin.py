@@ -1,7 +1,6 @@
-from benchmarks.kernels.harness import Bench, every_contender, every_size
+from benchmarks.kernels.harness import Bench, every_size
 
 
-@every_contender
 @every_size
 def test_margin(bench: Bench, size: tuple[int, int], contender: str) -> None:
     inputs = bench.logits(size, grad=False), bench.logits(size)

@@ -1,9 +1,8 @@
 import pytest
 
-from benchmarks.kernels.harness import Bench, every_contender
+from benchmarks.kernels.harness import Bench
 
 
-@every_contender
 @pytest.mark.parametrize("rows", [64, 1024, 4096, 262144])
 def test_scalar_head_loss(bench: Bench, rows: int, contender: str) -> None:
     inputs = bench.logits((rows, 1)), bench.logits((rows, 1))
