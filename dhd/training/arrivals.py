@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,9 @@ from torch import Tensor
 from dhd.data import Files, ImageSet, LabelledImages, open_images, open_labelled
 from dhd.data.batches.samples import content_order
 from dhd.data.images.conversion import Conversion
+from dhd.data.images.frames import is_cut_off_end
 from dhd.data.images.labels import NoLabelsError
-from dhd.data.images.skipping import check_readable, warn_skipped
+from dhd.data.images.skipping import check_readable, sort_out, warn_skipped
 from dhd.data.sets.arriving import Arrival
 from dhd.errors import DhdError
 from dhd.model.model import Model
@@ -25,10 +26,14 @@ from dhd.training.identity import data_identity
 
 @dataclass(frozen=True)
 class Stored:
-    """Images in the order in which they stream, with their `labels` if the model knows those."""
+    """Images in the order in which they stream, with their `labels` if the model knows those.
+
+    The `faults` of videos that are cut off come after them.
+    """
 
     images: ImageSet
     labels: list[str] | None
+    faults: Sequence[DhdError] = ()
 
     @classmethod
     def open(cls, target: Files, model: Model, shuffle_seed: int | None) -> "Stored":
@@ -42,11 +47,16 @@ class Stored:
                 _warn_unscored(error)
         else:
             images, labels = data.images, _known_labels(data, model)
+        ends = {index for index in range(len(images) * images.has_frames()) if is_cut_off_end(images.name(index))}
+        faults = sort_out(images, sorted(ends))[1]
+        if 0 < len(ends) < len(images):
+            good = [index for index in range(len(images)) if index not in ends]
+            images, labels = images.subset(good), labels and [labels[index] for index in good]
         check_readable(images)
         if shuffle_seed is None:
-            return cls(images, labels)
+            return cls(images, labels, faults)
         order = np.random.default_rng(shuffle_seed).permutation(content_order(images))
-        return cls(images.subset(order), labels and [labels[index] for index in order])
+        return cls(images.subset(order), labels and [labels[index] for index in order], faults)
 
     @property
     def identity(self) -> str:
@@ -59,6 +69,8 @@ class Stored:
         for first in track(range(start, len(self.images), size), "Streaming"):
             part = slice(first, first + size)
             yield self.images.subset(range(len(self.images))[part]), self.labels and self.labels[part]
+        if self.faults:
+            raise self.faults[0]
 
 
 def batches_of(images: Iterable[Any], size: int, conversion: Conversion, skip_bad: bool) -> Iterator[list[Any]]:

@@ -1,12 +1,14 @@
 """A video's frames, crops and a shard's rows in the verbs that count scenes or read their names back."""
 
 import csv
+import warnings
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import dhd
+from dhd.cli import main
 from dhd.data import open_images
 from dhd.labelling.given import open_given
 from tests.sources import decoded_frames, names_of, png, write_parquet, write_video
@@ -35,6 +37,27 @@ def test_the_frames_of_two_scenes_are_too_few_for_the_drift_alarm(model, handwri
     assert model.drift(np.stack(decoded_frames(few))).drifted
     assert (model.drift(few).too_few, model.drift(few).n) == (True, 120)
     assert model.drift(filmed(tmp_path / "many.mkv", handwritten[0][:60], 2)).drifted
+
+
+def test_a_stream_ends_at_a_videos_cut_and_can_be_finished(model, handwritten, tmp_path, monkeypatch, capfd):
+    def run(*flags):
+        monkeypatch.setattr(
+            "sys.argv", ["dhd", "stream", "m.dhd", "a.mkv", "--out", "n.dhd", "--predictions", "p.csv"] + [*flags]
+        )
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, len((tmp_path / "p.csv").read_text().splitlines()) - 1
+
+    monkeypatch.chdir(tmp_path)
+    model.save("m.dhd")
+    content = (path := filmed(tmp_path / "a.mkv", handwritten[0][:24], 1)).read_bytes()
+    path.write_bytes(content[: len(content) // 2])
+    good = len(open_images(path)) - 1
+    assert run() == (2, good)
+    assert f"cut off after {good} frames" in capfd.readouterr().err
+    with warnings.catch_warnings(action="ignore"):
+        assert run("--resume", "--skip-bad") == (0, good)
+    assert dhd.load("n.dhd").history[-1]["method"] == "crodobo"
 
 
 @pytest.mark.parametrize("form", ["video", "shard", "boxes"])

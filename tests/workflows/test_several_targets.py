@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,7 @@ import dhd
 from dhd.cli import main
 from dhd.data.images.conversion import PLAIN
 from dhd.data.sets.several import as_one
+from tests.sources import names_of, pictures, write_video
 
 QUICK = {"steps": 4, "select": False, "device": "cpu"}
 
@@ -30,6 +32,13 @@ def test_they_give_the_weights_of_their_images_in_one_set(model, sites, handwrit
 def test_a_list_of_image_files_stays_one_set(sites, tmp_path):
     files = sorted(tmp_path.glob("north/*/*"))
     assert as_one(files, PLAIN) is files
+
+
+def test_the_names_of_several_videos_frames_read_back(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    clips = [write_video(Path(name), pictures(2, len(name))) for name in ("a.mp4", "yard/a.mp4")]
+    names = names_of(as_one(clips, PLAIN))
+    assert names == [f"{clip}#t={time}" for clip in ("a.mp4", "yard/a.mp4") for time in ("0.000", "0.100")]
 
 
 @pytest.mark.slow

@@ -22,11 +22,17 @@ from dhd.progress import track
 
 # Some formats round a frame's time to a millisecond.
 _ROUNDING = 0.0005
+_END = "end"
 
 
 def slot_of(seconds: Any, every: float) -> Any:
     """Which stretch of `every` seconds a time lies in. The first frame of each is taken."""
     return (seconds + _ROUNDING) // every
+
+
+def is_cut_off_end(name: str) -> bool:
+    """Whether it is the name of the image that stands for a video's fault."""
+    return name.endswith(f"#t={_END}")
 
 
 class VideoFrames(ImageSet):
@@ -61,8 +67,23 @@ class VideoFrames(ImageSet):
         video, frame = self._locate(index)
         line = self._lines[video]
         if frame == len(line.stamps):
-            return f"{self._videos.name(video)}#t=end"
+            return f"{self._videos.name(video)}#t={_END}"
         return f"{self._videos.name(video)}#t={(line.stamps[frame] - line.stamps[0]) * line.unit:.3f}"
+
+    def index_at(self, video: int, time: str) -> int | None:
+        """The frame that is nearest to the `time` in a name. None for one that is after the end, or is no time."""
+        line, start = self._lines[video], self._starts[video]
+        if time == _END or not len(line.stamps):
+            return start + len(line.stamps) if line.fault else None
+        try:
+            stamp = line.stamps[0] + float(time) / line.unit
+        except ValueError:
+            return None
+        after = min(int(line.stamps.searchsorted(stamp)), len(line.stamps) - 1)
+        earlier, later = line.stamps[[max(0, after - 1), after]]
+        if stamp - later > later - earlier + _ROUNDING / line.unit:
+            return start + len(line.stamps) if line.fault else None
+        return start + after - bool(stamp - earlier < later - stamp and after)
 
     def moment(self, index: int) -> Moment:
         video, stamp = self._stamp(index)

@@ -12,7 +12,7 @@ from dhd.data.images.formats import SHARD_SUFFIXES, VIDEO_SUFFIXES
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _REGION = re.compile(rf"#xywh=(percent:)?{_NUMBER},{_NUMBER},{_NUMBER},{_NUMBER}\Z")
 _INNER = re.compile(
-    "(.*?(?:(?:{})(?=#t=)|(?:{})))#".format(
+    r"(.*?(?:(?:{})(?=#t=(?:[\d.]+|end)\Z)|(?:{})))#".format(
         *("|".join(map(re.escape, one)) for one in (VIDEO_SUFFIXES, SHARD_SUFFIXES))
     ),
     re.IGNORECASE | re.DOTALL,

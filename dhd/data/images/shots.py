@@ -1,5 +1,7 @@
 """Which frames of a video show one scene, and so are one piece of evidence. Imports no torch."""
 
+from itertools import groupby
+
 import numpy as np
 
 from dhd.data.images.image_set import ImageSet
@@ -17,6 +19,7 @@ def shots(images: ImageSet, labels: np.ndarray | None = None) -> np.ndarray:
 
     A scene is a run of one video's frames that stay near its first one, and keep its label if there are `labels`.
     So a slow pan is several scenes, and a video in which every frame shows something else has as many as frames.
+    A frame may have several crops. Each joins the nearest scene of the frame before.
     """
     firsts = np.arange(len(images))
     indices = range(len(images)) if images.has_frames() else ()
@@ -27,10 +30,14 @@ def shots(images: ImageSet, labels: np.ndarray | None = None) -> np.ndarray:
     small = thumbnails(images.subset(order)).reshape(len(order), -1)
     some, others = np.random.default_rng(0).integers(len(order), size=(2, _PAIRS))
     reach = max(_STILL, _OF_THE_USUAL * np.median(np.linalg.norm(unit(small[some]) - unit(small[others]), axis=1)))
-    scene, first, view = None, 0, unit(small[:1])
-    for at, (moment, index) in enumerate(moments):
-        own, row = (moment.video, labels is None or labels[index]), unit(small[at : at + 1])
-        if own != scene or np.linalg.norm(row - view) > reach:
-            scene, first, view = own, index, row
-        firsts[index] = first
+    # A frame's scenes by their video and label, each with its first image's index and thumbnail.
+    present: dict[tuple[str, object], dict[int, np.ndarray]] = {}
+    for moment, frame in groupby(enumerate(moments), lambda one: one[1][0]):
+        present, earlier = {}, present
+        for at, (_, index) in frame:
+            own, row = (moment.video, labels is None or labels[index]), unit(small[at : at + 1])
+            views = earlier.get(own, {})
+            distances = np.linalg.norm(np.concatenate([row[:0], *views.values()]) - row, axis=1)
+            firsts[index] = first = [*views][distances.argmin()] if (distances <= reach).any() else index
+            present.setdefault(own, {})[first] = views.get(first, row)
     return firsts

@@ -95,17 +95,22 @@ def folder_labels(folder: Folder) -> list[str]:
 
 
 def refuse_splits(folder: Folder) -> None:
-    """Refuse a folder that holds a data set's parts. A class may still be a `train`, or a `test_tube`."""
+    """Refuse a folder that holds a data set's parts."""
+    if parts := split_names(folder):
+        raise DhdError(
+            f"{folder.path}: its folders {', '.join(parts)} are a data set's parts, not its classes. "
+            f"Give one of them, such as {folder.path / max(parts, key=lambda name: parts[name] == 'train')}."
+        )
+
+
+def split_names(folder: Folder) -> dict[str, str]:
+    """Its folders that are a data set's parts, and which. A class may still be a `train`, or a `test_tube`."""
     inner = _inner_folders(folder)
     parts = {name: match[1] for name in inner for word in words(name) if (match := _SPLIT.fullmatch(word))}
     plain = [name for name in parts if _SPLIT.fullmatch(name.lower())]
     nested = any(inner[name] for name in parts)
     several = len(set(parts.values())) > 1 and (nested or len(parts) == len(inner))
-    if parts and (several or len(plain) == len(inner)):
-        raise DhdError(
-            f"{folder.path}: its folders {', '.join(parts)} are a data set's parts, not its classes. "
-            f"Give one of them, such as {folder.path / max(parts, key=lambda name: parts[name] == 'train')}."
-        )
+    return parts if several or len(plain) == len(inner) else {}
 
 
 def refuse_mixed_splits(origin: object, names: set[str], advice: str) -> None:

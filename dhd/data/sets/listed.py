@@ -25,10 +25,16 @@ def listed_images(files: ImageFiles) -> ImageSet:
     holders = [at for at, row in enumerate(firsts.values()) if names[row].file != names[row].image and plain.exists(at)]
     videos = [at for at in holders if _is_video(plain.name(at))]
     shards = [at for at in holders if not _is_video(plain.name(at))]
-    sets += [VideoFrames(plain.chosen(videos), None)] if videos else []
-    sets += [Shards(plain.chosen(shards))] if shards else []
+    if shards:
+        sets.append(rows := Shards(plain.chosen(shards)))
+        places |= {rows.name(index): len(plain) + index for index in range(len(rows))}
+    if videos:
+        start, numbers = sum(map(len, sets)), {plain.name(at): number for number, at in enumerate(videos)}
+        sets.append(frames := VideoFrames(plain.chosen(videos), None))
+        for name in (name for name in names if name.file in numbers and name.file != name.image):
+            if (index := frames.index_at(numbers[name.file], name.image.rpartition("=")[2])) is not None:
+                places[name.image] = start + index
     wholes = _joined(files.origin, sets)
-    places |= {wholes.name(index): index for index in range(len(plain), len(wholes))}
     if lost := next((name for name in names if name.image not in places and plain.exists(places[name.file])), None):
         raise DhdError(f"{files.origin} lists {lost.image}, but {plain.path(places[lost.file])} has no such image.")
     return cropped(wholes, [places.get(name.image, places[name.file]) for name in names], [one.region for one in names])

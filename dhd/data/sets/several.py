@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from torch.utils.data import Dataset
 
@@ -10,6 +10,7 @@ from dhd.data.images.conversion import Conversion
 from dhd.data.images.formats import IMAGE_SUFFIXES
 from dhd.data.images.image_set import ImageSet, Joined
 from dhd.data.images.labels import LabelledImages
+from dhd.data.images.parts import parts_of
 from dhd.data.sets.opening import Data, Files, open_images
 
 
@@ -27,7 +28,11 @@ class Sites(Joined):
 
     def name(self, index: int) -> str:
         part, place = self._locate(index)
-        return f"{part.origin.rstrip('/')}/{part.name(place)}"
+        origin, name = part.origin.rstrip("/"), part.name(place)
+        file = parts_of(name).file
+        # The images of one video or one shard have its name already.
+        is_alone = (file != name or len(part) == 1) and PurePath(origin).name == file
+        return f"{origin.removesuffix(file)}{name}" if is_alone else f"{origin}/{name}"
 
     def _through(self, conversion: Conversion) -> ImageSet:
         return Sites([part.converted(conversion) for part in self._parts])

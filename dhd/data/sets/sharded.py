@@ -13,17 +13,20 @@ from dhd.data.shards.images import Shards
 from dhd.data.tables.json_tables import table_of
 from dhd.data.tables.listing_files import listing_of
 from dhd.data.tables.listings import Listing
+from dhd.data.tables.names import LABEL_NAMES, named
 
 
 def open_shards(found: ImageFiles, files: Files) -> Opened:
     """The other columns are read only for labels, or if some are boxes."""
     shards = Shards(found, files.image_column, files.skip_bad)
-    columns = files.columns._replace(image="image", boxes=files.boxes if shards.lists_boxes else "none")
+    columns = files.columns._replace(image="image", boxes=files.boxes or (None if shards.lists_boxes else "none"))
 
     @cache
     def listing() -> Listing:
         records = {f"row {at + 1}": one | {"image": shards.name(at)} for at, one in enumerate(shards.records())}
-        return listing_of(table_of(files.place, records, columns), columns)
+        table = table_of(files.place, records, columns)
+        is_webdatasets = "cls" in table.header and not (columns.label or named(table.header, LABEL_NAMES))
+        return listing_of(table, columns._replace(label="cls") if is_webdatasets else columns)
 
     def labels(partly: bool) -> list[str]:
         refuse_mixed_splits(found.origin, set(map(found.name, range(len(found)))), "as with 'data/train-*'")

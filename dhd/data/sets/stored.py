@@ -1,9 +1,13 @@
 """Opening what lies at a path or a URL."""
 
+from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from dhd.data.images.arrays import ImageArray
 from dhd.data.images.conversion import Conversion
+from dhd.data.images.crops import Crops
 from dhd.data.images.decoding import unreadable
 from dhd.data.images.files import ImageFiles
 from dhd.data.images.formats import DICOM_ADVICE, IMAGE_SUFFIXES, SHARD_SUFFIXES, VIDEO_SUFFIXES, is_dicom
@@ -18,6 +22,7 @@ from dhd.data.sets.opened import Opened
 from dhd.data.sets.sharded import open_shards
 from dhd.data.sets.yolo import class_files, find_yolo, open_yolo
 from dhd.data.shards.parquet import NoImagesError, ParquetShard
+from dhd.data.tables.cells import as_number
 from dhd.data.tables.listing_files import LISTING_SUFFIXES, read_listing
 from dhd.data.tables.roots import locate
 from dhd.errors import DhdError
@@ -131,4 +136,9 @@ def _open_listing(files: Files, partly: bool) -> Opened:
     found = locate(listing.path, [entry.path for entry in listing.entries], root)
     needed = [row for row, label in enumerate(listing.labels(partly)) if label] if partly else range(len(found))
     listing.check_present(found, needed, root, files.skip_bad)
-    return Opened.by_row(*with_frames(found, files.every), listing.labels, listing.cells)
+    images, rows = with_frames(found, files.every)
+    if isinstance(images, Crops):
+        with suppress(DhdError, ValueError):
+            sides = [[as_number(cell or "0") for cell in listing.cells(side)] for side in ("width", "height")]
+            images.stated = np.transpose(sides)
+    return Opened.by_row(images, rows, listing.labels, listing.cells)

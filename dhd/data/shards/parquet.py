@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dhd.data.images.places import Place
+from dhd.data.images.places import Place, without_secrets
 from dhd.data.shards.shard import Shard
 from dhd.data.tables.box_columns import box_columns
 from dhd.data.tables.columns import column_called
@@ -43,7 +43,7 @@ class ParquetShard(Shard):
         group = self._group(row)
         names = _names_in(self, group)
         name = names[row - self._starts[group]].as_py() if names else None
-        return str(row) if name is None else f"{row}:{name}"
+        return str(row) if name is None else f"{row}:{without_secrets(str(name))}"
 
     def start_for(self, row: int) -> int:
         return int(self._starts[self._group(row)])

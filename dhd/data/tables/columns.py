@@ -97,7 +97,12 @@ class Table:
             raise DhdError(f"{self.path}, {where}: the column {self.header[self.image]} is empty.{self.layout}")
         if paths and paths[0].startswith("data:image/"):
             raise DhdError(f"{self.path}: the column {self.header[self.image]} holds images, not paths.{self.layout}")
-        if self.boxes == "none" or not (found := box_columns(self.header)):
+        if self.boxes == "none":
+            return paths
+        if not (found := box_columns(self.header)):
+            if self.boxes and not any(parts_of(path).region for path in paths):
+                doubt = "no columns are named like a box's, such as xmin or bbox, so whole images are read"
+                warnings.warn(f"{self.path}: {doubt}. {_columns_found(self.header)}", stacklevel=1)
             return paths
         # dhd's own predictions have the box in the name already.
         bare = (row for row, path in zip(self.rows, paths, strict=True) if not parts_of(path).region)

@@ -11,7 +11,7 @@ IMAGE_NAMES = (
 ID_NAMES = ("imageid", "imgid", "idcode", "id", "name")
 LABEL_NAMES = (
     *("label", "class", "classname", "labelname", "category", "target"),
-    *("labels", "choice", "classid", "labelid", "categoryid", "diagnosis", "species", "breed", "cls"),
+    *("labels", "choice", "classid", "labelid", "categoryid", "diagnosis", "species", "breed"),
 )
 
 

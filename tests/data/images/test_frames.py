@@ -142,6 +142,18 @@ def test_frames_have_their_videos_labels_and_their_names_read_back(tmp_path):
         open_images(table)
 
 
+def test_a_typed_time_stands_for_the_nearest_frame(tmp_path):
+    frames = decoded_frames(write_video(tmp_path / "a.mp4", pictures(31), rate=30))
+    (table := tmp_path / "t.csv").write_text("image\n" + "\n".join(f"a.mp4#t={time}" for time in (0, 0.03, 0.51, 1)))
+    assert same(open_images(table), [frames[number] for number in (0, 1, 15, 30)])
+
+
+def test_a_saved_frame_may_have_its_time_in_its_name(tmp_path):
+    """As VoTT saves them."""
+    Image.fromarray(pictures(1)[0]).save(tmp_path / "a.mp4#t=1.5.png")
+    assert same(open_images(tmp_path), pictures(1))
+
+
 def test_clips_among_photos_are_read_only_on_request(tmp_path):
     write_video(tmp_path / "b.mov", pictures(2))
     for name in "a.png", "c.png":
@@ -162,6 +174,13 @@ def test_each_view_is_one_scene_in_any_order(tmp_path, views, frames):
     images = open_images(write_video(tmp_path / "a.mp4", held(pictures(views), frames)))
     order = np.random.default_rng(0).permutation(len(images))
     assert order[shots(images.subset(order))].tolist() == (order // frames * frames).tolist()
+
+
+def test_each_object_that_stays_in_view_is_one_scene(tmp_path):
+    write_video(tmp_path / "a.mp4", np.concatenate([held(pictures(3, seed), 4) for seed in (0, 1)], 1))
+    rows = [f"a.mp4#t={frame / 10},0,{top},48,{top + 32}" for frame in range(12) for top in (0, 32)]
+    (tmp_path / "t.csv").write_text("\n".join(["image,x1,y1,x2,y2", *rows]))
+    assert shots(open_images(tmp_path / "t.csv")).tolist() == [index // 8 * 8 + index % 2 for index in range(24)]
 
 
 def test_a_pan_is_a_few_scenes_though_no_gap_parts_them(tmp_path):

@@ -26,6 +26,15 @@ def centred(x, y, right, bottom):
     return [round(share, 6) for share in shares]
 
 
+def outline(x, y, right, bottom):
+    return [x / WIDTH, bottom / HEIGHT, (x + 1) / WIDTH, y / HEIGHT, right / WIDTH, (y + 1) / HEIGHT]
+
+
+def record(x, y, right, bottom):
+    text = json.dumps({"height": bottom - y, "left": x, "top": y, "width": right - x})
+    return ['"{}"'.format(text.replace('"', '""'))]
+
+
 @pytest.fixture
 def crops(tmp_path):
     """b.jpg is stored on its side, and c.png has no box."""
@@ -62,12 +71,12 @@ def coco(folder, scale=1):
     return folder / "coco.json"
 
 
-def yolo(folder, texts="labels"):
+def yolo(folder, texts="labels", numbers=centred):
     (folder / texts).mkdir(exist_ok=True)
     (folder / texts / "c.txt").write_text("")
     for name, label, box in BOXES:
         with (folder / texts / name).with_suffix(".txt").open("a") as file:
-            print(label, *centred(*box), file=file)
+            print(label, *numbers(*box), file=file)
     (folder / "data.yaml").write_text("path: .\ntrain: images\nnames:\n  0: bolt\n  1: nut\n")
     return folder / texts
 
@@ -90,12 +99,14 @@ FORMS = {
     "sizes": lambda at: table(at, "bbox_x,bbox_y,bbox_width,bbox_height", sized),
     "centres": lambda at: table(at, "x_center,y_center,w,h", centred),
     "told": lambda at: Files(table(at, "bbox", lambda *box: [f'"{list(box)}"']), boxes="xyxy"),
+    "a record": lambda at: table(at, "box", record),
     "parquet table": parquet_table,
     "shard": shard,
     "coco": coco,
     "coco of larger images": lambda at: coco(at, 3),
     "yolo's labels": yolo,
     "yolo's whole folder": lambda at: yolo(at).parent,
+    "yolo's outlines": lambda at: yolo(at, numbers=outline),
     "yolo beside the images": lambda at: yolo(at, "images"),
     "a detector's output": lambda at: Files(yolo(at, "found"), at / "images"),
 }
@@ -168,7 +179,6 @@ def test_a_folders_own_table_of_boxes_does_not_label_whole_images(tmp_path, crop
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("b.txt", "0 0.1 0.1 0.2 0.1 0.2 0.3", r"b\.txt, line 1: .*Outlines"),
         ("b.txt", "0 0.5 0.5 0.2 0.2\n0 30 20 10 10", r"b\.txt, line 2: .*from 0 to 1"),
         ("b.txt", "2 0.5 0.5 0.2 0.2", r"data\.yaml: .*only 2 names"),
         ("gone.txt", "0 0.5 0.5 0.2 0.2", r"gone\.txt has no image"),
@@ -190,6 +200,94 @@ def test_yolos_parts_are_labelled_one_at_a_time(tmp_path, crops):
         open_labelled(tmp_path)
     labelled = open_labelled(tmp_path / "labels/val")
     assert (labelled.labels, names_of(labelled.images)) == (["nut"], NAMES[2:])
+
+
+@pytest.mark.parametrize("about", [None, "kpt_shape: [1, 2]\nnames: [bolt, nut]"])
+def test_what_may_be_key_points_is_no_outline(tmp_path, crops, about):
+    yolo(tmp_path, numbers=outline)
+    (tmp_path / "data.yaml").write_text(about) if about else (tmp_path / "data.yaml").unlink()
+    with pytest.raises(DhdError, match=r"a\.txt, line 1: .*Key points"):
+        open_images(tmp_path)
+
+
+def test_class_folders_keep_their_labels_with_boxes_beside_the_images(tmp_path, crops):
+    yolo(tmp_path, "images")
+    for path in sorted((tmp_path / "images").iterdir()):
+        (tmp_path / "set" / path.stem).mkdir(parents=True, exist_ok=True)
+        path.rename(tmp_path / "set" / path.stem / path.name)
+    with pytest.warns(UserWarning, match=r"--boxes cxcywh|3 \.txt"):
+        labelled = open_labelled(tmp_path / "set")
+    assert (labelled.labels, labelled.images.has_boxes()) == (["a", "b", "c"], False)
+    assert same(open_images(Files(tmp_path / "set", boxes="cxcywh")), crops)
+
+
+def test_one_label_file_does_not_hide_a_folders_other_images(tmp_path, crops):
+    (tmp_path / "images/a.txt").write_text("0 0.5 0.5 0.2 0.2")
+    with pytest.warns(UserWarning, match=r"2 image\(s\) without one"):
+        assert len(open_images(tmp_path / "images")) == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "labels"),
+    [
+        ("left,top,right,bottom", ["1,0,0,0", "0,0,1,0"], ["left", "right"]),
+        ("H,W,X,Y", ["0,0,0,1", "0,1,0,0"], ["Y", "W"]),
+        ("label,h,v,w,x,y", ["h,.6,.1,.1,.1,.1", "v,.1,.6,.1,.1,.1"], ["h", "v"]),
+        ("label,x1,y1,x2,y2,x3,y3", ["a,2,2,9,9,4,7", "b,3,3,8,8,5,7"], ["a", "b"]),
+        ("cls,bolt,nut", ["7,1,0", "8,0,1"], ["bolt", "nut"]),
+    ],
+)
+def test_other_columns_of_such_names_keep_their_meaning(tmp_path, crops, header, cells, labels):
+    (tmp_path / "t.csv").write_text(f"image,{header}\na.png,{cells[0]}\nc.png,{cells[1]}")
+    labelled = open_labelled(tmp_path / "t.csv")
+    assert (names_of(labelled.images), labelled.labels) == (["a.png", "c.png"], labels)
+
+
+@pytest.mark.parametrize(("form", "flag"), [("corners", "xywh"), ("coco", "xyxy")])
+def test_a_flag_for_other_data_does_not_overrule_a_files_own_form(tmp_path, crops, form, flag):
+    with pytest.warns(UserWarning, match=f"not as {flag}"):
+        assert same(open_images(Files(FORMS[form](tmp_path), boxes=flag)), crops)
+
+
+def test_boxes_that_are_asked_for_and_not_found_get_a_warning(tmp_path, crops):
+    with pytest.warns(UserWarning, match="whole images are read"):
+        open_images(Files(table(tmp_path, "a,b,c,d", sized), boxes="xywh"))
+
+
+@pytest.mark.parametrize(
+    ("box", "message"), [("5,5,5.2,20", "under a pixel"), ("9,9,3,20", "under a pixel"), ("4,6,57,43", "crops already")]
+)
+def test_a_box_that_cannot_be_of_its_image_is_broken(tmp_path, crops, box, message):
+    with pytest.raises(DhdError, match=message):
+        open_images(table(tmp_path, "x1,y1,x2,y2", lambda *_: [box])).read(0)
+
+
+@pytest.mark.parametrize("form", ["corners", "coco", "coco of larger images"])
+def test_boxes_on_a_photo_that_was_not_turned_upright_are_refused(tmp_path, crops, form):
+    path = FORMS[form](tmp_path)
+    (exif := Image.Exif())[0x112] = 6
+    Image.new("RGB", (WIDTH, HEIGHT)).save(tmp_path / "images/b.jpg", exif=exif)
+    assert same(open_images(path).subset([0, 1]), crops[:2])
+    with pytest.raises(DhdError, match=r"b\.jpg.*upright that is 37 × 53"):
+        open_images(path).read(2)
+
+
+def test_cocos_crowds_and_empty_boxes_are_left_out(tmp_path, crops):
+    whole = json.loads(coco(tmp_path).read_text())
+    odd = {"bbox": [1, 1, 9, 9], "iscrowd": 1}, {"bbox": [5, 5, 9, 0]}, {"bbox": [5, 5, 0.2, 9]}, {"bbox": []}
+    whole["annotations"] += [{"image_id": 9, "category_id": 7} | one for one in odd]
+    (tmp_path / "coco.json").write_text(json.dumps(whole))
+    with pytest.warns(UserWarning, match=r"4 annotation\(s\)"):
+        assert same(open_images(tmp_path / "coco.json"), crops)
+
+
+@pytest.mark.parametrize("kind", ["images", "categories"])
+def test_a_joined_coco_file_with_an_id_twice_is_refused(tmp_path, crops, kind):
+    whole = json.loads(coco(tmp_path).read_text())
+    whole[kind].append(whole[kind][0] | {"file_name": "c.png", "name": "washer"})
+    (tmp_path / "coco.json").write_text(json.dumps(whole))
+    with pytest.raises(DhdError, match=r"both .* have the id"):
+        open_images(tmp_path / "coco.json")
 
 
 def test_captions_are_no_boxes(tmp_path, crops):

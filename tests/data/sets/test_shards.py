@@ -100,6 +100,16 @@ def test_a_test_sets_hidden_labels_are_none(tmp_path):
         open_labelled(write_parquet(tmp_path / "a.parquet", CONTENTS[:2], [-1, -1], CLASSES))
 
 
+def test_a_signed_link_in_a_shard_gives_a_name_without_its_secret(tmp_path):
+    path = write_parquet(tmp_path / "a.parquet", CONTENTS[:1], [0], CLASSES, ["https://example.org/a.png?token=x"])
+    assert names_of(open_images(path)) == ["a.parquet#0:https://example.org/a.png"]
+
+
+def test_a_samples_box_is_read_on_request(tmp_path):
+    path = write_tar(tmp_path / "a.tar", {"0.png": CONTENTS[0], "0.json": b'{"bbox": [2, 4, 8, 6]}'})
+    assert same(open_images(Files(path, boxes="xywh")), [IMAGES[0, 4:10, 2:10]])
+
+
 def test_a_pattern_picks_one_part_of_a_data_set(tmp_path):
     both(tmp_path / "data", parquet)
     parquet(tmp_path / "data/test-0", slice(3))
