@@ -41,9 +41,8 @@ def test_the_frames_of_two_scenes_are_too_few_for_the_drift_alarm(model, handwri
 
 def test_a_stream_ends_at_a_videos_cut_and_can_be_finished(model, handwritten, tmp_path, monkeypatch, capfd):
     def run(*flags):
-        monkeypatch.setattr(
-            "sys.argv", ["dhd", "stream", "m.dhd", "a.mkv", "--out", "n.dhd", "--predictions", "p.csv"] + [*flags]
-        )
+        line = "dhd stream m.dhd a.mkv --out n.dhd --predictions p.csv"
+        monkeypatch.setattr("sys.argv", [*line.split(), *flags])
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, len((tmp_path / "p.csv").read_text().splitlines()) - 1
