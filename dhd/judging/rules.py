@@ -7,7 +7,7 @@ from dhd.judging.verdict import Finding
 
 Rule = Callable[[Evidence], Finding | None]
 
-_FEWEST_IMAGES = 50
+_FEWEST_IMAGES = 20
 
 
 def too_few_images(evidence: Evidence) -> Finding | None:

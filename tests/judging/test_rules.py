@@ -19,7 +19,7 @@ SOUND = Evidence(
 @pytest.mark.parametrize(
     ("name", "innocent", "guilty"),
     [
-        ("too_few_images", {"images": 50}, {"images": 49}),
+        ("too_few_images", {"images": 20}, {"images": 19}),
         ("unknown_shares", {}, {"doubt": "unknown_shares"}),
         ("misleading_clusters", {}, {"doubt": "misleading_clusters"}),
         ("forgetting", {"check_correct": Change(20, 18)}, {"check_correct": Change(20, 17)}),
