@@ -20,6 +20,7 @@ from dhd.labelling.hearing import hear, probe_size
 from dhd.labelling.label_file import LabelFile
 from dhd.labelling.overlap import has_taught
 from dhd.labelling.shares import Shares
+from dhd.labelling.whole import Whole
 from dhd.model.model import Model, check_model
 from dhd.report.pages.serving import Desk, listen
 from dhd.report.words.rule import rule_sentences
@@ -78,6 +79,7 @@ def label(
         images = open_images(as_one(target, model.conversion), model.conversion)
         file = LabelFile(files, images)
         given = open_given([files] if file.rows else [], images, model.classes, new_classes)
+        given = Whole(images, len(given.classes)).weighed(given)
 
         # Hear the target once.
         probe, hearing = hear(model, images, _unheard(images, file, given), shares, witness, device, precision)
@@ -122,9 +124,12 @@ def _unheard(images: ImageSet, file: LabelFile, given: GivenLabels) -> GivenLabe
 def _answers(probe: ImageSet, file: LabelFile, given: GivenLabels) -> dict[int, Answer]:
     places, answers = {probe.digest(place): place for place in range(len(probe))}, {}
     indices = LabelledImages(file.images, [row.label or given.classes[0] for row in file.rows]).indices(given.classes)
+    assert given.weights is not None
+    weights = {given.images.digest(at): weight for at, weight in enumerate(given.weights.tolist())}
     for at, row in enumerate(file.rows):
-        if (place := places.get(file.images.digest(at))) is not None and (row.label or place not in answers):
-            answers[place] = Answer(row.note or int(indices[at]), row.weight, row.check)
+        if (place := places.get(digest := file.images.digest(at))) is not None and (row.label or place not in answers):
+            weight = 0 if weights.get(digest) == 0 else row.weight
+            answers[place] = Answer(row.note or int(indices[at]), weight, row.check)
     return answers
 
 

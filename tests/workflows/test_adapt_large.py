@@ -1,5 +1,7 @@
 """Labels with a target that is larger than the probe."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -24,3 +26,12 @@ def test_the_rest_of_a_rare_class_is_taught(kind, target, pretended_ray, request
     assert set(places) & set(np.flatnonzero(labels == RARE))
     assert adapted.verdict.measured.labels == 25
     assert len(pretended_ray) == (2 if kind == "model" else 3)
+
+
+def test_a_sitting_measures_by_no_image_that_was_searched_for(model, target, tmp_path, monkeypatch):  # noqa: F811
+    (images, labels), table = target, tmp_path / "labels.csv"
+    first = asked(model, images, 30)
+    table.write_text("image,label\n" + "".join(f"{at},{labels[at]}\n" for at in first))
+    monkeypatch.setattr("dhd.workflows.label.Desk", lambda sitting, *_: SimpleNamespace(serve=lambda *_: sitting))
+    answers = dhd.label(model, images, table).answers.values()
+    assert (len(answers), sum(answer.weight == 0 for answer in answers)) == (30, 5)
