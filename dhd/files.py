@@ -15,14 +15,18 @@ from dhd_export.scratch import scratch_folder
 StrPath = str | os.PathLike[str]
 
 
+def check_local(path: StrPath, kind: str) -> None:
+    """Refuse a URL without showing it, as it may hold a password. `Path` leaves one slash of its two."""
+    if scheme := re.match(r"([A-Za-z][\w+.-]+):[/\\]", str(path)):
+        raise DhdError(f"{kind} is a file on this machine, and not at a URL such as {scheme[1]}://. Copy it.")
+
+
 def check_writable(path: StrPath, *, folder: bool = False) -> None:
     """Refuse an output path before any work is spent on it. Creates nothing."""
     path = Path(path)
     if path == Path("-"):
         raise DhdError("-: this output is a file, and cannot go to standard output.")
-    # `Path` leaves one slash of a URL's two. The rest is not shown, as it may hold a password.
-    if scheme := re.match(r"([A-Za-z][\w+.-]+):[/\\]", str(path)):
-        raise DhdError(f"An output is written on this machine, and not to a URL such as {scheme[1]}://. Copy it there.")
+    check_local(path, "An output")
     try:
         with suppress(FileNotFoundError):
             path.stat()  # `exists` hides that a link leads to itself.

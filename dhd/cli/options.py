@@ -156,9 +156,9 @@ def open_classifier(path: Path, module: str | None, device: str) -> "Classifier"
     """Open a `.dhd` or an `.onnx` file."""
     if path.suffix.lower() != ".onnx":
         return open_model(path, module)
-    from dhd.model.onnx_model import OnnxModel
+    from dhd.model.opening import as_classifier
 
-    return OnnxModel(path, device)
+    return as_classifier(path, device)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from dhd.errors import DhdError
-from dhd.files import StrPath
+from dhd.files import StrPath, check_local
 from dhd.model.predictions import Classifier
 
 
@@ -14,6 +14,7 @@ def as_classifier(model: Classifier | StrPath, device: str) -> Classifier:
         return model
     if not isinstance(model, str | os.PathLike):
         raise DhdError(f"A model is a Model, or the path of a .dhd or an .onnx file, not {type(model).__name__}.")
+    check_local(model, "A model")
     if Path(model).suffix.lower() == ".onnx":
         from dhd.model.onnx_model import OnnxModel
 

@@ -69,7 +69,7 @@ def unidentified(path: File) -> DhdError:
         return DhdError(f"{path}: {DICOM_ADVICE}")
     if path.name.lower().endswith(VIDEO_SUFFIXES):
         return DhdError(
-            f"{path} is a video, where one image is needed. Pass it as the data, or name one of its frames."
+            f"{path} is a video, where one image is needed. Pass it as the data, or name a frame with #t=SECONDS."
         )
     if _first_bytes(path)[4:].startswith(_HEIF_BRANDS) and "HEIF" not in readable_formats():
         return DhdError(f"{path} is a HEIC photo, which needs one more package: pip install pillow-heif.")

@@ -160,8 +160,9 @@ class Player:
 def _opened(file: Place) -> Iterator[tuple[Any, Any]]:
     import av
 
-    options = {"format_whitelist": _FORMATS}
-    with _explained(file), file.open("rb") as handle, av.open(handle, "r", container_options=options) as container:
+    # A title may be in any encoding.
+    options: dict[str, Any] = {"container_options": {"format_whitelist": _FORMATS}, "metadata_errors": "ignore"}
+    with _explained(file), file.open("rb") as handle, av.open(handle, "r", **options) as container:
         if (stream := container.streams.best("video")) is None:
             raise DhdError(f"{file} has no pictures.")
         yield container, stream

@@ -77,7 +77,9 @@ class Camera:
         # Over UDP, a reader that is late loses parts of frames.
         options, last, slot, first = {"rtsp_flags": "prefer_tcp"}, datetime.fromtimestamp(0, UTC), None, None
         try:
-            with av.open(self._url.given, "r", container_options=options, timeout=_SECONDS_OF_PATIENCE) as container:
+            with av.open(
+                self._url.given, "r", container_options=options, metadata_errors="ignore", timeout=_SECONDS_OF_PATIENCE
+            ) as container:
                 if not container.streams.video:
                     raise DhdError(f"{self.identity} sends no pictures.")
                 for frame in frames_in(_packets(container)):

@@ -55,7 +55,7 @@ def list_folder(folder: Place, pattern: str = "*", with_videos: bool = False) ->
     """
     try:
         found = filter(_is_shown, folder.names()) if isinstance(folder, Url) else _walk(folder, "", (folder.resolve(),))
-        names = sorted(found if pattern == "*" else (name for name in found if fnmatchcase(name, pattern)))
+        names = sorted(found if pattern == "*" else (name for name in found if _matches(name, pattern)))
     except OSError as error:
         raise unreadable(str(error.filename or folder), error) from error
     tables = {name for name in names if name.rpartition("/")[2].lower() in LABEL_TABLES}
@@ -121,6 +121,14 @@ def refuse_mixed_splits(origin: object, names: set[str], advice: str) -> None:
         raise DhdError(
             f"{origin}: holds several of a data set's parts: {', '.join(parts)}. Give one of them, {advice}."
         )
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """As in a shell: a * stays within one level, and ** does not. A folder that matches brings all that is in it."""
+    if "**" in pattern:
+        return fnmatchcase(name, pattern) or fnmatchcase(name, pattern.replace("**/", ""))
+    parts, wanted = name.split("/"), pattern.split("/")
+    return len(parts) >= len(wanted) and all(map(fnmatchcase, parts, wanted))
 
 
 def _is_shown(name: str) -> bool:

@@ -1,5 +1,6 @@
 """The images that a list of files stands for: the files, their frames, or the parts of them that it names."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -50,6 +51,11 @@ def with_frames(files: ImageFiles, every: float | None) -> tuple[ImageSet, range
     videos = [row for row in range(len(files)) if _is_video(files.name(row))]
     if not videos:
         return listed_images(files), range(len(files))
+    if twice := next((name for name, count in Counter(map(files.name, videos)).items() if count > 1), None):
+        raise DhdError(
+            f"{files.origin} lists {twice} more than once, and each row stands for all of its frames. "
+            f"For one frame, add its time in seconds, as in {twice}#t=12.4."
+        )
     frames, others = VideoFrames(files.chosen(videos), every), sorted(set(range(len(files))) - set(videos))
     rows = np.concatenate([np.repeat(videos, frames.counts), np.array(others, int)])
     if not others:

@@ -28,7 +28,8 @@ class Sites(Joined):
 
     def name(self, index: int) -> str:
         part, place = self._locate(index)
-        origin, name = part.origin.rstrip("/"), part.name(place)
+        # Of a link, a table's reader would keep only the path.
+        origin, name = part.origin.rpartition("://")[2].rstrip("/"), part.name(place)
         file = parts_of(name).file
         # The images of one video or one shard have its name already.
         is_alone = (file != name or len(part) == 1) and PurePath(origin).name == file

@@ -26,6 +26,7 @@ from dhd.errors import DhdError
 _CLASS_FILES = "data.yaml", "dataset.yaml", "data.yml", "classes.txt", "obj.names", "classes.names", "_darknet.labels"
 _LAST_LABELS = re.compile(r"(.*/|)labels(?=/)")
 _LINE = re.compile(r"\d+(\.0+)?(\s+-?[\d.]+(e-?\d+)?){4,}")
+_SHARE = re.compile(r"-?[01]?(\.\d*)?|.*e-\d+")
 # A detector's boxes overshoot the image a little.
 _MOST_RELATIVE = 1.5
 
@@ -59,7 +60,10 @@ def find_yolo(folder: Folder, files: Files) -> Yolo | None:
     # Lists, licences and captions lie about too.
     paired = [name for name in texts if _image_stem(name, stems) in stems]
     lines = (line for name in paired for line in read_text(folder.path / name).strip().splitlines()[:1])
-    if not _LINE.fullmatch(next(lines, "").strip()):
+    if not _LINE.fullmatch(first := next(lines, "").strip()):
+        return None
+    # Other tools leave numbers in pixels among the images.
+    if images is folder and not all(map(_SHARE.fullmatch, first.split()[1:5])):
         return None
     beside = images is folder and any(_stem(name) in stems for name in paired)
     if beside and not files.boxes and _has_class_folders(folder):

@@ -42,6 +42,8 @@ def coco_records(path: Place, whole: dict[str, Any], boxes: str | None) -> dict[
         if left := len(whole["annotations"]) - len(records):
             doubt = f"{left:,} annotation(s) are crowds or have no box of a pixel's size, and are left out"
             warnings.warn(f"{path}: {doubt}.", stacklevel=1)
+    if not records:
+        raise DhdError(f"{path} lists no {'boxes' if cropped else 'images'}.")
     return records
 
 

@@ -91,6 +91,6 @@ def _cell(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    if not isinstance(value, int | float | list | dict):  # Parquet has dates and decimals.
+    if not isinstance(value, int | float | list | dict):  # Parquet has decimals.
         return as_text(str(value))
     return json.dumps({"choices": value} if isinstance(value, list) else value, default=str)

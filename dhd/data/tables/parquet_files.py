@@ -50,7 +50,11 @@ def parquet_records(path: Place) -> list[dict[str, Any]]:
         columns = [
             field.name for field, kept in zip(schema, plain, strict=True) if kept and not holds_bytes(field.type)
         ]
-        records = file.read(columns).to_pylist() if columns else [{} for _ in range(file.metadata.num_rows)]
+        table = file.read(columns)
+        # Python's dates hold fewer years and digits than Parquet's.
+        kinds = [pyarrow.string() if pyarrow.types.is_temporal(one) else one for one in table.schema.types]
+        table = table.cast(pyarrow.schema(zip(table.column_names, kinds, strict=True)))
+        records = table.to_pylist() if columns else [{} for _ in range(file.metadata.num_rows)]
     for column, names in _class_names(schema).items():
         for row, record in enumerate(records if column in columns else (), start=1):
             if isinstance(index := record[column], int):

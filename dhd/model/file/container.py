@@ -13,7 +13,7 @@ from torch import Tensor
 
 from dhd.data.images.labels import MAX_CLASSES
 from dhd.errors import DhdError
-from dhd.files import StrPath, replacing
+from dhd.files import StrPath, check_local, replacing
 from dhd.model.file.tensor_types import has_first_layout, layout_checksum
 
 FORMAT_VERSION = 3
@@ -39,6 +39,7 @@ def write_container(path: StrPath, record: Record, tensors: dict[str, Tensor]) -
 
 def read_container(path: StrPath) -> tuple[Record, dict[str, Tensor]]:
     """The record and the tensors of a file that is whole, within the limits and of a known version."""
+    check_local(path, "A model")
     if not Path(path).is_file():
         raise DhdError(f"{path}: {'is a folder, not a model' if Path(path).is_dir() else 'no such file'}.")
     try:

@@ -89,7 +89,8 @@ def _names(session: OfflineSession, out: StrPath | None) -> Names:
         **{name: shown(getattr(request, name), "") for name in ("witness", "backbone")},
         "new_classes": request.new_classes,
     }
-    target = shown((scheme_of(origin) or Path(origin).exists()) and origin, "TARGET")
+    is_one_place = " and " not in origin if scheme_of(origin) else Path(origin).exists()
+    target = shown(is_one_place and origin, "TARGET")
     labels = tuple(shown(one, "LABELS") for one in request.learn_from)
     return Names(shown(session.parent.origin, usual.model), (target,), shown(out, usual.out), labels, options=options)
 

@@ -1,5 +1,6 @@
 """What a page calls its model and its data. A page may be passed on, so their folders are left out."""
 
+import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING, cast
 
@@ -23,5 +24,6 @@ def data_name(origin: str, images: int) -> str:
 
 
 def place_name(origin: str) -> str:
-    """A relative path as it was given, and of an absolute one the last part."""
-    return PurePath(origin).name if PurePath(origin).is_absolute() else without_secrets(origin)
+    """A relative path as it was given, and of an absolute one the last part. Several are joined by "and"."""
+    places = re.split(r" and (?=[/\\]|\w+:[/\\])", origin)
+    return " and ".join(PurePath(one).name if PurePath(one).is_absolute() else without_secrets(one) for one in places)

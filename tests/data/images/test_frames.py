@@ -120,6 +120,24 @@ def test_what_is_no_video_is_named(tmp_path, monkeypatch, content):
         read_all(open_images(tmp_path))
 
 
+@pytest.mark.parametrize("suffix", ["avi", "mkv", "mp4"])
+def test_a_title_may_be_in_any_encoding(tmp_path, suffix):
+    with av.open(path := tmp_path / f"a.{suffix}", "w") as container:
+        container.metadata["title"] = "Cafe"
+        stream = container.add_stream("mpeg4", 10, width=48, height=32)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(pictures(1)[0], "rgb24")), *stream.encode()])
+    expected = decoded_frames(path)
+    path.write_bytes(path.read_bytes().replace(b"Cafe", "Café".encode("latin-1")))
+    assert same(open_images(path), expected)
+
+
+def test_rows_that_mean_single_frames_do_not_label_the_whole_video(tmp_path):
+    write_video(tmp_path / "a.mp4", pictures(4))
+    (tmp_path / "t.csv").write_text("video,frame,label\na.mp4,1,cat\na.mp4,3,dog\n")
+    with pytest.raises(DhdError, match=r"more than once.*a\.mp4#t="):
+        open_labelled(tmp_path / "t.csv")
+
+
 def test_a_missing_package_is_named(tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.mp4", pictures(2))
     monkeypatch.setitem(sys.modules, "av", None)

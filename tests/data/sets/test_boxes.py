@@ -290,8 +290,9 @@ def test_a_joined_coco_file_with_an_id_twice_is_refused(tmp_path, crops, kind):
         open_images(tmp_path / "coco.json")
 
 
-def test_captions_are_no_boxes(tmp_path, crops):
-    (tmp_path / "images/a.txt").write_text("2 bolts on a bench")
+@pytest.mark.parametrize("text", ["2 bolts on a bench", "12 5 30 20 3", ""])
+def test_captions_and_other_numbers_are_no_boxes(tmp_path, crops, text):
+    (tmp_path / "images/a.txt").write_text(text)
     with pytest.warns(UserWarning, match=r"1 \.txt"):
         assert len(open_images(tmp_path / "images")) == 3
 

@@ -120,6 +120,29 @@ def test_a_pattern_picks_one_part_of_a_data_set(tmp_path):
         open_images(tmp_path / "data/val-*")
 
 
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("*.png", ["a.png"]),
+        ("n*", ["north/b.png", "north/old/c.png"]),
+        ("*/*.png", ["north/b.png"]),
+        ("**/*.png", ["a.png", "north/b.png", "north/old/c.png"]),
+    ],
+)
+def test_a_pattern_matches_as_in_a_shell(tmp_path, pattern, names):
+    (tmp_path / "north/old").mkdir(parents=True)
+    for name in "a.png", "north/b.png", "north/old/c.png":
+        (tmp_path / name).write_bytes(CONTENTS[0])
+    assert names_of(open_images(tmp_path / pattern)) == names
+
+
+def test_any_time_in_a_column_is_text(tmp_path):
+    times = {"taken": pyarrow.array([1], pyarrow.timestamp("ns")), "far": pyarrow.array([2**30], pyarrow.date32())}
+    path = write_parquet(tmp_path / "a.parquet", CONTENTS[:1], [1], CLASSES, **times)
+    assert open_labelled(path).labels == ["ant"]
+    assert open_column(path, "taken") == {"a.parquet#0": "1970-01-01 00:00:00.000000001"}
+
+
 def test_plain_bytes_are_images_and_paths_are_a_table(tmp_path):
     (tmp_path / "b.png").write_bytes(CONTENTS[5])
     columns = {"path": ["b.png"], "front": CONTENTS[:1], "back": CONTENTS[1:2], "class": [7], "vector": [[0.5, 1]]}

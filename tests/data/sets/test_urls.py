@@ -31,7 +31,10 @@ from dhd.data.images.conversion import PLAIN
 from dhd.data.images.places import Url, without_secrets
 from dhd.data.sets.arriving import Arriving, arrivals_of
 from dhd.data.sets.camera import camera_name
+from dhd.data.sets.several import as_one
 from dhd.errors import DhdError
+from dhd.labelling.given import open_given
+from dhd.report.parts.subject import place_name
 from tests.sources import (
     decoded_frames,
     names_of,
@@ -145,6 +148,29 @@ def test_a_command_takes_a_url_and_keeps_its_secrets(web, model, tmp_path, monke
     assert not any(
         b"hunter2" in one for one in (result.output.encode(), *(path.read_bytes() for path in tmp_path.iterdir()))
     )
+
+
+@pytest.mark.slow
+def test_what_is_asked_of_several_urls_is_found_again(web, model, tmp_path):
+    targets = [f"{web}/a.mkv", f"{web}/photos/"]
+    names = dhd.suggest(model, targets, 4)
+    with (tmp_path / "labels.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("image", "label"), *((name, "1") for name in names)])
+    given = open_given([tmp_path / "labels.csv"], as_one(targets, PLAIN), model.classes, False)
+    assert sorted(names_of(given.images)) == sorted(names)
+
+
+@pytest.mark.parametrize("name", ["m.dhd", "model.onnx"])
+def test_a_model_at_a_url_is_refused_without_its_secrets(web, local, name):
+    url = web.replace("//", "//me:hunter2@") + f"/{name}?signature=hunter2"
+    for command in ["predict", url.partition("?")[0], str(local / "photos")], ["info", url]:
+        message = str(CliRunner().invoke(app, command).exception)
+        assert "not at a URL" in message
+        assert "hunter2" not in message
+
+
+def test_a_page_names_several_targets_without_their_folders():
+    assert place_name("north and /home/me/south and /data/cats and dogs") == "north and south and cats and dogs"
 
 
 @pytest.mark.parametrize(
