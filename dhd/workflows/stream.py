@@ -17,7 +17,7 @@ from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.labelling.shares import Shares
 from dhd.model.model import Model
-from dhd.model.predictions import Predictions
+from dhd.model.predictions import Answers, Predictions
 from dhd.report.words.findings import stream_outcome
 from dhd.scores.metrics import Evaluation, evaluate_probabilities
 from dhd.scores.online import OnlineScores
@@ -108,7 +108,7 @@ class Stream:
             session.take(images.subset(at), truth if truth is None else truth[at]) for at in session.batches(images)
         ]
         probabilities, drift = map(np.concatenate, zip(*parts, strict=True))
-        return Predictions([images.name(index) for index in range(len(images))], list(classes), probabilities, drift)
+        return session.model._named(images, Answers(probabilities, drift))
 
     def run(self, images: Iterable[Any], *, skip_bad: bool = False) -> Iterator[Predictions]:
         """`step` through single images or their paths, `target_batch` at a time. The iterable need not end.

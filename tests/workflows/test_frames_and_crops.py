@@ -59,6 +59,12 @@ def test_a_stream_ends_at_a_videos_cut_and_can_be_finished(model, handwritten, t
     assert dhd.load("n.dhd").history[-1]["method"] == "crodobo"
 
 
+def test_a_streams_predictions_carry_their_boxes(model, tmp_path):
+    Image.new("RGB", (9, 9)).save(tmp_path / "a.png")
+    (tmp_path / "t.csv").write_text("image,x1,y1,x2,y2\na.png,0,1,5,6\na.png,2,3,8,9\n")
+    assert dhd.Stream(model).step(tmp_path / "t.csv").boxes == [(0, 1, 5, 6), (2, 3, 8, 9)]
+
+
 @pytest.mark.parametrize("form", ["video", "shard", "boxes"])
 def test_what_suggest_asks_for_is_found_again(model, handwritten, tmp_path, form):
     views = handwritten[0][:30]
