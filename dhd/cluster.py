@@ -17,6 +17,7 @@ from dhd.errors import DhdError
 LOCAL, AUTO = "local", "auto"
 # Ray Data keeps a record of each block, so a long job's blocks hold several pieces.
 _BLOCKS_A_WORKER, _LEAST_PLANNED_WORKERS = 64, 16
+_FEW_BLOCKS_A_WORKER = 8
 _CONNECTING_SECONDS = 10
 
 Result = TypeVar("Result")
@@ -49,13 +50,18 @@ class Cluster:
         pieces = ray.data.from_items(list(range(count)), override_num_blocks=blocks)
         pieces.context.execution_options.preserve_order = True
         pieces.context.enable_progress_bars = pieces.context.print_on_execution_start = False
-        pool = ray.data.ActorPoolStrategy(min_size=1, initial_size=max(1, min(blocks, self._workers)), max_size=blocks)
+        # In a short job, the first workers to start would queue the blocks that the others should have.
+        queued = 1 if blocks < _FEW_BLOCKS_A_WORKER * self._workers else None
+        pool = ray.data.ActorPoolStrategy(
+            min_size=1, initial_size=max(1, min(blocks, self._workers)), max_size=blocks,
+            max_tasks_in_flight_per_actor=queued,
+        )  # fmt: skip
         done = pieces.map_batches(
             _Worker, fn_constructor_args=[[sent]], batch_size=None, compute=pool, num_cpus=1,
             num_gpus=int(self.device == "cuda"),
         )  # fmt: skip
         try:
-            for block in done.iter_batches(batch_size=None):
+            for block in done.iter_batches(batch_size=None, prefetch_batches=0):
                 for result, messages in map(pickle.loads, block["result"]):
                     for message in messages:
                         warnings.warn(message, stacklevel=1)
