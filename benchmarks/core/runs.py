@@ -14,7 +14,6 @@ from sklearn.linear_model import LogisticRegression
 
 import dhd
 from benchmarks import results
-from benchmarks.accuracy.domains import domain
 from benchmarks.core import labels
 from benchmarks.core.tasks import (
     OFFICE_TASKS,
@@ -29,6 +28,7 @@ from benchmarks.core.tasks import (
     rough_shares,
     shaped,
 )
+from benchmarks.domains import domain
 from dhd.data import LabelledImages
 from dhd.model.backbones import DEFAULT_PRETRAINED, pretrained_backbone
 from dhd.model.embedder import Embedder

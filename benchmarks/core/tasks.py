@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 import dhd
-from benchmarks.accuracy.domains import domain
+from benchmarks.domains import domain
 from dhd.data import LabelledImages
 from dhd.model.backbones import DEFAULT_PRETRAINED, pretrained_backbone
 from dhd.model.embedder import Embedder

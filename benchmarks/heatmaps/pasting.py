@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import binary_fill_holes
 
-from benchmarks.accuracy.domains import domain, of_classes, split_fifth
+from benchmarks.domains import domain, of_classes, split_fifth
 from dhd.data import LabelledImages
 
 SIDE, OBJECT_SIDE = 224, 104

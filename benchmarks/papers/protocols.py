@@ -35,7 +35,7 @@ _AS_PUBLISHED = {"epochs": 15, "augment": "none", "settings": {**_ADAM, "head_lr
 
 PAPER = Protocol("paper", "resnet50.tv_in1k", fine_tune=True, whole_memory=True, train=_AS_PUBLISHED, settings=_ADAM)
 PLAIN_DIGITS = Protocol(
-    "plain-digits", SMALL, precision="bf16", whole_memory=True,
+    "plain-digits", SMALL, whole_memory=True,
     train={**_AS_PUBLISHED, "epochs": 2, "source_heads": "dann,cdan"}, settings={**_ADAM, "steps": 400},
 )  # fmt: skip
 FINE_TUNED = Protocol(
@@ -49,5 +49,5 @@ FROZEN = Protocol(
 )
 
 # These two are what `dhd train` makes unasked.
-DIGITS = Protocol("digits", SMALL, precision="bf16", one_source=True, train={"source_heads": "dann,cdan"})
+DIGITS = Protocol("digits", SMALL, one_source=True, train={"source_heads": "dann,cdan"})
 PHOTOS = Protocol("photos", DEFAULT_PRETRAINED, one_source=True)

@@ -1,1 +1,0 @@
-from benchmarks.domains import *  # noqa: F403
