@@ -58,10 +58,12 @@ class StreamReferee(nn.Module):
 
     @property
     def near_source(self) -> bool:
-        """Whether recent images are known to lie near their classes. The small net sees any new style as far."""
+        """Whether recent images are known to lie near their classes."""
+        if not self._original.encoder.pretrained:  # It sees any new style as far, so it has to be sure of most.
+            return bool(2 * self.anchors.sum() > self.recent[0])
         statistics, counts = self._original.source.statistics, self.earlier.counts
-        if not (pretrained := self._original.encoder.pretrained) or not (statistics.known and counts.any()):
-            return not pretrained
+        if not (statistics.known and counts.any()):
+            return False
         standardise = statistics.standardiser(self._original.encoder.emphasis(statistics.mean.shape[1]))
         means, found = standardise(statistics.mean), self.earlier.sums[:, len(counts) :].sum(0) / counts.sum()
         moved = standardise(found) - counts @ means / counts.sum()

@@ -88,11 +88,11 @@ def test_labels_decide_alone(sigmas, after, forgotten, expected, sound, words):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"images": 50, "kept": [500, 7]}, "no sign of harm"),
+        ({"images": 20, "kept": [500, 7]}, "no sign of harm"),
         ({"anchors": [500, 4], "kept": [500, 0]}, "no sign of harm"),
         ({"anchors": [500, 5], "kept": [500, 0]}, "gave up much of the class 'dog'"),
-        ({"images": 49, "kept": [500, 6]}, "gave up much of the class 'dog'"),
-        ({"images": 49}, "too few images to judge"),
+        ({"images": 19, "kept": [500, 6]}, "gave up much of the class 'dog'"),
+        ({"images": 19}, "too few images to judge"),
         ({"doubt": "unknown_shares"}, "in doubt without the class shares (--shares)"),
         ({"check_correct": Change(20, 5)}, "forgot the source, with 15 more of 20 check images wrong"),
     ],

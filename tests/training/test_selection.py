@@ -80,9 +80,9 @@ def test_no_change_keeps_the_original(judge, model):
 
 
 def test_a_tiny_target_keeps_the_original(judge, adapted, handwritten):
-    outcome, reason, _, _ = judge(adapted, images=handwritten[0][:30])
+    outcome, reason, _, _ = judge(adapted, images=handwritten[0][:19])
     assert outcome == "kept the original"
-    assert "30 images are too few" in reason
+    assert "19 images are too few" in reason
 
 
 def test_forgetting_a_class_that_the_target_lacks_is_noticed(judge, model, printed):

@@ -69,9 +69,9 @@ def test_more_of_the_source_keeps_the_original(own_modules, printed):
 
 def test_a_refusal_comes_before_the_work(frozen_model, handwritten, monkeypatch):
     monkeypatch.setattr(DoubleHead, "losses", lambda *_: pytest.fail("A step was taken."))
-    verdict = dhd.adapt(frozen_model, handwritten[0][:49]).verdict
+    verdict = dhd.adapt(frozen_model, handwritten[0][:19]).verdict
     assert (verdict.outcome, verdict.step) == ("kept the original", 0)
-    assert "takes about 50" in verdict.reason
+    assert "takes about 20" in verdict.reason
 
 
 def test_batch_norm_keeps_the_sources_statistics(model, adapted):

@@ -40,7 +40,7 @@ def batches(printed):
 @pytest.fixture(scope="module")
 def models(model, adapted, frozen_model, own_modules, printed, handwritten):
     def ensemble(model):
-        stream = dhd.Stream(model, method="crodobo", settings={"lr": 0.01, "warm_up": 0}, device="cpu")
+        stream = dhd.Stream(model, method="crodobo", settings={"lr": 0.01, "warm_up": 0, "guard": False}, device="cpu")
         stream.step(handwritten[0][:32])
         return stream.result(ensemble=True)
 

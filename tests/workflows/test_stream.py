@@ -24,9 +24,10 @@ def streamed(model, images, labels=None, size=32, **options):
 @pytest.mark.parametrize("kind", ["model", "frozen_model"])
 def test_snapshots_are_the_results_so_far_and_change_nothing(kind, request, handwritten, tmp_path):
     model, images, out = request.getfixturevalue(kind), handwritten[0][:40], tmp_path / "live.dhd"
-    watched = streamed(model, images, size=8, snapshot_every=15, out=out)
-    assert watched.result().id == streamed(model, images, size=8).result().id
-    assert dhd.load(out).id == streamed(model, images[:32], size=8).result().id != watched.result().id
+    options = {"size": 8, "shares": "equal"}  # In doubt, every result would be the original.
+    watched = streamed(model, images, snapshot_every=15, out=out, **options)
+    assert watched.result().id == streamed(model, images, **options).result().id
+    assert dhd.load(out).id == streamed(model, images[:32], **options).result().id != watched.result().id
 
 
 def test_a_snapshot_that_cannot_be_written_does_not_stop_the_stream(model, handwritten, tmp_path):

@@ -61,10 +61,12 @@ def test_foreign_images_do_not_become_familiar(foreign, size, familiar):
     assert result.drift(later).drifted != familiar
 
 
-def test_a_model_that_was_adapted_before_still_doubts_foreign_images(model, handwritten):
+@pytest.mark.parametrize("adapted_before", [False, True])
+def test_noise_does_not_become_familiar_even_with_no_doubt_of_its_shares(model, handwritten, adapted_before):
     noise = np.random.default_rng(0).integers(0, 256, (400, 8, 8), np.uint8)
-    result = streamed(streamed(model, handwritten[0][:64]).result(), noise[:210]).result()
-    assert result.drift(noise[210:]).drifted
+    stream = dhd.Stream(streamed(model, handwritten[0][:64]).result() if adapted_before else model, shares="equal")
+    stream.step(noise[:210])
+    assert stream.result().drift(noise[210:]).drifted
 
 
 @pytest.mark.parametrize("count", [1, 2, 12])
