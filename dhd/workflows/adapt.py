@@ -8,7 +8,7 @@ from dhd import processes
 from dhd.cluster import connected
 from dhd.data import Data
 from dhd.data.sets.claims import check_paths
-from dhd.data.sets.several import as_one, several
+from dhd.data.sets.several import as_one, reading_flags, several
 from dhd.errors import check_range
 from dhd.files import StrPath
 from dhd.judging.referee import Candidate
@@ -110,7 +110,7 @@ def adapt(
     )  # fmt: skip
     with ExitStack() as run:
         cluster = run.enter_context(connected(ray, device))
-        target = as_one(target, model.conversion)
+        reading, target = reading_flags(target), as_one(target, model.conversion)
         session = OfflineSession(model, target, request, Runtime.choose(device, precision), cluster)
         scored = None if labelled is None else session.open_scored(labelled)
         session.keep_progress(checkpoint, resume)
@@ -143,7 +143,9 @@ def adapt(
     if out is not None and processes.rank() == 0:
         adapted.save(out)
     if report is not None and processes.rank() == 0:
-        report_adaptation(report, session, adapted, seen, scores, out=out, labelled=scored, thumbnails=thumbnails)
+        report_adaptation(
+            report, session, adapted, seen, scores, out=out, reading=reading, labelled=scored, thumbnails=thumbnails
+        )
     return adapted
 
 

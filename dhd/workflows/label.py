@@ -9,7 +9,7 @@ from dhd.data import Data, Files, ImageSet, LabelledImages, open_images
 from dhd.data.batches.samples import content_order
 from dhd.data.images.image_set import Joined
 from dhd.data.sets.claims import check_paths, locked
-from dhd.data.sets.several import as_one
+from dhd.data.sets.several import as_one, reading_flags
 from dhd.errors import DhdError, check_range
 from dhd.files import StrPath
 from dhd.judging.sitting import Answer, Sitting, checks_for
@@ -100,7 +100,8 @@ def label(
                 precision=precision,
             )  # fmt: skip
             assert result.verdict is not None
-            names = Names(model.origin or "M.dhd", (images.origin,), str(out or "N.dhd"), (str(path),))
+            kept = {**reading_flags(target), "new_classes": new_classes, "witness": witness, "goal": goal}
+            names = Names(model.origin or "M.dhd", (images.origin,), str(out or "N.dhd"), (str(path),), options=kept)
             words, promise = decide(result.verdict, names), list[str]()
             if error is not None:
                 result, promise = _promising(result, probe, sitting, path, error, device, precision)

@@ -1,6 +1,7 @@
 """What cannot be told without shares or labels keeps the original, and nothing unproven replaces its input."""
 
 import json
+import re
 import shlex
 
 import numpy as np
@@ -83,6 +84,13 @@ def test_the_printed_command_runs_and_settles_it(files):
     verdict = json.loads(run_script(f"{told} --steps 2 --no-select --goal 0.9 --json"))["verdict"]
     assert "unknown_shares" not in [one["name"] for one in verdict["findings"]]
     assert (verdict["estimated_accuracy"], verdict["decision"], verdict["labels_needed"]) == (None, "label more", 50)
+
+
+def test_the_reports_commands_read_the_images_as_the_run_did(files):
+    run_script(f"dhd adapt m.dhd 'the field.npz' --out n.dhd --image-column images --boxes none --report r.html {OWN}")
+    text = re.sub("</?code>", "", (files / "r.html").read_text("utf-8"))
+    assert "--image-column images --boxes none --shares equal<" in text
+    assert "--labels labels.csv --out n.dhd --image-column images --boxes none<" in text
 
 
 @pytest.mark.parametrize("verb", ["adapt --steps 2 --no-select", "stream"])

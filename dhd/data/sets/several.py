@@ -39,6 +39,12 @@ class Sites(Joined):
         return Sites([part.converted(conversion) for part in self._parts])
 
 
+def reading_flags(data: Data | Sequence[Data]) -> dict[str, object]:
+    """How `data`, or the first of several, is read, for a command that has to read the same images."""
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    return {name: one for name, one in vars(first).items() if name != "path"} if isinstance(first, Files) else {}
+
+
 def as_one(given: Data | Sequence[Data], conversion: Conversion) -> Data:
     """Several sets as `Sites`. A list of image files is one set already."""
     sets = several(given)

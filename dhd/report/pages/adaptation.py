@@ -40,7 +40,7 @@ _EXPLANATIONS = {
 
 def report_adaptation(
     path: StrPath, session: OfflineSession, result: Model, seen: Change[Candidate], scores: Curves, *,
-    out: StrPath | None, labelled: LabelledImages | None, thumbnails: bool,
+    out: StrPath | None, reading: Mapping[str, object], labelled: LabelledImages | None, thumbnails: bool,
 ) -> None:  # fmt: skip
     """Write the page for `result`. The original and it are `seen` on the session's probe."""
     original, album, verdict = session.original, Album(session.probe.images, thumbnails), result.verdict
@@ -54,7 +54,7 @@ def report_adaptation(
         unknown_groups(original.source.profile, before.signs(pixels)) if finds_unknown_images(session, result) else []
     )
     used = data_name(session.images.origin, len(session.images))
-    names = _names(session, out)
+    names = _names(session, out, reading)
     if verdict.measured and (other := verdict.measured.alternative):  # It may be a folder of this machine.
         other = replace(other, backbone=place_name(other.backbone))
         verdict = replace(verdict, measured=replace(verdict.measured, alternative=other))
@@ -75,7 +75,7 @@ def report_adaptation(
     write_page(path, content)
 
 
-def _names(session: OfflineSession, out: StrPath | None) -> Names:
+def _names(session: OfflineSession, out: StrPath | None, reading: Mapping[str, object]) -> Names:
     """Placeholders stand for what was no file."""
 
     def shown(place: object, placeholder: str) -> str:
@@ -85,6 +85,8 @@ def _names(session: OfflineSession, out: StrPath | None) -> Names:
     request, usual, origin = session.request, Names(), session.images.origin
     shares = request.shares
     options = {
+        **reading,
+        "root": shown(reading.get("root"), ""),
         "shares": ",".join(f"{name}={one}" for name, one in shares.items()) if isinstance(shares, Mapping) else shares,
         **{name: shown(getattr(request, name), "") for name in ("witness", "backbone")},
         "new_classes": request.new_classes,

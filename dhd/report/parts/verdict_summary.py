@@ -25,7 +25,7 @@ def verdict_summary(verdict: Verdict, names: Names) -> Content:
         summary=summary,
         tone=decision.tone,
         evidence=evidence,
-        advice=[decision.step, *further_advice(verdict, names)],
+        advice=[*decision.step.splitlines(), *further_advice(verdict, names)],
         numbers=numbers,
         remarks=remarks,
         classes=list(verdict.class_shares.before),
