@@ -39,7 +39,7 @@ class Cluster:
     def map(self, begin: Callable[[], Callable[[int], Result]], count: int) -> Iterator[Result]:
         """Each worker calls `begin` once, and then what that returned for some of `range(count)`. Results are in order.
 
-        A worker's warnings and `DhdError` are raised here.
+        A worker's warnings are raised here, and so is its failure, as a `DhdError`.
         """
         import ray
 
@@ -69,8 +69,7 @@ class Cluster:
                         raise result
                     yield result
         except ray.exceptions.RayError as error:
-            advice = "Every machine needs this version of dhd, and any module of your own."
-            raise DhdError(f"The Ray job failed: {_last_line(error)} {advice}") from error
+            raise _failed(_last_line(error)) from error
 
 
 class _Worker:
@@ -90,6 +89,8 @@ class _Worker:
                 result = self._work(number)
             except DhdError as error:
                 result = error
+            except Exception as error:  # Ray would bury it under advice on retries.
+                result = _failed(f"{type(error).__name__}: {_last_line(error)}")
         return pickle.dumps(
             (result, list(dict.fromkeys(str(one.message) for one in caught if one.category is UserWarning)))
         )
@@ -141,6 +142,7 @@ def _connect(address: str, stack: ExitStack) -> None:
     stack.callback(log.setLevel, log.level)
     log.setLevel(logging.CRITICAL)
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    address = (address == AUTO and os.environ.get("RAY_ADDRESS")) or address
     if address == LOCAL:
         # Ray then listens on loopback alone, and does not look for its way to the internet.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -162,11 +164,16 @@ def _check_answers(address: str) -> None:
     """Ray itself would go on trying for many minutes."""
     host, _, port = address.rpartition(":")
     if "://" in address or not (host and port.isdecimal()):
-        raise DhdError(f"Ray's address is the head's HOST:PORT, or auto, and not {address!r}. Run dhd on the cluster.")
+        shown = "a URL" if "://" in address else repr(address)  # A URL may hold a token.
+        raise DhdError(f"Ray's address is the head's HOST:PORT, or auto, and not {shown}. Run dhd on the cluster.")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECTING_SECONDS).close()
     except (OSError, OverflowError) as error:
         raise DhdError(f"No Ray cluster answers at {address} ({error}).") from error
+
+
+def _failed(cause: str) -> DhdError:
+    return DhdError(f"The Ray job failed: {cause} Every machine needs this version of dhd, and any module of your own.")
 
 
 def _last_line(error: BaseException) -> str:

@@ -17,7 +17,10 @@ def pretended_ray(monkeypatch):
 
     def in_turns(cluster, begin, count):
         jobs.append(count)
-        workers = [pickle.loads(cloudpickle.dumps(begin))() for _ in range(2)]
+        # Ray's workers share the arrays that they are sent, and cannot write to them.
+        shared = []
+        sent = cloudpickle.dumps(begin, 5, lambda buffer: shared.append(bytes(buffer.raw())))
+        workers = [pickle.loads(sent, buffers=shared)() for _ in range(2)]
         return (pickle.loads(pickle.dumps(workers[number % 2](number))) for number in range(count))
 
     monkeypatch.setattr(ray, "is_initialized", lambda: True)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import pickle
 import signal
 import socket
 import time
@@ -15,7 +16,7 @@ from typer.testing import CliRunner
 
 import dhd
 from dhd.cli import app
-from dhd.cluster import connected
+from dhd.cluster import _Worker, connected
 from dhd.data.images.stretches import STRETCH
 
 
@@ -77,6 +78,20 @@ def test_a_wrong_address_or_device_is_refused_at_once():
         ):
             with pytest.raises(dhd.DhdError, match=message), connected(address, device):
                 pass
+
+
+def test_the_environments_address_is_checked_too_and_shows_no_secret(monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was asked."))
+    monkeypatch.setenv("RAY_ADDRESS", "ray://127.0.0.1:10001?token=secret")
+    with pytest.raises(dhd.DhdError, match=r"and not a URL\. Run"), connected("auto"):
+        pass
+
+
+def test_a_worker_tells_the_cause_of_any_failure(monkeypatch):
+    monkeypatch.setattr("ray.get", lambda sent: sent)
+    (outcome,) = _Worker([lambda: {}.__getitem__])({"item": np.array([7])})["result"]
+    with pytest.raises(dhd.DhdError, match="failed: KeyError: 7"):
+        raise pickle.loads(outcome)[0]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ class BatchPredictor:
     Those are `label`, `confidence`, `drift`, any `review`, and `error`, which is empty unless the image is broken.
 
     Args:
-        model: A `Model`, or the path of a `.dhd` or an `.onnx` file that every worker can open.
+        model: The path of a `.dhd` or an `.onnx` file that every worker can open, or a `Model`. Ray cannot send one
+            that has a Hugging Face backbone.
         column: The one with the images: files' bytes, Hugging Face's records of `bytes` and `path`, arrays or paths.
             Paths stay in the result.
         probabilities: Add a column `p_<class>` for each class.
@@ -53,7 +54,8 @@ class BatchPredictor:
             made = with_errors(self._classifier, images, *without_broken(self._answer, images))
         new = columns(made, self._probabilities)
         new = {self._prefix + name: one for name, one in new.items() if name != "image"}
-        kept = {name: one for name, one in batch.items() if name != self._column or isinstance(cells[0], str)}
+        are_paths = any(isinstance(cell, str) for cell in cells)
+        kept = {name: one for name, one in batch.items() if name != self._column or are_paths}
         if twice := kept.keys() & new.keys():
             raise DhdError(f"The batch has a column {min(twice)!r} already. Give a `prefix`, such as 'predicted_'.")
         return kept | {name: np.array(one, object) if isinstance(one, list) else one for name, one in new.items()}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from dhd.data import Data
 from dhd.data.sets.claims import check_paths
 from dhd.data.sets.sites import Divider
+from dhd.data.sets.spread import with_missing
 from dhd.drift.alarm import Drift
 from dhd.files import StrPath
 from dhd.model.opening import as_classifier
@@ -49,7 +50,8 @@ def drift(
     if history is not None:
         check_history(history)
     classifier = as_classifier(model, "cpu" if ray else device)
-    judged, divider = classifier._judging(top, false_alarms), None if by is None else Divider(data, by)
+    judged = classifier._judging(top, false_alarms)
+    divider = None if by is None else Divider(with_missing(data) if ray else data, by)
     images, answers = answered(classifier, data, device, precision, ray)
     result, predictions = judged(images, answers)
     if divider:

@@ -30,6 +30,12 @@ def test_each_form_gives_the_models_rows_and_a_broken_image_an_error(model, prin
     np.testing.assert_allclose(np.stack([made[name][:5] for name in shares], 1), right.probabilities, atol=1e-6)
 
 
+def test_paths_stay_though_the_first_is_null(model, printed, tmp_path):
+    (tmp_path / "a.png").write_bytes(png(printed[0][0]))
+    made = dhd.BatchPredictor(model)({"image": column(paths := [None, str(tmp_path / "a.png")])})
+    assert (made["image"].tolist(), list(map(bool, made["error"]))) == (paths, [True, False])
+
+
 def test_a_column_of_the_users_is_never_overwritten(model, printed):
     batch = {"image": printed[0][:3], "label": printed[1][:3]}
     with pytest.raises(dhd.DhdError, match="'label' already"):

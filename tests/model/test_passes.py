@@ -15,6 +15,7 @@ from dhd.data.images import stretches
 from dhd.model.calibration import Calibration
 from dhd.model.passes import answered
 from tests.clusters import pretended_ray  # noqa: F401
+from tests.sources import png, write_tar
 
 BROKEN = 5, 8, 9, 10, 11
 
@@ -66,6 +67,26 @@ def test_a_job_that_can_read_nothing_fails_and_writes_nothing(model, folder, tmp
     with pytest.raises(dhd.DhdError, match=r"no image that Ray's workers can read.*08\.png"):
         dhd.predict(model, [folder / "08.png", folder / "absent.png"], out=tmp_path / "p.csv", ray=True)
     assert not (tmp_path / "p.csv").exists()
+
+
+@pytest.mark.usefixtures("pretended_ray")
+@pytest.mark.filterwarnings("ignore:.*([Ss]kipped|could not be read)")
+def test_on_ray_a_table_may_have_boxes_and_sites_and_a_missing_file(model, folder):
+    rows = [f"{index:02}.png,{index},1,12,14,{'ab'[index % 2]}" for index in (0, 1, 2, 99)]
+    (table := folder / "boxes.csv").write_text("\n".join(["image,xmin,ymin,xmax,ymax,camera", *rows]))
+    made, alone = dhd.predict(model, table, ray=True), model.predict(dhd.Files(table, skip_bad=True))
+    assert (made.labels, made.boxes[:3]) == ([*alone.labels, ""], alone.boxes)
+    assert {site: one.n for site, one in dhd.drift(model, table, by="camera", ray=True).by.items()} == {"a": 2, "b": 1}
+
+
+@pytest.mark.usefixtures("pretended_ray")
+def test_on_ray_a_shards_rows_go_missing_only_on_request(model, printed, tmp_path):
+    write_tar(tmp_path / "a.tar", {"0.png": png(printed[0][0])})
+    (tmp_path / "b.tar").write_bytes((tmp_path / "a.tar").read_bytes()[:600])
+    with pytest.raises(dhd.DhdError, match=r"b\.tar is cut off.*--skip-bad"):
+        dhd.predict(model, tmp_path, ray=True)
+    with pytest.warns(UserWarning, match=r"Skipped: .*b\.tar"):
+        assert dhd.predict(model, dhd.Files(tmp_path, skip_bad=True), ray=True).images == ["a.tar#0.png"]
 
 
 def test_an_image_that_only_the_work_refuses_is_found():

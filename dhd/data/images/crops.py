@@ -36,6 +36,10 @@ class Crops(ImageSet):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A cluster's worker is sent arrays that it cannot write to."""
+        vars(self).update(state, _shapes=state["_shapes"].copy())
+
     def __len__(self) -> int:
         return len(self._boxes)
 

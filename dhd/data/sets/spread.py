@@ -15,6 +15,7 @@ from dhd.data.images.skipping import cause_of, warn_skipped
 from dhd.data.images.stretches import Faults, in_stretches, undecodable
 from dhd.data.sets.files import Files
 from dhd.data.sets.opening import Data, open_images, open_unchecked
+from dhd.data.sets.stored import is_listing
 from dhd.errors import DhdError
 
 Result = TypeVar("Result")
@@ -25,10 +26,15 @@ def skips_bad(data: Data) -> bool:
     return isinstance(data, Files) and data.skip_bad
 
 
-def open_with_broken(data: Data, conversion: Conversion) -> ImageSet:
-    """No image is read. A listed file that is missing is one more broken image."""
+def with_missing(data: Data) -> Data:
+    """A listed file that is missing is one more broken image. A broken shard is not, as its images have no names."""
     data = Files(data) if isinstance(data, str | os.PathLike) else data
-    return open_unchecked(replace(data, skip_bad=True) if isinstance(data, Files) else data, conversion)
+    return replace(data, skip_bad=True) if isinstance(data, Files) and is_listing(data) else data
+
+
+def open_with_broken(data: Data, conversion: Conversion) -> ImageSet:
+    """No image is read."""
+    return open_unchecked(with_missing(data), conversion)
 
 
 def open_on(cluster: Cluster | None, data: Data, conversion: Conversion) -> ImageSet:
