@@ -40,7 +40,7 @@ class LabelFile:
     def write(self, images: ImageSet, index: int, label: str, note: str, weight: float, check: bool) -> None:
         """In that image's row, or else in a new one. The answer is then on the disk."""
         draft, name, digest = self._draft(), images.name(index), images.digest(index)
-        table, column, drawn = draft.table, draft.header.index, not math.isnan(weight)
+        table, column, drawn = draft.table, draft.header.index, weight > 0
         answer = {draft.label: as_text(label), column(NOTE): note}
         drawing = {column(WEIGHT): f"{weight:g}" * drawn, column(CHECK): "check" * check}
         keys = self._keys.get(digest) or {(name, False)}.difference(*self._keys.values())

@@ -92,6 +92,11 @@ def test_another_image_of_the_same_name_keeps_its_label(target, tmp_path):
         assert labels_in(path, target) == {8: "1", 9: "1", 0: label}
 
 
+def test_an_answer_that_measures_nothing_is_written_so_that_it_opens(target, tmp_path):
+    LabelFile(Files(path := tmp_path / "l.csv"), target).write(target, 0, "1", "", 0.0, False)
+    assert labels_in(path, target) == {0: "1"}
+
+
 def test_what_is_written_meanwhile_stays(target, tmp_path):
     file = LabelFile(Files(path := tmp_path / "l.csv"), target)
     file.write(target, 0, "1", "", 1.0, False)
