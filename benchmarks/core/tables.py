@@ -112,9 +112,9 @@ def opinion_alone() -> Rows:
 def with_shares() -> Rows:
     yield "Target", "Run", *CHANGE
     for shape in "whole", "dominated":
-        yield shape, "`adapt`, one seed", *change(runs("shares", shape=shape))
+        yield shape, "`adapt`", *change(runs("shares", shape=shape))
         some = [run for run in only(opinions(), start="trained", shape=shape) if not run["task"].startswith("office")]
-        yield shape, "the opinion, three seeds", *change(some, "told")
+        yield shape, "the opinion alone", *change(some, "told")
 
 
 def rivals() -> Rows:
